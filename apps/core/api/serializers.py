@@ -1,0 +1,90 @@
+"""Serializers that refuse what Django REST framework would ignore or coerce."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+from rest_framework import serializers
+from rest_framework.request import Request
+
+from apps.core.api.json import check_document, decode, read_body, unknown_field
+from apps.core.errors import Invalid
+
+# Each field class, the JSON types that it takes, and how to say so.
+_JSON_TYPES: list[tuple[Any, tuple[type, ...], str]] = [
+    (serializers.BooleanField, (bool,), "true or false"),
+    (serializers.IntegerField, (int, float), "a whole number"),
+    (serializers.CharField | serializers.ChoiceField | serializers.DateTimeField, (str,), "a string"),
+    (serializers.ListField, (list,), "a list"),
+]
+
+
+def _check_type(field: Any, value: Any, attr: str) -> None:
+    for field_class, types, expected in _JSON_TYPES:
+        if isinstance(field, field_class) and value is not None and type(value) not in types:
+            raise Invalid(f"Expected {expected}.", attr=attr)
+    if isinstance(field, serializers.ListField) and value is not None:
+        if field.max_length is not None and len(value) > field.max_length:
+            raise Invalid(f"Give at most {field.max_length}.", attr=attr, code="max_length")
+        for index, item in enumerate(value):
+            _check_type(field.child, item, f"{attr}.{index}")
+
+
+class BodySerializer(serializers.Serializer[Any]):
+    @classmethod
+    def read(cls, request: Request, current: object = None) -> dict[str, Any]:
+        """The checked fields of a new object or, given the `current` one, of a change to it."""
+        serializer = cls(data=cls._checked(read_body(request, dict[str, msgspec.Raw]), current))
+        serializer.partial = current is not None
+        serializer.is_valid(raise_exception=True)
+        return dict(serializer.validated_data)
+
+    @classmethod
+    def _checked(cls, body: Mapping[str, msgspec.Raw], current: object) -> dict[str, Any]:
+        fields = cls().fields
+        values = {}
+        for name, text in body.items():
+            if name not in fields:
+                raise unknown_field(name)
+            check_document(bytes(text), name)
+            try:
+                values[name] = decode(text, object)
+            except Invalid as error:
+                raise Invalid(error.detail, attr=name) from None
+            if not fields[name].read_only:
+                _check_type(fields[name], values[name], name)
+            # Sending back what a GET gave is fine; asking for another value must not pass in silence.
+            elif current is None or values[name] != cls(current).data[name]:
+                raise Invalid("This field cannot be set.", attr=name, code="fixed")
+        return values
+
+
+class QuerySerializer(serializers.Serializer[Any]):
+    @classmethod
+    def read(cls, request: Request) -> dict[str, Any]:
+        serializer = cls(data={name: value for name, value in request.query_params.dict().items() if value})
+        for name, values in request.query_params.lists():
+            if name not in serializer.fields:
+                raise unknown_field(name)
+            if len(values) > 1:
+                raise Invalid("Give this parameter once.", attr=name)
+        serializer.is_valid(raise_exception=True)
+        return dict(serializer.validated_data)
+
+
+class TimeParameter(serializers.DateTimeField):
+    def to_internal_value(self, value: Any) -> Any:
+        # A "+" that was not percent-encoded arrives as a space.
+        if "T" in value:
+            value = value.replace(" ", "+")
+        return super().to_internal_value(value)
+
+
+class WaitQuery(QuerySerializer):
+    wait = serializers.FloatField(default=0, min_value=0, help_text="Seconds; more than 30 is taken as 30.")
+
+    def validate_wait(self, seconds: float) -> float:
+        if math.isnan(seconds):
+            raise serializers.ValidationError("A valid number is required.")
+        return seconds

@@ -1,0 +1,27 @@
+"""The base of Runcap's management commands."""
+
+from typing import Any
+
+from django.core.management import BaseCommand, CommandError
+from django.db import Error
+
+from apps.core.database import as_outage
+from apps.core.errors import Refusal
+from apps.core.migrating import migrate
+
+
+class RuncapCommand(BaseCommand):
+    """Brings the database up to date first, and prints refusals as one line instead of a traceback."""
+
+    requires_system_checks = []
+
+    def execute(self, *args: Any, **options: Any) -> Any:
+        try:
+            migrate()
+            return super().execute(*args, **options)
+        except Refusal as refusal:
+            raise CommandError(f"{refusal.attr}: {refusal}" if refusal.attr else str(refusal)) from None
+        except Error as error:
+            if as_outage(error) is None:
+                raise
+            raise CommandError(f"The database did not answer: {error}") from None

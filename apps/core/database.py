@@ -1,0 +1,69 @@
+"""What differs between SQLite and PostgreSQL when things fail, and consistent reads."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import psycopg
+from django.db import Error, InterfaceError, connection
+from psycopg_pool import PoolTimeout
+
+from apps.core.errors import Busy, Unavailable
+
+_SQLITE_BUSY = {sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED}
+_SQLITE_DOWN = {sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_READONLY}
+# Lock timeout, statement timeout, deadlock, serialization failure, too many connections.
+_POSTGRESQL_BUSY = {"55P03", "57014", "40P01", "40001", "53300"}
+# Connection, resources, shutdown, I/O, a read-only standby, an idle transaction ended by the server.
+_POSTGRESQL_DOWN = ("08", "53", "57", "58", "25006", "25P03")
+
+
+def as_outage(error: Exception) -> Busy | Unavailable | None:
+    """Tells overload from a database that is out of reach, and both from any other fault."""
+    if not isinstance(error, Error):
+        return None
+    cause = error.__cause__
+    if isinstance(cause, PoolTimeout):
+        return Busy() if _postgresql_answers() else Unavailable()
+    if isinstance(cause, sqlite3.Error):
+        primary_code = getattr(cause, "sqlite_errorcode", 0) & 0xFF
+        if primary_code in _SQLITE_BUSY:
+            return Busy()
+        return Unavailable() if primary_code in _SQLITE_DOWN else None
+    if isinstance(cause, psycopg.Error) and cause.sqlstate:
+        if cause.sqlstate in _POSTGRESQL_BUSY:
+            return Busy()
+        return Unavailable() if cause.sqlstate.startswith(_POSTGRESQL_DOWN) else None
+    if isinstance(cause, psycopg.OperationalError) or isinstance(error, InterfaceError):
+        return Unavailable()
+    return None
+
+
+def _postgresql_answers() -> bool:
+    # Clients may go ahead unchecked on `unavailable`, so a pool that is merely in use must not look like it.
+    try:
+        psycopg.connect(**connection.get_connection_params()).close()
+    except psycopg.OperationalError as error:
+        return "too many clients" in str(error) or "connection slots" in str(error)
+    return True
+
+
+@contextmanager
+def snapshot() -> Iterator[None]:
+    """Reads inside see one moment of the database, and hold up no writer."""
+    if connection.in_atomic_block:
+        yield
+        return
+    sqlite = connection.vendor == "sqlite"
+    with connection.cursor() as cursor:
+        cursor.execute("BEGIN DEFERRED" if sqlite else "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
+        try:
+            yield
+        finally:
+            cursor.execute("ROLLBACK")
+
+
+def release_connection() -> None:
+    """Lets another request use this thread's pooled connection while it waits for something else."""
+    if not connection.in_atomic_block:
+        connection.close_if_unusable_or_obsolete()

@@ -1,0 +1,109 @@
+"""The one lock.
+
+Every change to a workspace's usage, queue or configuration happens inside `locked`. There is no second
+lock to order it against, and on PostgreSQL workspaces never wait for each other.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from datetime import datetime
+from typing import TypeVar
+
+from django.db import DEFAULT_DB_ALIAS, connections, transaction
+
+from apps.core import clock
+from apps.core.errors import UsageUnavailable
+from apps.workspaces.models import WorkspaceLock
+
+T = TypeVar("T")
+
+_COLUMNS = ("config_version", "last_id", "release_due", "totals_stale")
+_READ = f"SELECT {', '.join(_COLUMNS)} FROM {WorkspaceLock._meta.db_table} WHERE workspace_id = %s"
+_WRITE = f"UPDATE {WorkspaceLock._meta.db_table} SET {' = %s, '.join(_COLUMNS)} = %s WHERE workspace_id = %s"
+# SQLite has no row locks: its transactions begin IMMEDIATE, which excludes every other writer.
+LOCK_CLAUSE = {"postgresql": " FOR UPDATE", "sqlite": ""}
+
+
+def first_id(workspace_id: int) -> int:
+    """Each workspace numbers its runs and ledger entries from its own range of 2**40 ids."""
+    return workspace_id << 40
+
+
+@dataclass(slots=True)
+class Lock:
+    workspace_id: int
+    now: datetime
+    # Changes with each edit, and so tells every process that its cached configuration is old.
+    config_version: int
+    last_id: int
+    # An edit may have made room that waiting runs have not been offered yet.
+    release_due: bool
+    # The running totals missed a write, and must be rebuilt from the ledger before they are believed.
+    totals_stale: bool
+
+    def next_id(self) -> int:
+        """Ids give the order of events in a workspace, which timestamps cannot."""
+        self.last_id += 1
+        return self.last_id
+
+    def stored_values(self) -> tuple[int, int, bool, bool]:
+        return self.config_version, self.last_id, self.release_due, self.totals_stale
+
+
+_held: ContextVar[Lock | None] = ContextVar("held_lock", default=None)
+
+
+def _read(workspace_id: int, *, locking: bool) -> Lock:
+    database = connections[DEFAULT_DB_ALIAS]
+    with database.cursor() as cursor:
+        cursor.execute(_READ + (LOCK_CLAUSE[database.vendor] if locking else ""), [workspace_id])
+        values = cursor.fetchone()
+    # The clock is read after any wait, so that time never runs backwards between holders.
+    return Lock(workspace_id, clock.now(), *values)
+
+
+def peek(workspace_id: int) -> Lock:
+    """The lock's values for a reader, who does not take it."""
+    held = _held.get()
+    return held if held and held.workspace_id == workspace_id else _read(workspace_id, locking=False)
+
+
+@contextmanager
+def locked(workspace_id: int) -> Iterator[Lock]:
+    """A transaction that holds the workspace's lock. Nested inside one, a savepoint."""
+    if held := _held.get():
+        if held.workspace_id != workspace_id:
+            raise RuntimeError("A transaction may lock only one workspace.")
+        before = held.stored_values()
+        try:
+            with transaction.atomic():
+                yield held
+        except BaseException:
+            held.config_version, held.last_id, held.release_due, held.totals_stale = before
+            raise
+        return
+
+    with transaction.atomic():
+        lock = _read(workspace_id, locking=True)
+        before = lock.stored_values()
+        token = _held.set(lock)
+        try:
+            yield lock
+        finally:
+            _held.reset(token)
+        if lock.stored_values() != before:
+            with connections[DEFAULT_DB_ALIAS].cursor() as cursor:
+                cursor.execute(_WRITE, [*lock.stored_values(), workspace_id])
+
+
+def transact(workspace_id: int, work: Callable[[Lock], T]) -> T:
+    """Does `work` under the lock. If the running totals fail it, does it again knowing that they are stale."""
+    try:
+        with locked(workspace_id) as lock:
+            return work(lock)
+    except UsageUnavailable:
+        with locked(workspace_id) as lock:
+            lock.totals_stale = True
+            return work(lock)

@@ -1,0 +1,28 @@
+from apps.workspaces.models.base import Audited, Removable, WorkspaceOwned, hot_reference
+from apps.workspaces.models.people import (
+    ApiKey,
+    Grant,
+    Membership,
+    ProjectPermission,
+    Role,
+    WorkspacePermission,
+)
+from apps.workspaces.models.tenants import Plan, Workspace, WorkspaceLock
+from apps.workspaces.models.users import User
+
+__all__ = [
+    "ApiKey",
+    "Audited",
+    "Grant",
+    "Membership",
+    "Plan",
+    "ProjectPermission",
+    "Removable",
+    "Role",
+    "User",
+    "Workspace",
+    "WorkspaceLock",
+    "WorkspaceOwned",
+    "WorkspacePermission",
+    "hot_reference",
+]

@@ -1,0 +1,16 @@
+"""How an app tells those above it of a change. All are sent inside the edit's transaction."""
+
+from django.dispatch import Signal
+
+# An edit is complete. Arguments: workspace_id.
+configuration_changed = Signal()
+
+# The timezone or week start changed. Arguments: workspace_id.
+calendar_changed = Signal()
+
+# A project, workflow or model is about to be deleted; the sender is its class. Arguments: instance, access.
+removing = Signal()
+
+# The names under which usage reaches a project, workflow or model are about to change; the sender is
+# its class. Arguments: instance, access.
+rerouting = Signal()

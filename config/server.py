@@ -1,0 +1,191 @@
+"""Runs the web server, the Celery worker and its schedule as one program.
+
+Each is forked from this process once the code is loaded, so they start at once and share its memory.
+"""
+
+import gc
+import logging
+import multiprocessing
+import os
+import resource
+import signal
+import socket
+import threading
+import time
+import warnings
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from multiprocessing.process import BaseProcess
+from typing import Any, NamedTuple
+
+from celery import beat
+from celery.exceptions import SecurityWarning
+from django.conf import settings
+from django.db import connection
+from django.urls import get_resolver
+from granian.constants import HTTPModes, Interfaces
+from granian.log import LogLevels
+from granian.server import Server
+
+from config.celery import app as celery
+
+logger = logging.getLogger(__name__)
+
+_SECONDS_TO_END = 3
+_MOST_CONNECTIONS = 8192
+
+
+class Address(NamedTuple):
+    host: str
+    port: int
+
+    @classmethod
+    def parse(cls, text: str) -> "Address":
+        host, _, port = text.rpartition(":")
+        if not 0 < int(port) < 2**16:
+            raise ValueError(text)
+        host = host.strip("[]")
+        return cls("127.0.0.1" if host in ("", "localhost") else host, int(port))
+
+    @property
+    def host_in_url(self) -> str:
+        return f"[{self.host}]" if ":" in self.host else self.host
+
+    def __str__(self) -> str:
+        return f"{self.host_in_url}:{self.port}"
+
+    def reachable(self) -> "Address":
+        """Where this machine finds the server, if it listens on every interface."""
+        return self._replace(host={"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.host, self.host))
+
+    def check_free(self) -> None:
+        """Granian would silently share the port with another server that allows it."""
+        socket.create_server(self, family=socket.AF_INET6 if ":" in self.host else socket.AF_INET).close()
+
+    def answers(self) -> bool:
+        with suppress(OSError), socket.create_connection(self.reachable(), timeout=1) as probe:
+            probe.sendall(b"GET /healthz HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n")
+            return probe.recv(12).endswith(b"200")
+        return False
+
+
+def serve(address: Address, workers: int, *, jobs: bool, on_ready: Callable[[], None]) -> None:
+    parts: dict[str, Callable[[], None]] = {"web server": partial(_run_web, address, workers)}
+    if jobs:
+        parts |= {"worker": _run_worker, "schedule": _run_schedule}
+    _prepare_to_fork()
+
+    ending = threading.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: ending.set())
+    children = {name: _fork(part) for name, part in parts.items()}
+    try:
+        while children["web server"].is_alive() and not address.answers() and not ending.wait(0.02):
+            pass
+        if not children["web server"].is_alive():
+            raise SystemExit("The web server did not start.")
+        on_ready()
+        while not ending.wait(0.5):
+            for name, child in children.items():
+                if not child.is_alive() and not ending.is_set():
+                    logger.error("The %s ended with status %s. Starting it again.", name, child.exitcode)
+                    children[name] = _fork(parts[name])
+    finally:
+        _end(list(children.values()))
+
+
+def _prepare_to_fork() -> None:
+    import config.wsgi  # noqa: F401
+
+    multiprocessing.set_start_method("fork", force=True)
+    _ = get_resolver().url_patterns
+    os.environ["CELERY_SKIP_CHECKS"] = "1"
+    celery.loader.import_default_modules()
+    connection.close()
+    if connection.vendor == "postgresql":
+        connection.close_pool()  # type: ignore[attr-defined]
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(2 * _MOST_CONNECTIONS, hard)), hard))
+    gc.collect()
+    gc.freeze()  # or each child's collector would touch, and so copy, every page
+
+
+def _fork(part: Callable[[], None]) -> BaseProcess:
+    parent = os.getpid()
+
+    def run() -> None:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        _end_with(parent)
+        part()
+
+    child = multiprocessing.Process(target=run)
+    child.start()
+    return child
+
+
+def _end_with(parent: int) -> None:
+    """After a kill -9 of the parent, an orphan would keep the port and go on running old code."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.2)
+        os.kill(os.getpid(), signal.SIGKILL)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def _end(children: list[BaseProcess]) -> None:
+    for child in children:
+        child.terminate()
+    deadline = time.monotonic() + _SECONDS_TO_END + 1
+    for child in children:
+        child.join(max(deadline - time.monotonic(), 0))
+        child.kill()
+        child.join()
+
+
+def _run_web(address: Address, workers: int) -> None:
+    main_process = os.getpid()
+
+    def load_application(_: str) -> Any:
+        from config.wsgi import application
+
+        _end_with(main_process)
+        return application
+
+    Server(
+        "config.wsgi:application",
+        address=address.host,
+        port=address.port,
+        interface=Interfaces.WSGI,
+        http=HTTPModes.http1,
+        websockets=False,
+        workers=workers,
+        blocking_threads=settings.WEB_THREADS,
+        backpressure=_MOST_CONNECTIONS,
+        backlog=_MOST_CONNECTIONS,
+        respawn_failed_workers=True,
+        respawn_interval=0.5,
+        workers_kill_timeout=_SECONDS_TO_END,
+        log_level=LogLevels.error,
+    ).serve(target_loader=load_application)
+
+
+def _run_worker() -> None:
+    # Celery's warning about root is meant for pickled messages, which this worker does not accept.
+    warnings.filterwarnings("ignore", category=SecurityWarning)
+    celery.Worker(
+        pool_cls="solo",
+        quiet=True,
+        without_gossip=True,
+        without_mingle=True,
+        without_heartbeat=True,
+        redirect_stdouts=False,
+    ).start()
+
+
+def _run_schedule() -> None:
+    beat.Service(celery).start()

@@ -1,0 +1,52 @@
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import django_stubs_ext
+
+from config import environment
+
+django_stubs_ext.monkeypatch()
+
+BASE_DIR = Path(__file__).resolve().parent.parent.parent
+DATA_DIR = environment.data_directory()
+
+# How long a request waits for its workspace before it is answered 503 `busy`.
+LOCK_WAIT_SECONDS = 5
+SWEEP_INTERVAL_SECONDS = 1
+WEB_THREADS = 64
+
+# Empty unless the operator sets it; `runcap serve` then fills in the address that it binds.
+PUBLIC_URL = environment.public_url()
+
+DEBUG = False
+SECRET_KEY = environment.secret_key(DATA_DIR)
+ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]"]
+if PUBLIC_URL:
+    _host = urlsplit(PUBLIC_URL).hostname or ""
+    ALLOWED_HOSTS.append(f"[{_host}]" if ":" in _host else _host)
+    CSRF_TRUSTED_ORIGINS = [PUBLIC_URL]
+SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = PUBLIC_URL.startswith("https://")
+
+ROOT_URLCONF = "config.urls"
+DATABASES = {"default": environment.database(DATA_DIR, LOCK_WAIT_SECONDS)}
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+
+TIME_ZONE = "UTC"
+USE_I18N = False
+
+AUTH_USER_MODEL = "workspaces.User"
+ANONYMOUS_USER_NAME = None
+SIMPLE_HISTORY_REVERT_DISABLED = True
+
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "root": {"handlers": ["stderr"], "level": "WARNING"},
+    "loggers": {
+        "django": {"handlers": [], "level": "WARNING"},
+        # A 4xx is the caller's to read, and a flood of them must not fill the disk.
+        "django.request": {"level": "ERROR"},
+    },
+}

@@ -1,0 +1,35 @@
+import os
+from collections.abc import Iterable
+from typing import Any
+from wsgiref.types import StartResponse, WSGIEnvironment
+
+from django.core.handlers.exception import convert_exception_to_response
+from django.core.handlers.wsgi import WSGIHandler
+from django.core.wsgi import get_wsgi_application
+
+os.environ.setdefault("DJANGO_SETTINGS_MODULE", "config.settings")
+
+
+class HandlerWithoutMiddleware(WSGIHandler):
+    """For callers that are programs: sessions, CSRF and the rest would cost more than the decision."""
+
+    def load_middleware(self, is_async: bool = False) -> None:
+        self._view_middleware: list[Any] = []
+        self._template_response_middleware: list[Any] = []
+        self._exception_middleware: list[Any] = []
+        self._middleware_chain = convert_exception_to_response(self._get_response)  # type: ignore[attr-defined]
+
+
+_pages = get_wsgi_application()
+_api = HandlerWithoutMiddleware()
+
+
+def application(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
+    for_programs = environ["PATH_INFO"].startswith(("/api/", "/healthz", "/readyz"))
+    response = (_api if for_programs else _pages)(environ, start_response)
+    if response.streaming:
+        return response
+    # Granian sends a list in one step, and anything else chunk by chunk through a channel.
+    body = [response.content]  # type: ignore[attr-defined]
+    response.close()
+    return body

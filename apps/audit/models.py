@@ -1,0 +1,58 @@
+from django.apps import apps
+from django.db import models
+from django.utils.text import capfirst
+
+from apps.workspaces.actors import ActorKind, Via
+from apps.workspaces.models import Audited, Workspace
+
+
+def entity_types() -> dict[str, str]:
+    audited = [model for model in apps.get_models() if issubclass(model, Audited)]
+    return dict(sorted((model.entity_type, capfirst(str(model._meta.verbose_name))) for model in audited))
+
+
+class AuditEntry(models.Model):
+    """One history record, as an auditor reads it. It names things by value, so that it outlives them."""
+
+    class Action(models.TextChoices):
+        CREATED = "created"
+        CHANGED = "changed"
+        REMOVED = "removed"
+
+    workspace = models.ForeignKey(Workspace, models.PROTECT, related_name="+", db_index=False)
+    number = models.BigIntegerField()  # 1, 2, 3, ... in its workspace
+    at = models.DateTimeField()
+    actor = models.CharField(max_length=254)
+    actor_kind = models.CharField(max_length=16, choices=ActorKind)
+    actor_id = models.BigIntegerField(null=True)
+    via = models.CharField(max_length=16, choices=Via)
+    action = models.CharField(max_length=16, choices=Action)
+    entity_type = models.CharField(max_length=32, choices=entity_types)
+    entity_id = models.BigIntegerField()
+    entity_name = models.TextField()
+    project_id = models.BigIntegerField(null=True)
+    before = models.JSONField(null=True)
+    after = models.JSONField(null=True)
+    digest = models.CharField(max_length=64)
+
+    class Meta:
+        verbose_name_plural = "audit entries"
+        constraints = [models.UniqueConstraint(fields=["workspace", "number"], name="audit_entry_number")]
+        indexes = [
+            models.Index(fields=["workspace", "id"], name="audit_newest"),
+            models.Index(fields=["workspace", "entity_type", "entity_id"], name="audit_entity"),
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.actor} {self.action} {self.entity_name}"
+
+
+class ChainHead(models.Model):
+    """Where a workspace's chain ends, so that entries cut from the end are missed."""
+
+    workspace = models.OneToOneField(Workspace, models.PROTECT, primary_key=True, related_name="+")
+    number = models.BigIntegerField(default=0)
+    digest = models.CharField(max_length=64, blank=True)
+
+    def __str__(self) -> str:
+        return f"{self.number}:{self.digest}"

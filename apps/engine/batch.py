@@ -1,0 +1,91 @@
+"""POST /batch. Import it after the apps are ready, when every operation has been registered."""
+
+from functools import cache, reduce
+from operator import or_
+from typing import Annotated, Any
+
+import msgspec
+from django.urls import path
+from drf_spectacular.utils import extend_schema
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from apps.core.api.errors import error_body
+from apps.core.api.json import decode, read_body
+from apps.core.errors import Refusal
+from apps.engine.commands import Body, Command, Id, batch_operations
+from apps.engine.dispatch import submit_all
+from apps.workspaces.api import ApiView
+
+MOST_COMMANDS = 1000
+
+
+@cache
+def _batch_command() -> Any:
+    """Any operation's body, with `op` and the id that a single request has in its URL."""
+    shapes = [
+        msgspec.defstruct(
+            f"{name.title()}Command",
+            [(operation.target_field, Id)] if operation.target_field else [],
+            bases=(operation.body,),
+            tag_field="op",
+            tag=name,
+            kw_only=True,
+        )
+        for name, operation in batch_operations.items()
+    ]
+    return reduce(or_, shapes)
+
+
+# A list would be read to its end before its length was checked. This stops at the first command too many.
+_Commands = msgspec.defstruct(
+    "Commands",
+    [(f"command_{index}", msgspec.Raw, msgspec.Raw()) for index in range(MOST_COMMANDS)],
+    array_like=True,
+    forbid_unknown_fields=True,
+)
+_Batch = msgspec.defstruct("Batch", [("commands", _Commands)], bases=(Body,))
+
+
+class BatchResult(msgspec.Struct):
+    status: int
+    body: Any
+
+
+class BatchResults(msgspec.Struct):
+    results: list[BatchResult]
+
+
+def _parse(text: msgspec.Raw) -> Command | Refusal:
+    try:
+        body = decode(text, _batch_command())
+    except Refusal as refusal:
+        return refusal
+    operation = batch_operations[body.__struct_config__.tag]
+    return Command(operation, body, getattr(body, operation.target_field) if operation.target_field else None)
+
+
+def _documented_batch() -> type[msgspec.Struct]:
+    commands = Annotated[list[_batch_command()], msgspec.Meta(max_length=MOST_COMMANDS)]  # type: ignore[misc, valid-type]
+    return msgspec.defstruct("Batch", [("commands", commands)], bases=(Body,))
+
+
+class BatchView(ApiView):
+    @extend_schema(operation_id="batch", request=_documented_batch(), responses=BatchResults)
+    def post(self, request: Request) -> Response:
+        """Applies commands in order, as if each were sent by itself."""
+        batch: Any = read_body(request, _Batch)
+        parsed = [_parse(text) for text in msgspec.structs.astuple(batch.commands) if text]
+        applied = iter(submit_all(self.unconfirmed_access, [c for c in parsed if isinstance(c, Command)]))
+        results = [next(applied) if isinstance(command, Command) else command for command in parsed]
+        return Response(
+            BatchResults(
+                [
+                    BatchResult(result.status, error_body(result) if isinstance(result, Refusal) else result.body)
+                    for result in results
+                ]
+            )
+        )
+
+
+routes = [path("batch", BatchView.as_view())]

@@ -1,0 +1,173 @@
+"""A workspace's configuration, compiled once per process and version, so that a decision reads none of it."""
+
+import threading
+from collections import defaultdict
+from functools import cached_property
+
+from cachetools import LRUCache
+
+from apps.limits.matrix import Kind, Mode, Period, Scope
+from apps.limits.models import Limit
+from apps.limits.rules import Cap, Subject
+from apps.limits.windows import Calendar
+from apps.llm_models.models import LlmModel
+from apps.llm_models.rules import Resolver
+from apps.llm_models.selectors import known_models
+from apps.projects.models import Project
+from apps.workflows.models import Workflow
+from apps.workspaces.access import BEING_EDITED
+from apps.workspaces.locks import Lock
+from apps.workspaces.models import Workspace
+
+
+class Route:
+    """A workflow, and the limits that its runs meet on the way up to the workspace."""
+
+    def __init__(self, configuration: "Configuration", workflow: Subject, supervisor: bool, deleted: bool) -> None:
+        assert workflow.project_id is not None
+        self._configuration = configuration
+        self.workflow = workflow
+        self.project = configuration.subject(Scope.PROJECT, workflow.project_id)
+        self.path = workflow.path or ""
+        self.subjects = (configuration.workspace, self.project, workflow)
+        self.supervisor = supervisor
+        self.deleted = deleted
+
+    @cached_property
+    def caps(self) -> list[Cap]:
+        """Including those that are off, which go on counting."""
+        return [cap for subject in self.subjects for cap in self._configuration.caps_of(subject)]
+
+    @cached_property
+    def active_caps(self) -> list[Cap]:
+        return [cap for cap in self.caps if cap.enabled]
+
+    @cached_property
+    def token_caps(self) -> list[Cap]:
+        return [cap for cap in self.active_caps if cap.kind == Kind.TOKENS]
+
+
+class Configuration:
+    def __init__(self, workspace_id: int, version: int) -> None:
+        self.workspace_id = workspace_id
+        self.version = version
+        # Readers hold no lock, so an edit may land between these queries. Each row is read before the
+        # rows that it refers to, which are never deleted, so that no reference can dangle.
+        limit_rows = list(Limit.objects.filter(workspace_id=workspace_id).order_by("pk").values_list(*_LIMIT))
+        workflow_rows = list(Workflow.objects.filter(workspace_id=workspace_id).values_list(*_WORKFLOW))
+        workspace = Workspace.objects.select_related("plan").get(pk=workspace_id)
+
+        self.calendar = Calendar(workspace.timezone, workspace.week_start)
+        self.refuses_unchecked = workspace.on_check_failure == Workspace.OnCheckFailure.REFUSE
+        self.resolver = Resolver(known_models(workspace_id))
+        self.workspace = Subject(Scope.WORKSPACE, workspace_id, None, workspace.name)
+        self._subjects: dict[tuple[str, int], Subject] = {(Scope.WORKSPACE, workspace_id): self.workspace}
+        self._by_path: dict[tuple[str, str | None], Subject] = {(Scope.WORKSPACE, None): self.workspace}
+        for scope, model in ((Scope.PROJECT, Project), (Scope.MODEL, LlmModel)):
+            for pk, slug, name, deleted_at in model.objects.filter(workspace_id=workspace_id).values_list(*_NAMED):
+                self._add(Subject(scope, pk, slug, name, pk if model is Project else None), deleted_at is None)
+
+        self.routes: dict[int, Route] = {}
+        for pk, slug, name, deleted_at, project_id, supervisor in workflow_rows:
+            path = f"{self.subject(Scope.PROJECT, project_id).path}/{slug}"
+            workflow = Subject(Scope.WORKFLOW, pk, path, name, project_id)
+            self._add(workflow, deleted_at is None)
+            self.routes[pk] = Route(self, workflow, supervisor, deleted=deleted_at is not None)
+
+        self.caps: dict[int, Cap] = {}
+        self._caps_of: dict[tuple[str, int], list[Cap]] = defaultdict(list)
+        for (
+            pk,
+            name,
+            kind,
+            scope,
+            project_id,
+            workflow_id,
+            model_id,
+            period,
+            *amounts,
+            mode,
+            after,
+            rev,
+        ) in limit_rows:
+            subject = self.subject(scope, project_id or workflow_id or model_id or workspace_id)
+            maximum, warning, enabled = amounts
+            cap = Cap(
+                pk,
+                name,
+                Kind(kind),
+                subject,
+                Period(period),
+                maximum,
+                warning,
+                enabled,
+                Mode(mode),
+                after,
+                rev,
+            )
+            self.caps[pk] = cap
+            self._caps_of[scope, subject.id].append(cap)
+
+        self.plan_cap: Cap | None = None
+        if (maximum := workspace.plan.parallel_limit) is not None:
+            name = f"{workspace.plan.name} plan"
+            self.plan_cap = Cap(None, name, Kind.PARALLEL, self.workspace, Period.NONE, maximum)
+            self._caps_of[Scope.WORKSPACE, workspace_id].append(self.plan_cap)
+
+    def _add(self, subject: Subject, live: bool) -> None:
+        self._subjects[subject.scope, subject.id] = subject
+        if live:
+            self._by_path[subject.scope, subject.path] = subject
+
+    def subject(self, scope: str, subject_id: int) -> Subject:
+        """Finds deleted ones too."""
+        return self._subjects[scope, subject_id]
+
+    def subject_at(self, scope: str, path: str | None) -> Subject | None:
+        return self._by_path.get((scope, path))
+
+    def subjects(self, scope: str) -> list[Subject]:
+        return [subject for subject in self._by_path.values() if subject.scope == scope]
+
+    def own_model(self, model_id: int | None) -> Subject | None:
+        """Built-in models cannot be limited, so they are no subject."""
+        return self._subjects.get((Scope.MODEL, model_id)) if model_id else None
+
+    def caps_of(self, subject: Subject | None) -> list[Cap]:
+        return self._caps_of.get((subject.scope, subject.id), []) if subject else []
+
+    def slot_caps(self, project_id: int) -> list[Cap]:
+        """The plan's parallel limit and the project's."""
+        caps = [*self.caps_of(self.workspace), *self.caps_of(self.subject(Scope.PROJECT, project_id))]
+        return [cap for cap in caps if cap.enabled and cap.kind == Kind.PARALLEL]
+
+    def model_caps(self, model_id: int | None) -> list[Cap]:
+        return [cap for cap in self.caps_of(self.own_model(model_id)) if cap.enabled]
+
+    def parents_of(self, subject: Subject) -> list[Subject]:
+        if subject.scope == Scope.WORKFLOW:
+            return [self.routes[subject.id].project, self.workspace]
+        return [] if subject.scope == Scope.WORKSPACE else [self.workspace]
+
+
+_NAMED = ("pk", "slug", "name", "deleted_at")
+_WORKFLOW = (*_NAMED, "project_id", "supervisor")
+_LIMIT = (
+    *("pk", "name", "kind", "scope", "project_id", "workflow_id", "llm_model_id", "period"),
+    *("maximum", "warning_percent", "enabled", "mode", "counts_after", "revision"),
+)
+
+_cache: LRUCache[int, Configuration] = LRUCache(maxsize=2000)
+_cache_mutex = threading.Lock()
+
+
+def configuration_at(lock: Lock) -> Configuration:
+    if lock.config_version == BEING_EDITED:
+        return Configuration(lock.workspace_id, BEING_EDITED)
+    with _cache_mutex:
+        configuration = _cache.get(lock.workspace_id)
+    if configuration is None or configuration.version != lock.config_version:
+        configuration = Configuration(lock.workspace_id, lock.config_version)
+        with _cache_mutex:
+            _cache[lock.workspace_id] = configuration
+    return configuration

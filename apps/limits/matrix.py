@@ -1,0 +1,54 @@
+"""What can be limited. Forms, services and the database's own constraint all read this table."""
+
+from django.db import models
+
+
+class Kind(models.TextChoices):
+    TOKENS = "tokens", "Tokens"
+    EXECUTIONS = "executions", "Executions"
+    PARALLEL = "parallel", "Parallel executions"
+
+
+class Scope(models.TextChoices):
+    WORKSPACE = "workspace", "Workspace"
+    PROJECT = "project", "Project"
+    WORKFLOW = "workflow", "Workflow"
+    MODEL = "model", "LLM model"
+
+
+class Period(models.TextChoices):
+    """From shortest to longest. A parallel limit's is "" in the database, so that uniqueness holds."""
+
+    NONE = "", "In parallel"
+    RUN = "run", "Per run"
+    DAY = "day", "Per day"
+    WEEK = "week", "Per week"
+    MONTH = "month", "Per month"
+
+
+class Mode(models.TextChoices):
+    ENFORCE = "enforce", "Enforce"
+    MONITOR = "monitor", "Monitor"
+
+
+class Status(models.TextChoices):
+    UNDER_LIMIT = "under_limit", "Under limit"
+    NEAR_LIMIT = "near_limit", "Near limit"
+    AT_LIMIT = "at_limit", "At limit"
+    NOT_ACTIVE = "not_active", "Not active"
+    USAGE_UNAVAILABLE = "usage_unavailable", "Usage unavailable"
+
+
+CALENDAR_PERIODS = (Period.DAY, Period.WEEK, Period.MONTH)
+_TOKEN_PERIODS = (*CALENDAR_PERIODS, Period.RUN)
+
+MATRIX: dict[Kind, dict[Scope, tuple[Period, ...]]] = {
+    Kind.TOKENS: {
+        Scope.WORKSPACE: _TOKEN_PERIODS,
+        Scope.PROJECT: _TOKEN_PERIODS,
+        Scope.WORKFLOW: _TOKEN_PERIODS,
+        Scope.MODEL: CALENDAR_PERIODS,
+    },
+    Kind.EXECUTIONS: {Scope.PROJECT: CALENDAR_PERIODS, Scope.WORKFLOW: CALENDAR_PERIODS},
+    Kind.PARALLEL: {Scope.PROJECT: (Period.NONE,)},
+}

@@ -1,0 +1,111 @@
+"""Limits as plain values, and what can be said of them without a database."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime
+from typing import NamedTuple
+
+from apps.limits.matrix import CALENDAR_PERIODS, Kind, Mode, Period, Scope, Status
+
+
+class Subject(NamedTuple):
+    scope: Scope
+    id: int
+    path: str | None  # as the API writes it: "core", "core/review", "opus"
+    name: str
+    project_id: int | None = None
+
+    @property
+    def label(self) -> str:
+        return f"{'Model' if self.scope == Scope.MODEL else self.scope.label} {self.name}"
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Cap:
+    """A limit as the engine sees it. The plan's parallel limit is one too, with no id."""
+
+    id: int | None
+    name: str
+    kind: Kind
+    subject: Subject
+    period: Period
+    maximum: int
+    warning_percent: int | None = None
+    enabled: bool = True
+    mode: Mode = Mode.ENFORCE
+    counts_after: int = 0
+    revision: int = 0
+
+    @property
+    def has_window(self) -> bool:
+        return self.period in CALENDAR_PERIODS
+
+
+class Standing(NamedTuple):
+    """Where a limit stands. `used` is None if it could not be read, and for a per-run limit with no run."""
+
+    cap: Cap
+    used: int | None = None
+    reserved: int | None = None
+    resets_at: datetime | None = None
+    unavailable: bool = False
+
+    @property
+    def is_full(self) -> bool:
+        return (self.used or 0) >= self.cap.maximum
+
+    @property
+    def status(self) -> Status:
+        cap = self.cap
+        if not cap.enabled:
+            return Status.NOT_ACTIVE
+        if self.unavailable:
+            return Status.USAGE_UNAVAILABLE
+        if self.is_full:
+            return Status.AT_LIMIT
+        if cap.warning_percent and (self.used or 0) * 100 >= cap.maximum * cap.warning_percent:
+            return Status.NEAR_LIMIT
+        return Status.UNDER_LIMIT
+
+
+_UNITS = {Kind.TOKENS: "token", Kind.EXECUTIONS: "execution", Kind.PARALLEL: "run"}
+_LENGTH = {period: rank for rank, period in enumerate(Period)}
+
+
+def amount(kind: Kind, count: int) -> str:
+    return f"{count:,} {_UNITS[kind]}{'' if count == 1 else 's'}"
+
+
+def allowance(cap: Cap) -> str:
+    """As in "8,000,000 tokens per month" or "4 runs in parallel"."""
+    return f"{amount(cap.kind, cap.maximum)} {cap.period.label.lower()}"
+
+
+def default_name(kind: Kind, subject_name: str, period: Period) -> str:
+    ending = kind.label if kind == Kind.PARALLEL else f"{kind.label} {period.label}"
+    return f"{subject_name[:150]} {ending.lower()}"
+
+
+def overlaps(cap: Cap, siblings: Iterable[Cap], above: Iterable[Cap]) -> list[str]:
+    """Why `cap`, or another limit on its subject, can never be the one that is reached first."""
+    warnings = []
+    for other in siblings:
+        if other.kind != cap.kind or other.period == cap.period or not other.enabled:
+            continue
+        shorter, longer = sorted((cap, other), key=lambda each: _LENGTH[each.period])
+        if shorter.maximum < longer.maximum:
+            continue
+        if shorter is cap:
+            warnings.append(f"“{other.name}” allows only {allowance(other)}, so it fills before this limit does.")
+        else:
+            warnings.append(f"“{other.name}” allows {allowance(other)}, so this limit fills before it does.")
+    warnings += [
+        f"“{other.name}” allows only {allowance(other)} for the whole {other.subject.scope}, "
+        "so it fills before this limit does."
+        for other in above
+        if other.kind == cap.kind
+        and other.enabled
+        and _LENGTH[other.period] >= _LENGTH[cap.period]
+        and cap.maximum > other.maximum
+    ]
+    return warnings

@@ -1,0 +1,104 @@
+from typing import Any
+
+from django.dispatch import receiver
+
+from apps.core.errors import Conflict, Forbidden
+from apps.core.validation import apply_changes, check
+from apps.limits.matrix import Kind, Mode, Period, Scope
+from apps.limits.models import SUBJECT_FIELDS, Limit
+from apps.limits.rules import Subject, default_name
+from apps.limits.selectors import editing_project
+from apps.llm_models.models import LlmModel
+from apps.projects.models import Project
+from apps.workflows.models import Workflow
+from apps.workspaces import signals
+from apps.workspaces.access import Access
+from apps.workspaces.editing import editing
+from apps.workspaces.locks import peek
+from apps.workspaces.permissions import Permission
+from apps.workspaces.selectors import fresh, one
+
+EDITABLE = {"name", "maximum", "warning_percent", "enabled", "mode"}
+
+
+def create_limit(
+    access: Access,
+    subject: Subject,
+    *,
+    kind: str,
+    period: str,
+    maximum: int,
+    warning_percent: int | None = None,
+    name: str = "",
+    enabled: bool = True,
+    mode: str = Mode.ENFORCE,
+) -> Limit:
+    with editing(access) as access:
+        access.require(Permission.LIMIT_EDIT, editing_project(subject))
+        place = {
+            "workspace_id": access.workspace_id,
+            "kind": kind,
+            "scope": subject.scope.value,
+            "period": period,
+        }
+        if field := SUBJECT_FIELDS.get(subject.scope):
+            rows = Limit._meta.get_field(field).related_model.objects  # type: ignore[union-attr]
+            live = rows.filter(pk=subject.id, workspace_id=access.workspace_id, deleted_at=None)
+            place[field] = one(live, f"{subject.scope} {subject.path!r}", attr="subject")
+        limit = Limit(
+            **place,
+            name=name or default_name(Kind(kind), subject.name, Period(period)),
+            maximum=maximum,
+            warning_percent=warning_percent,
+            enabled=enabled,
+            mode=mode,
+            counts_after=peek(access.workspace_id).last_id,
+        )
+        check(limit)
+        if twin := Limit.objects.filter(**place).first():
+            raise Conflict(f"“{twin.name}” already limits this. Edit it instead.", attr="period")
+        limit.save()
+        return limit
+
+
+def update_limit(access: Access, limit_id: int, *, seen_revision: int | None = None, **changes: Any) -> Limit:
+    """With `seen_revision`, refuses if someone else has saved since that one."""
+    with editing(access) as access:
+        limit = _editable(access, limit_id)
+        if seen_revision not in (None, limit.revision):
+            raise Conflict("Someone else saved this limit in the meantime.", code="stale")
+        if apply_changes(limit, changes, EDITABLE):
+            limit.revision += 1
+            check(limit)
+            limit.save()
+        return limit
+
+
+def delete_limit(access: Access, limit_id: int) -> None:
+    with editing(access) as access:
+        _editable(access, limit_id).delete()
+
+
+def _editable(access: Access, limit_id: int) -> Limit:
+    limit = fresh(access, Limit(pk=limit_id))
+    access.require(Permission.LIMIT_EDIT, limit.workflow.project_id if limit.workflow else None)
+    return limit
+
+
+@receiver(signals.rerouting)
+@receiver(signals.removing)
+def _guard_limits(instance: Project | Workflow | LlmModel, access: Access, **_: Any) -> None:
+    """Deleting or renaming a subject would otherwise be a way round its limits."""
+    if isinstance(instance, LlmModel):  # names move between models, so any model's limit is affected
+        affected = Limit.objects.filter(workspace_id=access.workspace_id, scope=Scope.MODEL)
+    else:
+        affected = instance.limits.all()
+    project_id = instance.project_id if isinstance(instance, Workflow) else None
+    if not access.has(Permission.LIMIT_EDIT, project_id) and affected.exists():
+        raise Forbidden(f"This changes what a limit counts, so it takes {Permission.LIMIT_EDIT.value} as well.")
+
+
+@receiver(signals.removing)
+def _delete_with_subject(instance: Project | Workflow | LlmModel, access: Access, **_: Any) -> None:
+    for limit_id in instance.limits.values_list("pk", flat=True):
+        delete_limit(access, limit_id)

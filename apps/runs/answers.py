@@ -1,0 +1,70 @@
+"""A run as callers and pages see it."""
+
+from datetime import datetime
+from typing import Literal
+
+import msgspec
+
+from apps.limits.configuration import Configuration
+from apps.runs import messages
+from apps.runs.models import Reason, Run, RunStatus
+
+Directive = Literal["go", "wait", "stop"]
+_DIRECTIVES: dict[str, Directive] = {RunStatus.RUNNING: "go", RunStatus.ON_HOLD: "wait"}
+
+
+class LimitAsItStood(msgspec.Struct):
+    id: int | None  # None for the plan's
+    name: str
+    kind: str
+    scope: str
+    subject: str | None
+    period: str | None
+    used: int | None
+    maximum: int
+    resets_at: datetime | None
+
+
+class RunAnswer(msgspec.Struct):
+    id: str
+    workflow: str
+    status: RunStatus
+    directive: Directive
+    reason: Reason | None
+    message: str
+    limits: list[LimitAsItStood]
+    monitored: list[LimitAsItStood]
+    tokens: int
+    queue_position: int | None
+    unchecked: bool
+    on_check_failure: Literal["allow", "refuse"]
+    created_at: datetime
+    started_at: datetime | None
+    finished_at: datetime | None
+    lease_expires_at: datetime | None
+    stop_deadline: datetime | None
+    # The id of the call or report that this answers, which the caller may have left to be generated.
+    report_id: str | msgspec.UnsetType = msgspec.UNSET
+    payload: msgspec.Raw | msgspec.UnsetType = msgspec.UNSET
+
+
+def answer_for(run: Run, configuration: Configuration, queue_position: int | None = None) -> RunAnswer:
+    return RunAnswer(
+        id=run.external_id,
+        workflow=configuration.routes[run.workflow_id].path,
+        status=run.status,  # type: ignore[arg-type]
+        directive=_DIRECTIVES.get(run.status, "stop"),
+        reason=run.reason,  # type: ignore[arg-type]
+        message=f"{run.message} {messages.place_in_line(queue_position)}" if queue_position else run.message,
+        limits=run.limits or [],
+        monitored=run.monitored or [],
+        tokens=run.tokens,
+        queue_position=queue_position,
+        unchecked=run.unchecked,
+        on_check_failure="refuse" if configuration.refuses_unchecked else "allow",
+        created_at=run.created_at,
+        started_at=run.started_at,
+        finished_at=run.finished_at,
+        lease_expires_at=run.due_at if run.status == RunStatus.RUNNING else None,
+        stop_deadline=run.due_at if run.status == RunStatus.STOPPING else None,
+    )

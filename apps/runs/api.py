@@ -1,0 +1,129 @@
+from typing import Any
+
+import msgspec
+from django.urls import path
+from drf_spectacular.utils import extend_schema
+from rest_framework import serializers
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from apps.core.api.json import read_body
+from apps.core.api.pages import PageQuery, page_of_rows, without_paging
+from apps.core.api.schema import page_schema
+from apps.core.api.serializers import WaitQuery
+from apps.core.waiting import wait_until
+from apps.engine.api import CommandView
+from apps.engine.commands import Operation
+from apps.limits.meter import Reading
+from apps.runs import bodies, operations, selectors, services
+from apps.runs.answers import RunAnswer
+from apps.runs.models import LedgerEntry, Reason, Run, RunStatus
+from apps.workspaces.api import ApiView
+
+
+class RunQuery(PageQuery):
+    status = serializers.ChoiceField(RunStatus.values, required=False)
+    project = serializers.CharField(required=False)
+    workflow = serializers.CharField(required=False, help_text="`core/review`, or `review` in any project.")
+    reason = serializers.ChoiceField(Reason.values, required=False)
+
+
+class LedgerEntrySerializer(serializers.ModelSerializer[Any]):
+    id = serializers.CharField(source="report_id")
+    model = serializers.CharField(source="model_name")
+
+    class Meta:
+        model = LedgerEntry
+        fields = ("id", "kind", "model", "step", *LedgerEntry.AMOUNTS, "recorded_at", "counted_at")
+
+
+class RunList(CommandView):
+    @extend_schema("start_run", request=bodies.Start, responses={201: RunAnswer, 200: RunAnswer})
+    def post(self, request: Request) -> Response:
+        """Asks whether a run may start. A dry run, or an id seen before, answers 200."""
+        return self.send(operations.START)
+
+    @extend_schema("list_runs", [RunQuery], responses=page_schema(RunAnswer))
+    def get(self, request: Request) -> Response:
+        """Newest first, without payloads."""
+        query = RunQuery.read(request)
+        filters = without_paging(query)
+        statuses = [filters.pop("status")] if "status" in filters else []
+        reading = Reading(self.access.workspace_id)
+        runs = selectors.find_runs(self.access, reading, statuses=statuses, **filters)
+        return page_of_rows(
+            request, query, runs, lambda page: _describe(self.access.workspace_id, page), newest_first=True
+        )
+
+
+def _describe(workspace_id: int, runs: Any) -> list[RunAnswer]:
+    # The configuration is read after the runs, so that it knows every one of their workflows.
+    return selectors.describe(Reading(workspace_id), runs)
+
+
+class RunDetail(ApiView):
+    @extend_schema("get_run", [WaitQuery], responses=RunAnswer)
+    def get(self, request: Request, id: str) -> Response:
+        """With `wait`, answers as soon as the run is no longer On Hold. It may answer earlier."""
+        seconds = WaitQuery.read(request)["wait"]
+        run = selectors.run_by_id(self.access, id)
+        headers = {}
+        if seconds and run.status == RunStatus.ON_HOLD:
+            still_waiting = Run.objects.filter(pk=run.pk, status=RunStatus.ON_HOLD)
+            if wait_until(lambda: not still_waiting.exists(), seconds):
+                run.refresh_from_db()
+            else:
+                headers["Retry-After"] = "2"
+        (answer,) = _describe(run.workspace_id, [run])
+        if selectors.may_see_payload(self.access, run):
+            answer.payload = msgspec.Raw(selectors.payload_of(run) or "null")
+        return Response(answer, headers=headers)
+
+
+def _command_view(operation: Operation, operation_id: str, description: str) -> Any:
+    class RunCommand(CommandView):
+        @extend_schema(operation_id, description=description, request=operation.body, responses=RunAnswer)
+        def post(self, request: Request, id: str) -> Response:
+            return self.send(operation, id)
+
+    return RunCommand
+
+
+class Usage(CommandView):
+    @extend_schema("report_usage", request=bodies.Report, responses=RunAnswer)
+    def post(self, request: Request, id: str) -> Response:
+        """Counts tokens, whatever the run's status."""
+        return self.send(operations.USAGE, id)
+
+    @extend_schema("list_usage", [PageQuery], responses=page_schema(LedgerEntrySerializer))
+    def get(self, request: Request, id: str) -> Response:
+        """The run's ledger entries, oldest first."""
+        entries = selectors.entries_of(selectors.run_by_id(self.access, id))
+        query = PageQuery.read(request)
+        return page_of_rows(request, query, entries, lambda page: LedgerEntrySerializer(page, many=True).data)
+
+
+class VoidReport(ApiView):
+    @extend_schema("void_report", request=bodies.Void, responses=RunAnswer)
+    def post(self, request: Request, id: str, report_id: str) -> Response:
+        """Reverses a mistaken report, into the audit trail."""
+        services.void_report(self.access, id, report_id, read_body(request, bodies.Void).reason)
+        workspace_id = self.access.workspace_id
+        return Response(_describe(workspace_id, [Run.objects.get(workspace_id=workspace_id, external_id=id)])[0])
+
+
+Calls = _command_view(operations.CALL, "ask_to_call", "Asks whether the run may call a model, and reserves.")
+Heartbeat = _command_view(operations.HEARTBEAT, "heartbeat", "Renews the lease.")
+Finish = _command_view(operations.FINISH, "finish_run", "Ends the run, or withdraws one that is On Hold.")
+Stop = _command_view(operations.STOP, "stop_run", "Stops a Running run, or cancels one that is On Hold.")
+
+routes = [
+    path("runs", RunList.as_view()),
+    path("runs/<id:id>/usage", Usage.as_view()),
+    path("runs/<id:id>/calls", Calls.as_view()),
+    path("runs/<id:id>/finish", Finish.as_view()),
+    path("runs/<id:id>/heartbeat", Heartbeat.as_view()),
+    path("runs/<id:id>", RunDetail.as_view()),
+    path("runs/<id:id>/stop", Stop.as_view()),
+    path("runs/<id:id>/usage/<id:report_id>/void", VoidReport.as_view()),
+]

@@ -1,0 +1,11 @@
+from importlib import import_module
+
+from django.apps import AppConfig
+
+
+class RunsConfig(AppConfig):
+    name = "apps.runs"
+
+    def ready(self) -> None:
+        import_module("apps.runs.operations")  # registers them for /batch
+        import_module("apps.runs.services")  # connects its receivers

@@ -1,0 +1,51 @@
+"""One workspace's runs and usage, for the length of one transaction under its lock."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+from django.db import transaction
+
+from apps.core.errors import UsageUnavailable
+from apps.limits.configuration import Route
+from apps.limits.matrix import Period
+from apps.limits.meter import Meter
+from apps.limits.rules import Cap, Standing
+from apps.runs.engine.recount import rebuild_totals
+from apps.runs.engine.store import Store
+from apps.runs.models import Run
+from apps.workspaces.locks import Lock
+
+
+class Book:
+    def __init__(self, lock: Lock) -> None:
+        if lock.totals_stale:
+            with suppress(UsageUnavailable), transaction.atomic():
+                rebuild_totals(lock)
+                lock.totals_stale = False
+                lock.release_due = True
+        self.lock = lock
+        self.now = lock.now
+        self.meter = Meter(lock)
+        self.totals = self.meter.totals
+        self.configuration = self.meter.configuration
+        self.zone = self.configuration.calendar.zone
+        self.store = Store(lock)
+        # What the present change means for other runs. `consequences.follow_through` empties both.
+        self.filled_caps: list[Cap] = []
+        self.freed_projects: set[int] = set()
+
+    def route(self, run: Run) -> Route:
+        return self.configuration.routes[run.workflow_id]
+
+    def standings(self, run: Run, caps: Sequence[Cap]) -> list[Standing]:
+        """Where the limits stand for this run. A per-run limit covers only runs that start after it."""
+        self.totals.load(self.meter.keys_of(caps))
+        return [
+            Standing(cap, run.tokens, run.reserved) if cap.period == Period.RUN else self.meter.standing(cap)
+            for cap in caps
+            if cap.period != Period.RUN or run.start_position is None or run.start_position > cap.counts_after
+        ]
+
+    def flush(self) -> None:
+        self.store.flush()
+        self.totals.flush()

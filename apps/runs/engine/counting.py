@@ -1,0 +1,38 @@
+"""What ledger entries, reservations and runs add to the running totals. The engine and the recount share it."""
+
+from datetime import datetime
+
+from apps.limits.configuration import Route
+from apps.limits.matrix import Kind
+from apps.limits.meter import Meter
+from apps.limits.totals import reserved_key, running_key, waiting_bytes_key, waiting_key
+from apps.runs.models import RunStatus
+
+HOLDS_A_SLOT = (RunStatus.RUNNING, RunStatus.STOPPING)
+
+
+def count_usage(
+    meter: Meter, route: Route, model_id: int | None, kind: Kind, amount: int, *, at: datetime, position: int
+) -> None:
+    configuration = meter.configuration
+    for cap in (*route.caps, *configuration.caps_of(configuration.own_model(model_id))):
+        if cap.kind == kind:
+            meter.count(cap, amount, at=at, position=position)
+
+
+def count_reserved(meter: Meter, route: Route, model_id: int | None, tokens: int) -> None:
+    for subject in (*route.subjects, meter.configuration.own_model(model_id)):
+        if subject:
+            meter.totals.add(reserved_key(subject), tokens)
+
+
+def count_runs(meter: Meter, route: Route, status: str, runs: int, payload_bytes: int) -> None:
+    """For runs that are not a supervisor's, which take no slot and never wait."""
+    totals = meter.totals
+    if status in HOLDS_A_SLOT:
+        totals.add(running_key(meter.configuration.workspace), runs)
+        totals.add(running_key(route.project), runs)
+    elif status == RunStatus.ON_HOLD:
+        totals.add(waiting_key(meter.configuration.workspace), runs)
+        totals.add(waiting_key(route.project), runs)
+        totals.add(waiting_bytes_key(route.project), payload_bytes)

@@ -1,0 +1,206 @@
+"""One function for each thing that a runner may ask. Each checks all that it might refuse before it acts."""
+
+import hashlib
+from typing import Any
+
+import msgspec
+
+from apps.core.errors import Conflict, Invalid, NotFound
+from apps.core.validation import LARGEST_AMOUNT
+from apps.engine.commands import Answer, new_id, require_same, same_json
+from apps.limits.configuration import Configuration, Route
+from apps.limits.matrix import Scope
+from apps.limits.totals import waiting_key
+from apps.runs import bodies, messages, rules
+from apps.runs.answers import RunAnswer, answer_for
+from apps.runs.engine import admission, consequences, ledger, lifecycle
+from apps.runs.engine.book import Book
+from apps.runs.engine.store import RUNS
+from apps.runs.models import LedgerEntry, Reason, Run, RunStatus
+from apps.runs.rules import Outcome
+from apps.runs.selectors import describe
+from apps.workspaces.access import Access
+from apps.workspaces.permissions import Permission
+
+
+def route_at(configuration: Configuration, path: str) -> Route | None:
+    workflow = configuration.subject_at(Scope.WORKFLOW, path)
+    return workflow and configuration.routes[workflow.id]
+
+
+def start(book: Book, access: Access, body: bodies.Start) -> Answer:
+    if body.id and (run := book.store.run(body.id)):
+        return _start_again(book, access, run, body)
+    route = route_at(book.configuration, body.workflow)
+    if route is None:
+        access.require_anywhere(Permission.RUN_EXECUTE)
+        raise NotFound(f"There is no workflow {body.workflow!r}. Name it as project/workflow.", attr="workflow")
+    access.require(Permission.RUN_EXECUTE, route.project.id)
+
+    payload = body.payload_text
+    run = RUNS.new(
+        workspace_id=access.workspace_id,
+        project_id=route.project.id,
+        workflow_id=route.workflow.id,
+        external_id=body.id or new_id(),
+        runner=body.runner or "",
+        supervisor=route.supervisor,
+        lease_seconds=body.lease_seconds or rules.DEFAULT_LEASE_SECONDS,
+        payload_bytes=len(payload or b""),
+        created_at=book.now,
+    )
+    decision = admission.consider(book, run)
+    position = None
+    if decision.status == RunStatus.ON_HOLD and book.totals.available:
+        position = book.totals[waiting_key(route.project)] + 1
+    if body.dry_run:
+        return Answer(200, answer_for(_as_if_admitted(run, decision), book.configuration, position))
+
+    run.id = book.lock.next_id()
+    if payload:
+        book.store.add_payload(run, payload.decode())
+    if body.unchecked:
+        admission.record_as_started(book, run)
+        position = None
+    else:
+        admission.carry_out(book, run, decision)
+    return Answer(201, answer_for(run, book.configuration, position))
+
+
+def _as_if_admitted(run: Run, decision: admission.Admission) -> Run:
+    run.status, run.reason, run.message = decision.status, decision.reason, decision.message
+    run.limits = [messages.snapshot(standing) for standing in decision.behind]
+    run.monitored = [messages.snapshot(standing) for standing in decision.verdict.monitored]
+    run.unchecked = decision.unchecked
+    return run
+
+
+def _start_again(book: Book, access: Access, run: Run, body: bodies.Start) -> Answer:
+    access.require(Permission.RUN_EXECUTE, run.project_id)
+    stored_payload = book.store.payload(run) if run.payload_bytes else None
+    require_same(
+        "Run",
+        run.external_id,
+        workflow=(book.route(run).path, body.workflow),
+        runner=(run.runner, body.runner or ""),
+        lease_seconds=(run.lease_seconds, body.lease_seconds or rules.DEFAULT_LEASE_SECONDS),
+        payload=(True, same_json(stored_payload, body.payload_text)),
+    )
+    # The first answer was lost, or Runcap went away while the run waited, and the runner went ahead.
+    if body.unchecked and not body.dry_run and run.started_at is None:
+        was_stopped = run.reason == Reason.STOPPED_BY_USER and run.message
+        admission.record_as_started(book, run)
+        if was_stopped:
+            lifecycle.move(book, run, RunStatus.STOPPING, Reason.STOPPED_BY_USER, was_stopped)
+    return Answer(200, present(book, run))
+
+
+def call(book: Book, access: Access, run: Run, body: bodies.CallRequest) -> RunAnswer:
+    access.require(Permission.RUN_EXECUTE, run.project_id)
+    call_id = _given_or_new_id(book, run, body.id)
+    earlier_call, entries = book.store.report(run, call_id)
+    if earlier_call:
+        require_same(
+            "Call",
+            call_id,
+            model=(earlier_call.model_name, body.model),
+            estimated_tokens=(earlier_call.estimate, body.estimated_tokens),
+        )
+    elif entries:  # nothing could ever replace its reservation
+        raise Conflict(f"Usage was already reported under the id {call_id!r}.", attr="id")
+    if lifecycle.has_lapsed(run):
+        lifecycle.revive(book, run)
+
+    delay = None if earlier_call or run.status != RunStatus.RUNNING else _decide_call(book, run, call_id, body)
+    answer = present(book, run, call_id)
+    return msgspec.structs.replace(answer, directive="wait", **delay) if delay else answer
+
+
+def _decide_call(book: Book, run: Run, call_id: str, body: bodies.CallRequest) -> dict[str, Any] | None:
+    """Reserves, stops the run, or returns why the call must wait."""
+    lifecycle.renew_lease(book, run)
+    estimate = body.estimated_tokens or 0
+    model = book.configuration.resolver.resolve(body.model)
+    caps = [*book.route(run).token_caps, *book.configuration.model_caps(model.id if model else None)]
+    verdict = rules.GO if run.supervisor else rules.on_call(book.standings(run, caps), estimate)
+
+    if verdict.outcome == Outcome.WAIT:
+        message = messages.call_delayed(verdict.behind, estimate, book.zone)
+        return {"message": message, "limits": [messages.snapshot(standing) for standing in verdict.behind]}
+    if verdict.outcome == Outcome.UNKNOWN:
+        if book.configuration.refuses_unchecked:
+            return {"message": messages.CALL_NOT_CHECKED}
+        run.unchecked = True
+    if verdict.outcome == Outcome.REFUSE:
+        lifecycle.stop_for_limits(book, run, verdict, messages.call_refused(verdict.behind, estimate, book.zone))
+    else:
+        ledger.reserve(book, run, call_id, body.model, body.estimated_tokens)
+    lifecycle.note_monitored(book, run, verdict)
+    return None
+
+
+def usage(book: Book, access: Access, run: Run, body: bodies.Report) -> RunAnswer:
+    access.require(Permission.RUN_EXECUTE, run.project_id)
+    report_id = _given_or_new_id(book, run, body.id)
+    if entry := _record_once(book, run, report_id, body):
+        lifecycle.renew_lease(book, run)
+        # A report of nothing only releases a reservation; it is no use of the model.
+        lifecycle.stop_if_over(book, run, entry.llm_model_id if entry.tokens else None)
+    return present(book, run, report_id)
+
+
+def _record_once(book: Book, run: Run, report_id: str, body: bodies.Report, prefix: str = "") -> LedgerEntry | None:
+    fields = {"model_name": body.model, "step": body.step or "", **body.amounts(prefix)}
+    _, entries = book.store.report(run, report_id)
+    for entry in entries:
+        if entry.kind == LedgerEntry.Kind.REPORT:
+            compared = {name: (getattr(entry, name), fields.get(name)) for name in ("step", *LedgerEntry.AMOUNTS)}
+            require_same("Report", report_id, model=(entry.model_name, body.model), **compared)
+            return None
+    if run.tokens + fields["tokens"] > LARGEST_AMOUNT:
+        raise Invalid(f"A run holds at most {LARGEST_AMOUNT:,} tokens.", attr=f"{prefix}tokens")
+    return ledger.record_report(book, run, report_id, **fields)
+
+
+def heartbeat(book: Book, access: Access, run: Run, body: bodies.Heartbeat) -> RunAnswer:
+    access.require(Permission.RUN_EXECUTE, run.project_id)
+    if lifecycle.has_lapsed(run):
+        lifecycle.revive(book, run)
+    lifecycle.renew_lease(book, run)
+    return present(book, run)
+
+
+def finish(book: Book, access: Access, run: Run, body: bodies.Finish) -> RunAnswer:
+    access.require(Permission.RUN_EXECUTE, run.project_id)
+    if body.report:
+        _record_once(book, run, last_report_id(body.report), body.report, "report.")
+    lifecycle.finish(book, run, succeeded=body.outcome == "completed", message=body.message)
+    return present(book, run)
+
+
+def last_report_id(report: bodies.Report) -> str:
+    """Without an id of its own it is named by its content, so that a repeated finish counts it once."""
+    return report.id or f"finish-{hashlib.sha256(msgspec.json.encode(report)).hexdigest()[:16]}"
+
+
+def stop(book: Book, access: Access, run: Run, body: bodies.Stop) -> RunAnswer:
+    access.require(Permission.RUN_MANAGE, run.project_id)
+    lifecycle.stop_by_hand(book, run, access.actor.name, body.message)
+    return present(book, run)
+
+
+def _given_or_new_id(book: Book, run: Run, given: str | None) -> str:
+    if given is None:
+        given = new_id()
+        book.store.expect_nothing((run.pk, given))
+    return given
+
+
+def present(book: Book, run: Run, report_id: str | msgspec.UnsetType = msgspec.UNSET) -> RunAnswer:
+    """Follows the change through to the other runs, and then says how this one stands."""
+    consequences.follow_through(book)
+    if run.status == RunStatus.ON_HOLD:
+        book.store.flush()  # its place in line is counted in the database
+    (answer,) = describe(book.meter, [run])
+    answer.report_id = report_id
+    return answer

@@ -1,0 +1,142 @@
+"""Writes ledger entries and reservations, each together with the totals that it changes."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from apps.limits.matrix import Kind
+from apps.runs import rules
+from apps.runs.engine.book import Book
+from apps.runs.engine.counting import count_reserved, count_usage
+from apps.runs.engine.store import CALLS, LEDGER
+from apps.runs.models import Call, LedgerEntry, Run
+
+Entry = LedgerEntry.Kind
+
+
+def resolve_model(book: Book, name: str) -> int | None:
+    model = book.configuration.resolver.resolve(name)
+    if model is None:
+        book.store.add_unmatched_name(name)
+        return None
+    return model.id
+
+
+def record_execution(book: Book, run: Run) -> None:
+    entry = _append(book, run, Entry.EXECUTION)
+    run.start_position = entry.pk
+    count_usage(book.meter, book.route(run), None, Kind.EXECUTIONS, 1, at=book.now, position=entry.pk)
+
+
+def reserve(book: Book, run: Run, call_id: str, model_name: str, estimate: int | None) -> None:
+    call = CALLS.new(
+        id=book.lock.next_id(),
+        workspace_id=run.workspace_id,
+        run_id=run.pk,
+        external_id=call_id,
+        model_name=model_name,
+        llm_model_id=resolve_model(book, model_name),
+        estimate=estimate,
+        created_at=book.now,
+        due_at=book.now + rules.RESERVATION_LIFE if estimate else None,
+    )
+    book.store.save_call(call)
+    _change_reserved(book, run, call, estimate or 0)
+
+
+def record_report(book: Book, run: Run, report_id: str, model_name: str, **fields: Any) -> LedgerEntry:
+    """Replaces the reservation with the same id, or the estimate that was counted for it."""
+    call, earlier = book.store.report(run, report_id)
+    estimate = next((entry for entry in earlier if entry.kind == Entry.ESTIMATE), None)
+    with _noting_what_fills(book, run):
+        if call:
+            _close(book, run, call)
+        if estimate and not any(entry.kind == Entry.VOID for entry in earlier):
+            reverse(book, run, estimate, Entry.CORRECTION)
+        # In the estimate's window, where room was kept for it. Today's might be taken past its maximum.
+        return _count_tokens(
+            book,
+            run,
+            Entry.REPORT,
+            estimate,
+            report_id=report_id,
+            model_name=model_name,
+            llm_model_id=resolve_model(book, model_name),
+            **fields,
+        )
+
+
+def count_at_estimate(book: Book, run: Run, call: Call) -> None:
+    with _noting_what_fills(book, run):
+        _close(book, run, call)
+        _count_tokens(
+            book,
+            run,
+            Entry.ESTIMATE,
+            None,
+            report_id=call.external_id,
+            model_name=call.model_name,
+            llm_model_id=call.llm_model_id,
+            tokens=call.estimate,
+        )
+
+
+def reverse(book: Book, run: Run, entry: LedgerEntry, kind: LedgerEntry.Kind) -> None:
+    names = {name: getattr(entry, name) for name in ("report_id", "model_name", "llm_model_id", "step")}
+    amounts = {name: -amount for name in LedgerEntry.AMOUNTS if (amount := getattr(entry, name)) is not None}
+    _count_tokens(book, run, kind, entry, **names, **amounts)
+
+
+def _append(book: Book, run: Run, kind: str, in_place_of: LedgerEntry | None = None, **fields: Any) -> LedgerEntry:
+    entry_id = book.lock.next_id()
+    entry = LEDGER.new(
+        id=entry_id,
+        workspace_id=run.workspace_id,
+        project_id=run.project_id,
+        workflow_id=run.workflow_id,
+        run_id=run.pk,
+        kind=kind,
+        recorded_at=book.now,
+        counted_at=in_place_of.counted_at if in_place_of else book.now,
+        position=in_place_of.position if in_place_of else entry_id,
+        **fields,
+    )
+    book.store.add_entry(entry)
+    return entry
+
+
+def _count_tokens(book: Book, run: Run, kind: str, in_place_of: LedgerEntry | None, **fields: Any) -> LedgerEntry:
+    entry = _append(book, run, kind, in_place_of, **fields)
+    run.tokens += entry.tokens
+    book.store.save_run(run)
+    count_usage(
+        book.meter,
+        book.route(run),
+        entry.llm_model_id,
+        Kind.TOKENS,
+        entry.tokens,
+        at=entry.counted_at,
+        position=entry.position,
+    )
+    return entry
+
+
+def _close(book: Book, run: Run, call: Call) -> None:
+    if call.due_at:
+        call.due_at = None
+        book.store.save_call(call)
+        _change_reserved(book, run, call, -(call.estimate or 0))
+
+
+def _change_reserved(book: Book, run: Run, call: Call, tokens: int) -> None:
+    run.reserved += tokens
+    book.store.save_run(run)
+    count_reserved(book.meter, book.route(run), call.llm_model_id, tokens)
+
+
+@contextmanager
+def _noting_what_fills(book: Book, run: Run) -> Iterator[None]:
+    shared_caps = [cap for cap in book.route(run).token_caps if cap.has_window]
+    with_room = [standing.cap for standing in book.standings(run, shared_caps) if not standing.is_full]
+    yield
+    book.filled_caps += [cap for cap in with_room if book.meter.standing(cap).is_full]

@@ -1,0 +1,115 @@
+"""What a run says of itself, and its record of the limits behind that."""
+
+from collections.abc import Sequence
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from django.contrib.humanize.templatetags.humanize import ordinal
+
+from apps.limits.matrix import Kind, Period
+from apps.limits.rules import Standing, allowance, amount
+
+_SPANS = {
+    Period.DAY: "today",
+    Period.WEEK: "this week",
+    Period.MONTH: "this month",
+    Period.RUN: "in this run",
+    Period.NONE: "in parallel",
+}
+
+LEASE_EXPIRED = "Nothing was heard from the runner before its lease ran out. A heartbeat or a call resumes it."
+WENT_UNCHECKED = "Going ahead unchecked: usage could not be read."
+ARRIVED_UNCHECKED = "Started unchecked, while Runcap was out of reach."
+CHECK_FAILED = "Not started: usage could not be read, and this workspace refuses unchecked runs. Try again shortly."
+CALL_NOT_CHECKED = "Wait: usage could not be read, and this workspace refuses unchecked calls. Ask again shortly."
+WITHDRAWN = "Withdrawn by its runner before it started."
+WORKFLOW_DELETED = "Cancelled: its workflow was deleted."
+REPORTED_FAILURE = "The runner reported a failure."
+
+
+def snapshot(standing: Standing) -> dict[str, Any]:
+    cap = standing.cap
+    return {
+        "id": cap.id,
+        "name": cap.name,
+        "kind": cap.kind.value,
+        "scope": cap.subject.scope.value,
+        "subject": cap.subject.path,
+        "period": cap.period.value or None,
+        "used": standing.used,
+        "maximum": cap.maximum,
+        "resets_at": standing.resets_at and standing.resets_at.strftime("%Y-%m-%dT%H:%M:%SZ"),
+    }
+
+
+def _position(standing: Standing, zone: ZoneInfo) -> str:
+    cap = standing.cap
+    if not standing.used and (cap.period == Period.RUN or standing.unavailable):
+        return f"{cap.subject.label} allows {allowance(cap)}"
+    text = f"{cap.subject.label} is at {standing.used:,} of {amount(cap.kind, cap.maximum)} {_SPANS[cap.period]}"
+    if cap.id is None:
+        text += f" ({cap.name})"
+    if standing.resets_at:
+        text += f" (resets {standing.resets_at.astimezone(zone).date()})"
+    return text
+
+
+def _positions(standings: Sequence[Standing], zone: ZoneInfo) -> str:
+    return " ".join(f"{_position(standing, zone)}." for standing in standings)
+
+
+def _are_full(standings: Sequence[Standing]) -> str:
+    return "1 limit is full" if len(standings) == 1 else f"{len(standings)} limits are full"
+
+
+def _room(standing: Standing) -> int:
+    return max(standing.cap.maximum - (standing.used or 0), 0)
+
+
+def skipped(standings: Sequence[Standing], zone: ZoneInfo) -> str:
+    reset_helps = all(standing.cap.maximum for standing in standings)
+    advice = "Try after the reset, or ask an admin for more." if reset_helps else "Ask an admin for more."
+    return f"Not started: {_are_full(standings)}. {_positions(standings, zone)} {advice}"
+
+
+def waiting(standings: Sequence[Standing], zone: ZoneInfo) -> str:
+    return f"Waiting for a slot: {_positions(standings, zone)}"
+
+
+def place_in_line(position: int) -> str:
+    return f"This one is {ordinal(position)} in line."
+
+
+def queue_full(project_label: str, runs: int, payload_bytes: int) -> str:
+    return (
+        f"Not started: the queue is full. {project_label} has {runs:,} runs On Hold, "
+        f"with {payload_bytes // 2**20:,} MiB of payloads."
+    )
+
+
+def stopped(standings: Sequence[Standing], zone: ZoneInfo) -> str:
+    return f"Stopped: {_are_full(standings)}. {_positions(standings, zone)}"
+
+
+def call_refused(standings: Sequence[Standing], estimate: int, zone: ZoneInfo) -> str:
+    if not estimate:
+        return stopped(standings, zone)
+    rooms = " ".join(f"{_position(each, zone)}, which leaves room for {_room(each):,}." for each in standings)
+    return f"Stopped: the next call, estimated at {amount(Kind.TOKENS, estimate)}, does not fit. {rooms}"
+
+
+def call_delayed(standings: Sequence[Standing], estimate: int, zone: ZoneInfo) -> str:
+    held = " ".join(f"{_position(each, zone)}, with {each.reserved:,} more reserved." for each in standings)
+    return (
+        f"Wait: this call, estimated at {amount(Kind.TOKENS, estimate)}, fits only if calls under way "
+        f"use less than they reserved. {held} Ask again shortly."
+    )
+
+
+def monitored(standings: Sequence[Standing], zone: ZoneInfo) -> str:
+    return f"Going ahead past a limit in monitor mode. {_positions(standings, zone)}"
+
+
+def stopped_by(actor_name: str, note: str | None, *, started: bool) -> str:
+    verb = "Stopped" if started else "Cancelled"
+    return f"{verb} by {actor_name}: {note}" if note else f"{verb} by {actor_name}."

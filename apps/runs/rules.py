@@ -1,0 +1,81 @@
+"""What a trigger, a call or a report leads to. Plain values in and out: no database, and no clock."""
+
+from collections.abc import Iterable, Sequence
+from datetime import timedelta
+from enum import Enum, auto
+from typing import NamedTuple
+
+from apps.limits.matrix import Kind, Mode, Period
+from apps.limits.rules import Standing
+
+DEFAULT_LEASE_SECONDS = 3600
+TIME_TO_STOP = timedelta(minutes=5)
+RESERVATION_LIFE = timedelta(minutes=15)
+MOST_WAITING_RUNS = 100_000
+MOST_WAITING_BYTES = 2**30
+
+
+class Outcome(Enum):
+    GO = auto()
+    WAIT = auto()
+    REFUSE = auto()
+    UNKNOWN = auto()  # a limit could not be checked, and no other refuses
+
+
+class Verdict(NamedTuple):
+    outcome: Outcome
+    behind: Sequence[Standing] = ()
+    # Limits in monitor mode that would have refused, or made it wait.
+    monitored: Sequence[Standing] = ()
+
+
+GO = Verdict(Outcome.GO)
+
+
+def on_trigger(standings: Sequence[Standing]) -> Verdict:
+    full = [standing for standing in standings if standing.is_full]
+    return _verdict(
+        standings,
+        refusing=[standing for standing in full if standing.cap.kind != Kind.PARALLEL],
+        delaying=[standing for standing in full if standing.cap.kind == Kind.PARALLEL],
+    )
+
+
+def on_call(standings: Sequence[Standing], estimate: int) -> Verdict:
+    refusing, delaying = [], []
+    for standing in standings:
+        room = standing.cap.maximum - (standing.used or 0)
+        if standing.is_full or estimate > room:
+            refusing.append(standing)
+        elif estimate and estimate > room - (standing.reserved or 0):
+            delaying.append(standing)
+    return _verdict(standings, refusing, delaying)
+
+
+def on_usage(standings: Sequence[Standing]) -> Verdict:
+    """A run that is exactly at a per-run maximum may still finish."""
+    refusing = [
+        standing
+        for standing in standings
+        if standing.is_full and (standing.cap.period != Period.RUN or standing.used != standing.cap.maximum)
+    ]
+    return _verdict(standings, refusing, delaying=[])
+
+
+def _verdict(standings: Sequence[Standing], refusing: list[Standing], delaying: list[Standing]) -> Verdict:
+    unknown = [standing for standing in standings if standing.unavailable]
+    if not (refusing or delaying or unknown):
+        return GO
+    monitored = [standing for standing in (*refusing, *delaying) if standing.cap.mode == Mode.MONITOR]
+    for outcome, candidates in (
+        (Outcome.REFUSE, refusing),
+        (Outcome.WAIT, delaying),
+        (Outcome.UNKNOWN, unknown),
+    ):
+        if behind := _enforced(candidates):
+            return Verdict(outcome, behind, monitored)
+    return Verdict(Outcome.GO, (), monitored)
+
+
+def _enforced(standings: Iterable[Standing]) -> list[Standing]:
+    return [standing for standing in standings if standing.cap.mode == Mode.ENFORCE]

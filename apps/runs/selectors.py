@@ -1,0 +1,97 @@
+from collections import Counter
+from collections.abc import Sequence
+
+from django.db.models import Count, QuerySet
+
+from apps.limits.meter import Meter, Reading
+from apps.runs import messages, rules
+from apps.runs.answers import RunAnswer, answer_for
+from apps.runs.engine.admission import on_hold
+from apps.runs.models import LedgerEntry, Payload, Run, RunStatus
+from apps.workspaces.access import Access
+from apps.workspaces.locks import first_id
+from apps.workspaces.permissions import Permission
+from apps.workspaces.selectors import one
+
+
+def may_see_payload(access: Access, run: Run) -> bool:
+    return access.has(Permission.RUN_EXECUTE, run.project_id) or access.has(Permission.RUN_MANAGE, run.project_id)
+
+
+def run_by_id(access: Access, external_id: str) -> Run:
+    run = one(Run.objects.filter(workspace_id=access.workspace_id, external_id=external_id), f"run {external_id!r}")
+    if not may_see_payload(access, run):
+        access.require(Permission.RUN_READ, run.project_id)
+    return run
+
+
+def payload_of(run: Run) -> str | None:
+    return Payload.objects.filter(pk=run.pk).values_list("text", flat=True).first() if run.payload_bytes else None
+
+
+def entries_of(run: Run) -> QuerySet[LedgerEntry]:
+    """Its token entries, which is all of them but the one for its start."""
+    return LedgerEntry.objects.filter(run=run, report_id__isnull=False)
+
+
+def find_runs(
+    access: Access,
+    reading: Reading,
+    *,
+    statuses: Sequence[str] = (),
+    project: str | None = None,
+    workflow: str | None = None,
+    reason: str | None = None,
+) -> QuerySet[Run]:
+    """A project or workflow is named by slug, and includes deleted ones that had it."""
+    access.require_anywhere(Permission.RUN_READ)
+    routes = [
+        route
+        for route in reading.configuration.routes.values()
+        if access.has(Permission.RUN_READ, route.project.id)
+        and project in (None, route.project.path)
+        and workflow in (None, route.path, route.path.partition("/")[2])
+    ]
+    # The range of ids and the list of statuses select nothing more, but let an index give the newest first.
+    runs = Run.objects.filter(pk__gt=first_id(access.workspace_id), pk__lt=first_id(access.workspace_id + 1))
+    if reason:
+        runs = runs.filter(workspace_id=access.workspace_id, reason=reason)
+    if workflow:
+        runs = runs.filter(workflow_id__in=[route.workflow.id for route in routes])
+    elif project or not access.has(Permission.RUN_READ):
+        runs = runs.filter(project_id__in={route.project.id for route in routes})
+        statuses = statuses or RunStatus.values
+    elif statuses:
+        runs = runs.filter(workspace_id=access.workspace_id)
+    return runs.filter(status__in=statuses) if statuses else runs
+
+
+def describe(meter: Meter, runs: Sequence[Run]) -> list[RunAnswer]:
+    """A run that is still waiting tells its place in line, and its limits as they stand now."""
+    configuration = meter.configuration
+    waiting = [run for run in runs if run.status == RunStatus.ON_HOLD]
+    if not waiting:
+        return [answer_for(run, configuration) for run in runs]
+
+    slot_caps = {run.project_id: configuration.slot_caps(run.project_id) for run in waiting}
+    meter.load(meter.keys_of(cap for caps in slot_caps.values() for cap in caps))
+    for run in waiting:
+        verdict = rules.on_trigger([meter.standing(cap) for cap in slot_caps[run.project_id]])
+        if verdict.outcome == rules.Outcome.WAIT:
+            held = on_hold(verdict, configuration.calendar.zone)
+            run.reason, run.message = held.reason, held.message
+            run.limits = [messages.snapshot(standing) for standing in held.behind]
+    positions = _queue_positions(waiting)
+    return [answer_for(run, configuration, positions.get(run.pk)) for run in runs]
+
+
+def _queue_positions(waiting: Sequence[Run]) -> dict[int, int]:
+    """Counts those ahead of the oldest, and then walks the stretch of the queues that these runs span."""
+    queued = Run.objects.filter(project_id__in={run.project_id for run in waiting}, status=RunStatus.ON_HOLD)
+    oldest, newest = min(run.pk for run in waiting), max(run.pk for run in waiting)
+    ahead = Counter(dict(queued.filter(pk__lt=oldest).values_list("project_id").annotate(Count("pk"))))
+    positions = {}
+    for run_id, project_id in queued.filter(pk__range=(oldest, newest)).order_by("pk").values_list("pk", "project"):
+        ahead[project_id] += 1
+        positions[run_id] = ahead[project_id]
+    return positions

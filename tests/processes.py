@@ -1,0 +1,32 @@
+"""Real installations for tests, on whichever database and broker this run of the tests is for."""
+
+import itertools
+import os
+import time
+from urllib.parse import urlsplit
+
+import redis
+
+from benchmarks.harness import Installation
+from tests.environment import POSTGRESQL_URL, REDIS_URL
+
+# Installations must not take each other's jobs, so each has a Redis database: 8 for each test process.
+_first = 8 * int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+_redis_databases = itertools.cycle(range(_first + 1, _first + 8))
+
+
+def new_installation(*, long_lived=False, broker_url=None, **options):
+    if broker_url is None and REDIS_URL:
+        broker_url = urlsplit(REDIS_URL)._replace(path=f"/{_first if long_lived else next(_redis_databases)}").geturl()
+        with redis.from_url(broker_url) as broker:
+            broker.delete("runcap")
+    return Installation(POSTGRESQL_URL, broker_url or "", **options)
+
+
+def eventually(check, seconds=30):
+    """Returns the first true result of `check`."""
+    deadline = time.monotonic() + seconds
+    while not (result := check()):
+        assert time.monotonic() < deadline, f"still false after {seconds} s"
+        time.sleep(0.02)
+    return result

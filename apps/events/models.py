@@ -1,0 +1,95 @@
+"""Events, the endpoints that they are sent to, and the record of sending them."""
+
+from typing import Any
+
+from django.db import models
+from django.db.models import Q
+
+from apps.core import clock
+from apps.core.validation import name_field
+from apps.workspaces.models import Removable, hot_reference
+
+URL_LENGTH = 2000
+
+
+class EventType(models.TextChoices):
+    RUN_RELEASED = "run.released", "A run that was On Hold may start"
+    RUN_STOPPING = "run.stopping", "A run must stop"
+    RUN_SKIPPED = "run.skipped", "A run was Skipped"
+    RUN_EXPIRED = "run.expired", "A run's lease ran out"
+    DECISION_AWAITING_APPROVAL = "decision.awaiting_approval", "A decision needs approval"
+    DECISION_ANSWERED = "decision.answered", "An approval was given or refused"
+    LIMIT_THRESHOLD = "limit.threshold", "A limit is near or at its maximum"
+
+
+class Event(models.Model):
+    """Never changed. Its id comes from the workspace's lock, so ids become visible in order."""
+
+    id = models.BigIntegerField(primary_key=True)
+    workspace = hot_reference("workspaces.Workspace")
+    type = models.CharField(max_length=40, choices=EventType)
+    at = models.DateTimeField()
+    data = models.TextField()  # JSON; PostgreSQL's jsonb would reorder its keys and refuse \u0000
+    project_id = models.BigIntegerField(null=True)
+    # The user who asked for the decision, and may read their own.
+    requester_id = models.BigIntegerField(null=True)
+    # The run's payload is joined to the data on reading, for those who may see it.
+    payload_id = models.BigIntegerField(null=True)
+
+    def __str__(self) -> str:
+        return f"{self.type} {self.pk}"
+
+
+class Webhook(Removable):
+    entity_type = "webhook"
+    # A URL's path or query is often a password in itself.
+    unaudited_fields = ("url", "secret", "cursor")
+
+    name = name_field()
+    url = models.CharField("URL", max_length=URL_LENGTH)
+    # The URL's origin, with a fingerprint in place of the rest.
+    destination = models.CharField(max_length=URL_LENGTH, editable=False)
+    event_types = models.JSONField(default=list)
+    enabled = models.BooleanField(default=True)
+    secret = models.CharField(max_length=64, editable=False)
+    secret_made_at = models.DateTimeField(default=clock.now, editable=False)
+    created_at = models.DateTimeField(default=clock.now, editable=False)
+    # The newest event that has been considered for delivery.
+    cursor = models.BigIntegerField(default=0, editable=False)
+
+    def __str__(self) -> str:
+        return self.name
+
+    def audit_values(self) -> dict[str, Any]:
+        names = ("name", "destination", "event_types", "enabled")
+        return {name: getattr(self, name) for name in names} | {"secret_made_at": self.secret_made_at.isoformat()}
+
+
+class Delivery(models.Model):
+    """One event on its way to one webhook."""
+
+    class Status(models.TextChoices):
+        PENDING = "pending"
+        DELIVERED = "delivered"
+        FAILED = "failed"
+
+    workspace = hot_reference("workspaces.Workspace")
+    webhook = hot_reference("events.Webhook", related_name="deliveries")
+    event = hot_reference("events.Event")
+    status = models.CharField(max_length=16, choices=Status, default=Status.PENDING)
+    attempts = models.IntegerField(default=0)
+    # When to try next. While an attempt is under way, when to give it up for lost.
+    due_at = models.DateTimeField(null=True)
+    # The newest attempts, oldest first: `at`, `status_code`, `error`, `milliseconds`.
+    log = models.JSONField(default=list)
+
+    class Meta:
+        verbose_name_plural = "deliveries"
+        constraints = [models.UniqueConstraint(fields=["webhook", "event"], name="one_delivery")]
+        indexes = [
+            models.Index(fields=["webhook", "id"], name="delivery_webhook"),
+            models.Index(fields=["webhook", "due_at", "id"], condition=Q(due_at__isnull=False), name="delivery_due"),
+        ]
+
+    def __str__(self) -> str:
+        return f"Delivery of event {self.event_id}"

@@ -1,3 +1,13 @@
-from django.urls import URLPattern
+from django.urls import include, path
 
-urlpatterns: list[URLPattern] = []
+workspace_pages = [
+    path("", include("apps.console.urls")),
+    path("", include("apps.policies.urls")),
+    path("", include("apps.events.urls")),
+]
+
+urlpatterns = [
+    path("w/<id:workspace>/", include(workspace_pages)),
+    path("", include("apps.accounts.urls")),
+    path("", include("apps.ui.urls")),
+]

@@ -3,13 +3,14 @@ from typing import Any
 
 from django.db import transaction
 
+from apps.accounts.links import set_password_link
+from apps.accounts.services import address_is_unproven, invite, make_admin
 from apps.core.commands import RuncapCommand
-from apps.workspaces.access import command_access
+from apps.core.links import absolute_url
+from apps.workspaces.access import Access, command_access
 from apps.workspaces.actors import Actor, ActorKind, Via
 from apps.workspaces.permissions import ADMINS
 from apps.workspaces.selectors import role_by_name, workspace_by_slug
-from apps.workspaces.services.grants import grant_role
-from apps.workspaces.services.members import add_member
 from apps.workspaces.services.workspaces import create_workspace, update_plan
 
 
@@ -46,8 +47,17 @@ class Command(RuncapCommand):
             workspace = create_workspace(
                 operator, slug=slug, name=name, timezone=timezone, parallel_limit=parallel_limit
             )
-            if admin:
-                access = command_access(workspace.pk, operator.name)
-                person = add_member(access, admin).user
-                grant_role(access, person, role_by_name(access, ADMINS))
-        self.stdout.write(f"Created the workspace {workspace.slug}.")
+            next_step = self._add_admin(command_access(workspace.pk, operator.name), admin) if admin else ""
+        self.stdout.write(f"Created the workspace {workspace.slug}.{next_step}")
+
+    def _add_admin(self, access: Access, email: str) -> str:
+        if address_is_unproven(email):
+            _, link = invite(access, email, role_by_name(access, ADMINS))
+            return (
+                f"\nThe account {email} was made from a copied invitation link, so it may be someone else's."
+                f"\nSend its real owner this link, which makes them an admin:\n{link}"
+            )
+        person = make_admin(access, email)
+        if person.has_usable_password():
+            return f"\n{person.email} already has a password, and signs in at:\n{absolute_url('/')}"
+        return f"\n{person.email} sets a password with this link, within three days:\n{set_password_link(person)}"

@@ -1,0 +1,47 @@
+from typing import Any
+
+from django import forms
+from django.contrib.auth.password_validation import validate_password
+from django.utils.text import slugify
+
+from apps.core.validation import NAME_LENGTH, SLUG_LENGTH
+from apps.workspaces.models.tenants import timezone_names
+
+
+def timezone_field(**options: Any) -> forms.ChoiceField:
+    return forms.ChoiceField(
+        choices=lambda: [(name, name.replace("_", " ")) for name in timezone_names().values()],
+        help_text="Days, weeks and months begin at midnight here.",
+        **options,
+    )
+
+
+class NewPasswordForm(forms.Form):
+    password = forms.CharField(
+        strip=False,
+        validators=[validate_password],
+        help_text="At least 10 characters.",
+        widget=forms.PasswordInput({"autocomplete": "new-password"}, render_value=True),
+    )
+
+
+class OperatorForm(NewPasswordForm):
+    field_order = ["email", "password"]
+
+    email = forms.EmailField(max_length=254, widget=forms.EmailInput({"autocomplete": "username"}))
+
+
+class WorkspaceForm(forms.Form):
+    refusal_fields = {"slug": "name"}
+
+    name = forms.CharField(label="Workspace name", max_length=NAME_LENGTH, help_text="Usually your company's.")
+    timezone = timezone_field(initial="UTC", widget=forms.Select({"data-local-timezone": True}))
+
+    def values(self) -> dict[str, str]:
+        name = self.cleaned_data["name"]
+        slug = slugify(name)[:SLUG_LENGTH] or "workspace"
+        return {"slug": slug, "name": name, "timezone": self.cleaned_data["timezone"]}
+
+
+class OperatorAndWorkspaceForm(OperatorForm, WorkspaceForm):
+    pass

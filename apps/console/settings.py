@@ -1,0 +1,47 @@
+from typing import Any
+
+from django import forms
+
+from apps.accounts.forms import timezone_field
+from apps.core.validation import NAME_LENGTH
+from apps.ui.navigation import settings_tabs
+from apps.ui.views import FormPage
+from apps.workspaces.models import Workspace
+from apps.workspaces.permissions import Permission
+from apps.workspaces.services.workspaces import update_workspace
+
+
+class SettingsForm(forms.Form):
+    name = forms.CharField(label="Workspace name", max_length=NAME_LENGTH)
+    timezone = timezone_field()
+    week_start = forms.ChoiceField(
+        label="Weeks begin on",
+        choices=Workspace.WeekStart.choices,
+        help_text="Changing this or the timezone recounts the current windows. No usage is lost.",
+    )
+    on_check_failure = forms.ChoiceField(
+        label="If a limit cannot be checked",
+        choices=[
+            (Workspace.OnCheckFailure.ALLOW, "Let the run go ahead, marked as unchecked"),
+            (Workspace.OnCheckFailure.REFUSE, "Refuse the run"),
+        ],
+        widget=forms.RadioSelect,
+        help_text="Runners that use the client do the same when Runcap is out of reach.",
+    )
+
+
+class Settings(FormPage):
+    title = "Settings"
+    tab_menu = settings_tabs
+    form_class = SettingsForm
+    submit_label = "Save settings"
+    success_message = "Settings saved."
+
+    def load(self, **_: Any) -> None:
+        self.access.require(Permission.WORKSPACE_MANAGE)
+
+    def form_arguments(self) -> dict[str, Any]:
+        return {"initial": {name: getattr(self.workspace, name) for name in SettingsForm.base_fields}}
+
+    def save(self, form: SettingsForm) -> None:
+        update_workspace(self.access, **form.cleaned_data)

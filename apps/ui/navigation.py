@@ -1,0 +1,65 @@
+"""The sidebar and the tabs. An app adds its own items from its `urls` module."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+from apps.workspaces.access import Access
+from apps.workspaces.permissions import Permission
+
+if TYPE_CHECKING:
+    from apps.ui.views import WorkspacePage
+
+
+@dataclass(frozen=True)
+class Link:
+    label: str
+    url: str
+    icon: str = ""
+    count: int = 0
+    group: int = 0
+    current: bool = False
+
+
+@dataclass(frozen=True)
+class Item:
+    label: str
+    url_name: str
+    # Lowest first. In the sidebar, each hundred is a group.
+    order: int
+    icon: str = ""
+    # Shown to whoever holds any of these anywhere; with none, to everyone.
+    permissions: Sequence[Permission] = ()
+    # A number beside the label. It is asked for on every page, so it must be cheap.
+    count: Callable[[Access], int] | None = None
+
+
+class Menu:
+    def __init__(self) -> None:
+        self._items: dict[str, Item] = {}
+
+    def add(self, item: Item) -> None:
+        self._items[item.url_name] = item
+
+    def links(self, page: "WorkspacePage") -> list[Link]:
+        access = page.access
+        return [
+            Link(item.label, page.url(item.url_name), item.icon, item.count(access) if item.count else 0, group)
+            for item in sorted(self._items.values(), key=lambda item: item.order)
+            if not item.permissions or any(map(access.has_anywhere, item.permissions))
+            for group in [item.order // 100]
+        ]
+
+
+sidebar = Menu()
+settings_tabs = Menu()
+
+
+def marking_current(links: Sequence[Link], path: str) -> list[Link]:
+    """The current link is the one with the longest URL that begins the path."""
+    current = max((link.url for link in links if path.startswith(link.url)), key=len, default=None)
+    return [replace(link, current=link.url == current) for link in links]
+
+
+def sidebar_links(page: "WorkspacePage") -> list[Link]:
+    return marking_current(sidebar.links(page), page.request.path)

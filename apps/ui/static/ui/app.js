@@ -1,0 +1,104 @@
+// The little that pages need beyond htmx. Each behaviour is switched on by a data- attribute.
+"use strict";
+
+const on = (type, selector, handle) =>
+  document.addEventListener(type, (event) => {
+    const element = event.target.closest?.(selector);
+    if (element) handle(element, event);
+  });
+const dialog = document.getElementById("dialog");
+
+// Menus close on a click elsewhere, on a choice, and on Escape.
+const openMenus = () => document.querySelectorAll("details.menu[open]");
+document.addEventListener("click", (event) => {
+  for (const menu of openMenus()) menu.open = menu.contains(event.target) && !event.target.closest("a");
+});
+document.addEventListener("keydown", (event) => {
+  if (event.key !== "Escape") return;
+  for (const menu of openMenus()) {
+    menu.open = false;
+    menu.querySelector("summary").focus();
+  }
+});
+
+on("click", "[data-toggle]", (button) =>
+  button.setAttribute("aria-expanded", button.getAttribute("aria-expanded") !== "true"),
+);
+
+on("click", "a[data-dialog]", (link, event) => {
+  if (event.ctrlKey || event.metaKey || event.shiftKey) return;
+  event.preventDefault();
+  htmx.ajax("GET", link.href, { source: "#dialog-content", target: "#dialog-content" });
+});
+on("click", "dialog [data-close]", (_, event) => {
+  event.preventDefault();
+  dialog.close();
+});
+dialog?.addEventListener("close", () => dialog.firstElementChild.replaceChildren());
+
+on("click", "[data-copy]", async (button) => {
+  const text = button.parentElement.querySelector("pre");
+  getSelection().selectAllChildren(text);
+  // Browsers offer the clipboard only over HTTPS and on localhost. Elsewhere the text is left selected.
+  await navigator.clipboard?.writeText(text.textContent);
+  button.querySelector("span").textContent = navigator.clipboard ? "Copied" : "Selected";
+});
+
+on("input", "[data-amount]", async (input) => {
+  if (!input.nextElementSibling?.matches("output")) {
+    input.after(Object.assign(document.createElement("output"), { className: "understood" }));
+  }
+  const text = input.value;
+  const answer = text.trim()
+    ? await (await fetch(`${input.dataset.amount}?${new URLSearchParams({ text })}`)).json()
+    : { understood: true, text: "" };
+  if (input.value !== text) return;
+  input.parentElement.querySelector(".error")?.remove();
+  input.removeAttribute("aria-invalid");
+  input.nextElementSibling.textContent = answer.text;
+  input.nextElementSibling.classList.toggle("unclear", !answer.understood);
+});
+
+// A live part holds still while someone is using it, and rests while nobody can see it.
+on("htmx:beforeRequest", "[data-live]", (region, event) => {
+  if (event.target !== region) return;
+  const selection = getSelection();
+  const inUse =
+    region.querySelector(":focus-visible, :active, details[open]") ||
+    (!selection.isCollapsed && selection.containsNode(region, true));
+  if (document.hidden || dialog?.open || inUse) event.preventDefault();
+});
+
+const showOffline = (offline) => document.getElementById("offline")?.toggleAttribute("hidden", !offline);
+document.addEventListener("htmx:sendError", () => showOffline(true));
+document.addEventListener("htmx:beforeSwap", ({ detail }) => {
+  const { status } = detail.xhr;
+  showOffline(status >= 500);
+  if (status < 400 || status === 500) return;
+  // A form comes back with its mistakes. Any other refusal is explained by the page as a whole.
+  if (detail.target.id === "dialog-content" || detail.requestConfig.verb !== "get") {
+    detail.shouldSwap = true;
+    detail.isError = false;
+  } else if (status < 500) {
+    location.reload();
+  }
+});
+
+const focusMistake = (root) => root.querySelector(".form [aria-invalid=true]")?.focus();
+focusMistake(document);
+document.addEventListener("htmx:afterSwap", ({ target }) => {
+  if (target.id !== "dialog-content") return;
+  if (!dialog.open) dialog.showModal();
+  if (!dialog.contains(document.activeElement)) dialog.querySelector("input:not([type=hidden]), select, button").focus();
+  focusMistake(dialog);
+});
+
+// Filters that are not set stay out of the URL.
+on("htmx:configRequest", "form.filters", (_, { detail }) => {
+  for (const [name, value] of [...detail.formData]) if (value === "") detail.formData.delete(name);
+});
+
+for (const select of document.querySelectorAll("form:not([data-sent]) [data-local-timezone]")) {
+  const { timeZone } = Intl.DateTimeFormat().resolvedOptions();
+  if ([...select.options].some((option) => option.value === timeZone)) select.value = timeZone;
+}

@@ -1,7 +1,12 @@
 """The `runcap` command."""
 
 import os
+import signal
 import sys
+from argparse import ArgumentParser
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from tempfile import TemporaryDirectory
 
 from django.core.exceptions import ImproperlyConfigured
 from django.core.management import execute_from_command_line
@@ -10,8 +15,28 @@ from django.core.management import execute_from_command_line
 def main() -> None:
     # Not setdefault: a value left in the shell by another Django project must not apply here.
     os.environ["DJANGO_SETTINGS_MODULE"] = "config.settings"
-    try:
-        import config.settings  # noqa: F401
-    except ImproperlyConfigured as error:
-        sys.exit(f"runcap: {error}")
-    execute_from_command_line()
+    with _sample_installation() if _asks_for_demo(sys.argv[1:]) else nullcontext():
+        try:
+            import config.settings  # noqa: F401
+        except ImproperlyConfigured as error:
+            sys.exit(f"runcap: {error}")
+        execute_from_command_line()
+
+
+def _asks_for_demo(arguments: list[str]) -> bool:
+    parser = ArgumentParser(prog="runcap serve", add_help=False)
+    parser.add_argument("--demo", action="store_true")
+    return arguments[:1] == ["serve"] and parser.parse_known_args(arguments)[0].demo
+
+
+@contextmanager
+def _sample_installation() -> Iterator[None]:
+    """Points the settings, before they are read, at a new folder and at nothing of the real installation."""
+    for name in list(os.environ):
+        if name.startswith(("RUNCAP_", "CELERY_")):  # Celery prefers its own variables to our settings
+            del os.environ[name]
+    for number in (signal.SIGTERM, signal.SIGINT):  # so that the folder goes even if the server never starts
+        signal.signal(number, lambda *_: sys.exit())
+    with TemporaryDirectory(prefix="runcap-demo-") as folder:
+        os.environ["RUNCAP_DATA_DIR"] = os.environ["RUNCAP_DEMO_DIR"] = folder
+        yield

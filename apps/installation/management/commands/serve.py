@@ -5,10 +5,21 @@ from typing import Any
 from django.conf import settings
 from django.core.management import CommandError
 
+from apps.accounts.links import first_admin_link
 from apps.core.commands import RuncapCommand
 from apps.core.links import DEFAULT_BIND, remember_served_url
-from apps.workspaces.models import Workspace
+from apps.demo import catalogue
+from apps.demo.history import make_history
 from config import server
+
+_DEMO_GREETING = """This is a sample installation. It is deleted, with all your changes, when you stop it.
+
+Sign in as: {people.ADMIN}
+Password:   {credentials.password}
+API key:    {credentials.key}
+
+To see less, sign in with the same password as {people.LEAD} or {people.AUDITOR}.
+{people.OPERATOR} manages plans and people under /admin/."""
 
 
 def _address(text: str) -> server.Address:
@@ -36,9 +47,11 @@ class Command(RuncapCommand):
             metavar="N",
             help="web processes",
         )
-        parser.add_argument("--no-jobs", action="store_true", help="leaves Celery to other machines")
+        either = parser.add_mutually_exclusive_group()
+        either.add_argument("--no-jobs", action="store_true", help="leaves Celery to other machines")
+        either.add_argument("--demo", action="store_true", help="serves a separate, sample installation")
 
-    def handle(self, *, bind: server.Address, workers: int, no_jobs: bool, **_: Any) -> None:
+    def handle(self, *, bind: server.Address, workers: int, no_jobs: bool, demo: bool, **_: Any) -> None:
         try:
             bind.check_free()
         except OSError as error:
@@ -49,6 +62,9 @@ class Command(RuncapCommand):
             remember_served_url(settings.PUBLIC_URL)
 
         greeting = [f"Runcap is serving at {settings.PUBLIC_URL}", f"Data directory: {settings.DATA_DIR}"]
-        if not Workspace.objects.exists():
-            greeting.append("There is no workspace yet. Create one with: runcap workspace create SLUG")
+        if demo:
+            print("Making a month of sample history...", flush=True)
+            greeting.append(_DEMO_GREETING.format(people=catalogue, credentials=make_history()))
+        elif link := first_admin_link():
+            greeting.append(f"Create the first admin at this link, which works once:\n{link}")
         server.serve(bind, workers, jobs=not no_jobs, on_ready=lambda: print("\n".join(greeting), flush=True))

@@ -1,0 +1,23 @@
+import random
+from contextlib import suppress
+
+from django.conf import settings
+
+from apps.core.errors import NotAuthenticated
+from apps.core.jobs import every
+from apps.demo import catalogue
+from apps.demo.company import Company
+from apps.demo.traffic import Runners
+from apps.workspaces.selectors import workspace_by_slug
+
+
+def send_traffic() -> None:
+    company = Company(workspace_by_slug(catalogue.WORKSPACE))
+    with suppress(NotAuthenticated):  # a visitor has revoked the key, which ends the traffic as it would anyone's
+        runners = Runners(company.use_key(catalogue.RUNNER_KEY), random.Random())
+        runners.make_large_runs()
+        runners.live_second()
+
+
+if settings.DEMO:
+    every(1)(send_traffic)

@@ -1,0 +1,43 @@
+"""Makes a job obey the limits of a Runcap server."""
+
+from runcap_client.aio import AsyncCall, AsyncDecision, AsyncRun, AsyncRuncap
+from runcap_client.answers import DecisionState, RunState
+from runcap_client.calls import Call
+from runcap_client.client import Runcap
+from runcap_client.decisions import Decision
+from runcap_client.errors import (
+    ApiError,
+    Blocked,
+    Busy,
+    Conflict,
+    RuncapError,
+    SetupError,
+    Skipped,
+    Stopped,
+    Unreachable,
+    WaitTimeout,
+)
+from runcap_client.runs import Run
+
+__all__ = [
+    "ApiError",
+    "AsyncCall",
+    "AsyncDecision",
+    "AsyncRun",
+    "AsyncRuncap",
+    "Blocked",
+    "Busy",
+    "Call",
+    "Conflict",
+    "Decision",
+    "DecisionState",
+    "Run",
+    "RunState",
+    "Runcap",
+    "RuncapError",
+    "SetupError",
+    "Skipped",
+    "Stopped",
+    "Unreachable",
+    "WaitTimeout",
+]

@@ -1,0 +1,40 @@
+"""The server's answers. Fields that a newer server adds are left out."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, NamedTuple
+
+Json = dict[str, Any]
+Directive = Literal["go", "wait", "stop"]
+
+
+class RunState(NamedTuple):
+    id: str
+    status: str
+    directive: Directive
+    reason: str | None = None
+    message: str = ""
+    limits: Sequence[Json] = ()
+    monitored: Sequence[Json] = ()
+    tokens: int = 0
+    queue_position: int | None = None
+    unchecked: bool = False
+    stop_deadline: str | None = None
+
+
+class DecisionState(NamedTuple):
+    id: str
+    action: str
+    attributes: Mapping[str, Any]
+    result: str
+    directive: Directive
+    state: str
+    message: str
+    policies: Mapping[str, Any]
+
+
+def run_state(answer: Json) -> RunState:
+    return RunState(*(answer[name] for name in RunState._fields))
+
+
+def decision_state(answer: Json) -> DecisionState:
+    return DecisionState(*(answer[name] for name in DecisionState._fields))

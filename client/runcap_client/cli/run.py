@@ -1,0 +1,110 @@
+"""runcapctl run"""
+
+import logging
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import threading
+from argparse import Namespace
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+from pathlib import Path
+
+from runcap_client.answers import RunState
+from runcap_client.cli.family import SECONDS_TO_END, Family
+from runcap_client.client import Runcap
+from runcap_client.runs import Run
+
+logger = logging.getLogger(__package__)
+
+# Heartbeats are the only way in which a wrapped command hears of a stop.
+_HEARTBEAT_SECONDS = 2
+_CANNOT_EXECUTE, _NOT_FOUND, _BY_SIGNAL = 126, 127, 128
+
+
+def run_command(client: Runcap, options: Namespace) -> int:
+    program = options.command[0]
+    if not shutil.which(program):  # before the wait, and before an execution is counted
+        exists = os.sep in program and Path(program).exists()
+        logger.error("%s: %s", program, "not executable" if exists else "command not found")
+        return _CANNOT_EXECUTE if exists else _NOT_FOUND
+
+    run = client.run(
+        options.workflow,
+        id=options.id,
+        payload=options.payload,
+        timeout=options.timeout,
+        lease_seconds=options.lease,
+        on_wait=lambda state: logger.warning("%s", state.message),
+    )
+    run.heartbeat_seconds = min(run.heartbeat_seconds, _HEARTBEAT_SECONDS)
+    _on_signals(lambda number: sys.exit(_BY_SIGNAL + number))  # which withdraws the run
+    with run:
+        status = _supervise(run, options)
+        ending = f"was ended by signal {-status}" if status < 0 else f"exited with status {status}"
+        run.finish(failed=status != 0, message=f"The command {ending}." if status else None)
+    return status if status >= 0 else _BY_SIGNAL - status
+
+
+def _on_signals(handle: Callable[[int], object]) -> None:
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+            signal.signal(number, lambda number, _: handle(number))
+
+
+def _supervise(run: Run, options: Namespace) -> int:
+    received: list[int] = []
+    _on_signals(received.append)
+    try:
+        # Descriptors such as those of <(...) and make's jobserver are the command's to use.
+        child = subprocess.Popen(options.command, env=os.environ | {"RUNCAP_RUN": run.id}, close_fds=False)
+    except OSError as error:
+        logger.error("%s: %s", options.command[0], error.strerror)
+        return _CANNOT_EXECUTE
+    family = Family(child.pid)
+    ending = None
+    with _ended_if_we_are_killed(child.pid):
+        while child.poll() is None or (ending and ending.is_alive()):
+            while received:
+                if (number := received.pop(0)) != signal.SIGINT or not _in_foreground():
+                    family.send(number)
+            if run.stopped and not ending:
+                logger.warning("%s", run.stopped.message)
+                ending = threading.Thread(target=family.end, args=[_seconds_left(run.stopped, options.kill_after)])
+                ending.start()
+            if ending and child.returncode is not None:
+                ending.join(0.1)
+            with suppress(subprocess.TimeoutExpired):
+                child.wait(0.1)
+    return child.returncode
+
+
+def _seconds_left(stop: RunState, kill_after: float) -> float:
+    if stop.stop_deadline is None:
+        return min(SECONDS_TO_END, kill_after)
+    return min((datetime.fromisoformat(stop.stop_deadline) - datetime.now(UTC)).total_seconds(), kill_after)
+
+
+def _in_foreground() -> bool:
+    """If so, the terminal has sent its Ctrl-C to the command as well."""
+    with suppress(OSError), Path("/dev/tty").open("rb") as terminal:
+        return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
+    return False
+
+
+@contextmanager
+def _ended_if_we_are_killed(pid: int) -> Iterator[None]:
+    """The run's slot passes on when its lease runs out, so the command must not carry on without us."""
+    end_family = [sys.executable, "-P", "-m", Family.__module__, str(pid)]
+    guard = subprocess.Popen(
+        ["/bin/sh", "-c", 'read -r _ || exec "$@"', "runcapctl-guard", *end_family],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    )
+    yield
+    guard.communicate(b"\n")

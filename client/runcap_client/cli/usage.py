@@ -1,0 +1,84 @@
+"""runcapctl usage"""
+
+import io
+import logging
+import os
+import signal
+import sys
+from argparse import Namespace
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from runcap_client.answers import Json
+from runcap_client.cli.documents import documents, lines_of
+from runcap_client.cli.reports import Reader
+from runcap_client.client import Runcap
+from runcap_client.errors import ApiError
+from runcap_client.link import new_id
+
+logger = logging.getLogger(__package__)
+
+
+class _Reporter:
+    """Goes on after a bad line, so that the usage on the others is not lost."""
+
+    def __init__(self, client: Runcap, options: Namespace) -> None:
+        self.run = client.attach(options.run)
+        self.options = options
+        self.problems = self.reports = 0
+
+    def complain(self, problem: str) -> None:
+        self.problems += 1
+        logger.error("%s", problem)
+
+    def read(self, lines: Iterable[str]) -> None:
+        reader, number = Reader(self.options.format), 0
+        for number, document in documents(lines, self.complain):
+            for report in reader.read(document):
+                self.send(number, report)
+        for report in reader.finish():
+            self.send(number, report)
+        if not (self.reports or self.problems):
+            self.complain("The input has no token counts. It must be a provider's response or an agent's JSON output.")
+
+    def send(self, number: int, report: Json) -> None:
+        model = self.options.model or report.get("model")
+        if not report["format"]:
+            self.complain(f"Line {number}: the usage is in no known format.")
+        elif not model and report["format"] != "claude-agent-sdk":
+            self.complain(f"Line {number} does not name its model. Give it with --model.")
+        else:
+            try:
+                self.run.send_usage(report | {"id": new_id(), "model": model, "step": self.options.step})
+                self.reports += 1
+            except ValueError:
+                self.complain(f"Line {number}: the usage has a figure that is not a number.")
+            except ApiError as error:
+                if error.status not in (400, 413):
+                    raise
+                self.complain(f"Line {number}: {error}")
+
+
+def _copied_to_output(lines: Iterable[str]) -> Iterator[str]:
+    for line in lines:
+        with suppress(BrokenPipeError):  # whoever reads may have seen enough; the usage still counts
+            sys.stdout.buffer.write(line.encode())
+            sys.stdout.buffer.flush()
+        yield line
+
+
+def report_usage(client: Runcap, options: Namespace) -> int:
+    reporter = _Reporter(client, options)
+    # A stop signals the whole pipeline. The agent's last figures come after that, and then the input ends.
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    try:
+        source = io.FileIO(sys.stdin.fileno() if options.file == "-" else Path(options.file))
+    except OSError as error:
+        logger.error("Cannot read %s: %s.", options.file, error.strerror)
+        return os.EX_NOINPUT
+    with lines_of(io.BufferedReader(source)) as lines:
+        reporter.read(_copied_to_output(lines) if options.tee else lines)
+    if reporter.run.state.status != "new" and not options.tee:
+        print(f"Run {reporter.run.id} has used {reporter.run.state.tokens:,} tokens.", file=sys.stderr)
+    return os.EX_DATAERR if reporter.problems else 0

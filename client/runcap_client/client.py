@@ -1,0 +1,111 @@
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, Literal, Self
+from urllib.parse import urlencode, urlsplit
+
+from runcap_client.answers import DecisionState, Json, RunState
+from runcap_client.decisions import Decision
+from runcap_client.errors import SetupError
+from runcap_client.link import Link, new_id, variable
+from runcap_client.runs import LEASE_SECONDS, Run
+
+
+class Runcap:
+    """One workspace of one server. Threads may share it. Each argument defaults to its RUNCAP_* variable."""
+
+    def __init__(
+        self,
+        url: str | None = None,
+        key: str | None = None,
+        *,
+        on_outage: Literal["allow", "refuse"] | None = None,
+        state_dir: str | Path | None = None,
+    ) -> None:
+        self._link = Link(url, key, on_outage, state_dir)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._link.transport.close()
+
+    def run(
+        self,
+        workflow: str,
+        *,
+        id: str | None = None,
+        payload: Any = None,
+        timeout: float | None = None,
+        lease_seconds: int = LEASE_SECONDS,
+        on_wait: Callable[[RunState], None] | None = None,
+    ) -> Run:
+        """For a `with` statement, which waits while the run is On Hold and raises Skipped."""
+        id = id or new_id()
+        trigger = {"workflow": workflow, "id": id, "payload": payload, "lease_seconds": lease_seconds}
+        trigger |= {"runner": new_id(), "attended": True}
+        return Run(self._link, id, trigger, timeout=timeout, on_wait=on_wait)
+
+    def attach(self, id: str | None = None) -> Run:
+        """A run that something else triggered: by default RUNCAP_RUN. Use `with` only to take over finishing it."""
+        if not (id := id or variable("RUN")):
+            raise SetupError("There is no run: RUNCAP_RUN is not set. Start this program with `runcapctl run`.")
+        return Run(self._link, id)
+
+    def decide(
+        self, action: str, attributes: Json | None = None, *, id: str | None = None, timeout: float | None = None
+    ) -> Decision:
+        """For a `with` statement, which waits for any approval and raises Blocked."""
+        return self._decision(action, attributes, id, timeout)
+
+    def authorize(
+        self,
+        action: str,
+        attributes: Json | None = None,
+        *,
+        id: str | None = None,
+        timeout: float | None = None,
+        expires_in_seconds: int | None = None,
+    ) -> DecisionState:
+        """Asks for a managed decision, whose id one caller of `execute` may then use. Raises Blocked."""
+        return self._decision(
+            action, attributes, id, timeout, managed=True, expires_in_seconds=expires_in_seconds
+        ).ask()
+
+    def execute(self, decision_id: str) -> Decision:
+        """For a `with` statement, which claims the authorization and raises Conflict if it cannot."""
+        return Decision(self._link, decision_id, claim_id=new_id())
+
+    def limits(self, **filters: str) -> Iterator[Json]:
+        return self._list("/limits", filters)
+
+    def runs(self, **filters: str) -> Iterator[Json]:
+        """Newest first."""
+        return self._list("/runs", filters)
+
+    def request(self, method: str, path: str, body: Json | None = None) -> Json:
+        """Any other call of the API, with `path` below /api/v1."""
+        return self._link.request(method, path, body).body
+
+    def flush(self) -> int:
+        """Delivers what an outage left on this machine, and returns how many requests are still kept."""
+        self._link.deliver()
+        return len(self._link.spool.names())
+
+    def _decision(
+        self, action: str, attributes: Json | None, id: str | None, timeout: float | None, **more: Any
+    ) -> Decision:
+        id = id or new_id()
+        question = {"action": action, "attributes": attributes or {}, "id": id, **more}
+        return Decision(self._link, id, question, timeout=timeout)
+
+    def _list(self, path: str, filters: dict[str, str]) -> Iterator[Json]:
+        query = urlencode(filters)
+        while True:
+            page = self.request("GET", f"{path}?{query}")
+            yield from page["results"]
+            if not page["next"]:
+                return
+            query = urlsplit(page["next"]).query  # its host is the public one, which may not be ours

@@ -1,0 +1,214 @@
+"""A run, from waiting for its turn to its finish."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack
+from urllib.parse import quote
+
+from runcap_client.answers import Json, RunState, run_state
+from runcap_client.calls import Amounts, Call, as_json
+from runcap_client.errors import ApiError, Busy, RuncapError, Skipped, Stopped, Unreachable
+from runcap_client.link import Link, new_id
+from runcap_client.waiting import FRONT_OF_LINE, Pace
+
+if TYPE_CHECKING:
+    from runcap_client.metering.requests import Estimator
+
+logger = logging.getLogger(__package__)
+
+Sdk = TypeVar("Sdk")
+
+LEASE_SECONDS = 30
+# A run that was told to wait sits out a restart, or the whole line would go ahead at once.
+OUTAGE_GRACE_SECONDS = 60.0
+
+
+class Run:
+    """As a context manager it waits its turn, keeps its lease alive, and finishes."""
+
+    def __init__(
+        self,
+        link: Link,
+        id: str,
+        trigger: Json | None = None,
+        *,
+        timeout: float | None = None,
+        on_wait: Callable[[RunState], None] | None = None,
+    ) -> None:
+        self.id = id
+        self.state = RunState(id, "new", "wait")
+        self.open_calls: dict[str, Call] = {}
+        self._link = link
+        self._path = f"/runs/{quote(id, safe=':')}"
+        self._trigger = trigger
+        self._timeout = timeout
+        self._on_wait = on_wait
+        self._lease_seconds = trigger["lease_seconds"] if trigger else LEASE_SECONDS
+        self.heartbeat_seconds = min(5, self._lease_seconds / 3)
+        self._stop: RunState | None = None
+        self._finished = threading.Event()
+
+    @property
+    def stopped(self) -> RunState | None:
+        """Why the run must end, once it must."""
+        return self._stop
+
+    def check(self) -> None:
+        """Raises Stopped if the run must end. It makes no request, so a loop may call it freely."""
+        if self._stop:
+            raise Stopped(self._stop)
+
+    def meter(self, client: Sdk, *, step: str | None = None, estimate: "Estimator | None" = None) -> Sdk:
+        """A copy of an OpenAI or Anthropic client that reserves before each call and reports after it."""
+        from runcap_client.metering.sdks import metered
+
+        return metered(client, self, step, estimate)
+
+    def call(self, model: str, estimated_tokens: int | None = None, *, step: str | None = None) -> Call:
+        """Reserves the estimate, waiting while other reservations are in the way. Raises Stopped."""
+        call = Call(self, new_id(), model, estimated_tokens, step)
+        body = {"id": call.id, "model": model, "estimated_tokens": estimated_tokens}
+        pause = 0.05
+        while True:
+            self._count_calls_given_up()
+            self.check()
+            try:
+                state = self._hear(self._link.ask(f"{self._path}/calls", body))
+            except Unreachable:
+                if not self._link.goes_ahead_in_outage():
+                    raise
+                break
+            self.check()
+            if state.directive == "go":
+                break
+            time.sleep(pause)
+            pause = min(2 * pause, 1)
+        self.open_calls[call.id] = call
+        return call
+
+    def report(self, model: str | None = None, *, id: str | None = None, **amounts: Unpack[Amounts]) -> None:
+        """Counts usage that was not reserved. It does not raise Stopped: the next call or check does."""
+        self.send_usage({**as_json(amounts), "model": model, "id": id or new_id()})
+
+    def send_usage(self, body: Json) -> None:
+        if answer := self._link.tell(f"{self._path}/usage", body):
+            self._hear(answer)
+
+    def __enter__(self) -> Self:
+        if self._finished.is_set() or self.state.status != "new":
+            raise RuntimeError("A run can be entered only once.")
+        try:
+            self._begin()
+        except BaseException as error:
+            self.withdraw(unanswered=not isinstance(error, Exception))
+            raise
+        threading.Thread(target=self._keep_alive, name="runcap-heartbeat", daemon=True).start()
+        return self
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        if error is None or (isinstance(error, SystemExit) and not error.code):
+            self.finish()
+        else:
+            # Only the error's type: whoever can see runs reads this, and its text may hold anything.
+            with suppress(RuncapError):
+                self.finish(failed=True, message=f"The job raised {type(error).__name__}.")
+
+    def finish(self, *, failed: bool = False, message: str | None = None) -> None:
+        """Leaving the `with` block calls this. Only the first call counts."""
+        if self._finished.is_set():
+            return
+        self._finished.set()
+        for call in list(self.open_calls.values()):
+            call.count_at_estimate()
+        body = {"outcome": "failed" if failed else "completed", "message": message}
+        if answer := self._link.tell(f"{self._path}/finish", body):
+            self.state = run_state(answer)
+        else:
+            logger.warning("Run %s is kept in %s until Runcap can take it.", self.id, self._link.spool.folder)
+
+    def withdraw(self, *, unanswered: bool = True) -> None:
+        """Takes the run out of the line. With `unanswered`, its trigger may still be on its way."""
+        with suppress(RuncapError):
+            if self.state.status == "new" and unanswered and self._trigger:
+                # Also shows that the id is this runner's to withdraw.
+                self._hear(self._link.transport.request("POST", "/runs", self._trigger, patience=0).body)
+            if self.state.status not in ("new", "skipped"):
+                self.finish(failed=True)
+        self._finished.set()
+
+    def _begin(self) -> None:
+        try:
+            self._hear(self._link.ask("/runs", self._trigger) if self._trigger else self._heartbeat())
+            if self.state.directive == "wait":
+                self._wait_for_turn()
+        except Unreachable:
+            if not self._link.goes_ahead_in_outage():
+                raise
+            logger.warning("Run %s goes ahead unchecked. It and its usage are recorded later.", self.id)
+            if self._trigger:
+                self._link.keep("/runs", self._trigger | {"unchecked": True})
+            self.state = RunState(self.id, "running", "go", unchecked=True)
+        if self.state.directive != "go":
+            raise Skipped(self.state)
+
+    def _wait_for_turn(self) -> None:
+        if self._on_wait:
+            self._on_wait(self.state)
+        # Half a lease, so that a run which is released just after asking still has time to hear of it.
+        pace = Pace(self._timeout, longest=self._lease_seconds / 2)
+        last_heard = time.monotonic()
+        while self.state.directive == "wait" and not self._finished.is_set():
+            try:
+                self._ask_again(pace)
+                last_heard = time.monotonic()
+            except (Busy, Unreachable) as error:
+                if isinstance(error, Busy):
+                    last_heard = time.monotonic()
+                elif time.monotonic() - last_heard > OUTAGE_GRACE_SECONDS and self._link.goes_ahead_in_outage():
+                    raise
+                self._finished.wait(min(1, pace.longest()))
+
+    def _ask_again(self, pace: Pace) -> None:
+        position = self.state.queue_position or 1
+        if position > FRONT_OF_LINE:
+            self._finished.wait(pace.in_line(position))
+        else:
+            seconds = pace.longest()
+            reply = self._link.request("GET", f"{self._path}?wait={seconds:.3f}", wait=seconds)
+            if reply.body["directive"] == "go":
+                self._hear(reply.body)
+                return
+            if reply.retry_after:
+                self._finished.wait(pace.turned_away(reply.retry_after))
+        self._hear(self._heartbeat())  # it keeps the place in line
+
+    def _heartbeat(self) -> Json:
+        return self._link.request("POST", f"{self._path}/heartbeat", {}).body
+
+    def _keep_alive(self) -> None:
+        while not self._finished.wait(self.heartbeat_seconds):
+            try:
+                self._count_calls_given_up()
+                self._hear(self._heartbeat())
+            except ApiError as error:
+                if error.status in (401, 403):  # no limit could reach this job any more
+                    self._stop = self._stop or self.state._replace(directive="stop", message=str(error))
+            except RuncapError:
+                continue  # a late heartbeat resumes the run
+
+    def _count_calls_given_up(self) -> None:
+        for call in list(self.open_calls.values()):
+            if call.given_up:
+                call.count_at_estimate()
+
+    def _hear(self, answer: dict[str, Any]) -> RunState:
+        state = run_state(answer)
+        if not self._finished.is_set():
+            self.state = state
+        # A run whose lease ran out is resumed by its next heartbeat or call.
+        if state.directive == "stop" and state.reason != "lease_expired":
+            self._stop = self._stop or state
+        return state

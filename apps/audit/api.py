@@ -15,6 +15,9 @@ from apps.workspaces.api import ApiView
 
 
 class AuditEntrySerializer(serializers.ModelSerializer[Any]):
+    before = serializers.DictField(allow_null=True)
+    after = serializers.DictField(allow_null=True)
+
     class Meta:
         model = AuditEntry
         fields = (

@@ -12,7 +12,7 @@ from rest_framework.response import Response
 
 from apps.core.api.errors import error_body
 from apps.core.api.json import decode, read_body
-from apps.core.errors import Refusal
+from apps.core.errors import Invalid, Refusal
 from apps.engine.commands import Body, Command, Id, batch_operations
 from apps.engine.dispatch import submit_all
 from apps.workspaces.api import ApiView
@@ -44,7 +44,18 @@ _Commands = msgspec.defstruct(
     array_like=True,
     forbid_unknown_fields=True,
 )
-_Batch = msgspec.defstruct("Batch", [("commands", _Commands)], bases=(Body,))
+
+
+class _Batch(Body):
+    commands: msgspec.Raw
+
+
+def _command_texts(request: Request) -> list[msgspec.Raw]:
+    batch = read_body(request, _Batch)
+    try:
+        return [text for text in msgspec.structs.astuple(decode(batch.commands, _Commands)) if text]
+    except Invalid:
+        raise Invalid(f"Expected a list of at most {MOST_COMMANDS:,} commands.", attr="commands") from None
 
 
 class BatchResult(msgspec.Struct):
@@ -74,8 +85,7 @@ class BatchView(ApiView):
     @extend_schema(operation_id="batch", request=_documented_batch(), responses=BatchResults)
     def post(self, request: Request) -> Response:
         """Applies commands in order, as if each were sent by itself."""
-        batch: Any = read_body(request, _Batch)
-        parsed = [_parse(text) for text in msgspec.structs.astuple(batch.commands) if text]
+        parsed = [_parse(text) for text in _command_texts(request)]
         applied = iter(submit_all(self.unconfirmed_access, [c for c in parsed if isinstance(c, Command)]))
         results = [next(applied) if isinstance(command, Command) else command for command in parsed]
         return Response(

@@ -120,7 +120,7 @@ class LedgerEntry(models.Model):
         EXECUTION = "execution", "Run started"
         REPORT = "report", "Reported"
         ESTIMATE = "estimate", "Counted at its estimate"
-        CORRECTION = "correction", "Estimate replaced by a report"
+        CORRECTION = "correction", "Estimate taken back"
         VOID = "void", "Voided"
 
     id = models.BigIntegerField(primary_key=True)

@@ -51,7 +51,9 @@ def void_report(access: Access, run_id: str, report_id: str, reason: str) -> Non
         entry = entries.get(LedgerEntry.Kind.REPORT) or entries.get(LedgerEntry.Kind.ESTIMATE)
         if run is None or entry is None:
             raise NotFound(f"There is no report {report_id!r} of a run {run_id!r}.")
-        if LedgerEntry.Kind.VOID in entries:
+        # An estimate is taken back as a report would take it back, so that the real figure can still follow.
+        reversal = LedgerEntry.Kind.VOID if entry.kind == LedgerEntry.Kind.REPORT else LedgerEntry.Kind.CORRECTION
+        if reversal in entries:
             raise Conflict(f"Report {report_id!r} has already been voided.")
         record = VoidedReport(
             workspace_id=run.workspace_id,
@@ -63,7 +65,7 @@ def void_report(access: Access, run_id: str, report_id: str, reason: str) -> Non
         )
         check(record)
         record.save()
-        ledger.reverse(book, run, entry, LedgerEntry.Kind.VOID)
+        ledger.reverse(book, run, entry, reversal)
 
     with editing(access) as access:
         access.require(Permission.LIMIT_EDIT)

@@ -17,7 +17,8 @@ def follow_through(book: Book) -> None:
     if book.filled_caps:
         stop_runs_under(book, book.filled_caps)
         book.filled_caps.clear()
-    if book.lock.release_due:
+    if book.lock.release_due and book.totals.available:
+        stop_runs_over_any_limit(book)  # a limit may have filled while the totals could not be read
         release_waiting_runs(book)
     elif freed := {pk for pk in book.freed_projects if book.configuration.slot_caps(pk)}:
         # A slot of the plan's can go to any project.

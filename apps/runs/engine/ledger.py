@@ -51,7 +51,7 @@ def record_report(book: Book, run: Run, report_id: str, model_name: str, **field
     with _noting_what_fills(book, run):
         if call:
             _close(book, run, call)
-        if estimate and not any(entry.kind == Entry.VOID for entry in earlier):
+        if estimate and not any(entry.kind == Entry.CORRECTION for entry in earlier):
             reverse(book, run, estimate, Entry.CORRECTION)
         # In the estimate's window, where room was kept for it. Today's might be taken past its maximum.
         return _count_tokens(

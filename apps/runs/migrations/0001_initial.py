@@ -186,7 +186,7 @@ class Migration(migrations.Migration):
                             ("execution", "Run started"),
                             ("report", "Reported"),
                             ("estimate", "Counted at its estimate"),
-                            ("correction", "Estimate replaced by a report"),
+                            ("correction", "Estimate taken back"),
                             ("void", "Voided"),
                         ],
                         max_length=16,

@@ -7,14 +7,18 @@ from apps.core import clock
 from apps.workspaces.actors import editor
 
 
+def _require_edit(instance: "Audited") -> None:
+    # Outside an edit, other processes would keep their cached copy and the entry would name nobody.
+    if editor.get() is None and not hasattr(instance, "skip_history_when_saving"):
+        raise RuntimeError(f"Change a {instance._meta.verbose_name} through its service, inside editing().")
+
+
 class History(HistoricalRecords):
     def fields_included(self, model: type["Audited"]) -> list[Any]:
         return [field for field in super().fields_included(model) if field.name not in model.unaudited_fields]
 
     def create_historical_record(self, instance: "Audited", history_type: str, using: str | None = None) -> None:
-        # Outside an edit, other processes would keep their cached copy and the entry would name nobody.
-        if editor.get() is None:
-            raise RuntimeError(f"Change a {instance._meta.verbose_name} through its service, inside editing().")
+        _require_edit(instance)  # deletions get here inside their own transaction, and are undone
         instance._history_date = clock.now()  # type: ignore[attr-defined]
         super().create_historical_record(instance, history_type, using)
 
@@ -36,6 +40,10 @@ class Audited(models.Model):
 
     class Meta:
         abstract = True
+
+    def save(self, *args: Any, **kwargs: Any) -> None:
+        _require_edit(self)
+        super().save(*args, **kwargs)
 
     def audit_values(self) -> dict[str, Any]:
         """What an auditor sees as before and after: plain JSON, and no secrets."""

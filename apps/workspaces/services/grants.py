@@ -56,7 +56,9 @@ def revoke_grant(access: Access, grant: Grant) -> None:
 def drop_project_grants(project: "Project") -> None:
     """Part of deleting the project, so whoever may do that needs nothing more."""
     Grant.objects.filter(project=project).delete()
-    ProjectPermission.objects.filter(content_object=project).delete()
+    # Its runners keep this one, to report and finish what is running. No other project will get its id.
+    kept = Permission.RUN_EXECUTE.codename
+    ProjectPermission.objects.filter(content_object=project).exclude(permission__codename=kept).delete()
 
 
 def _is_last_admin(grant: Grant) -> bool:
@@ -85,7 +87,9 @@ def store_permissions(workspace_id: int, user_ids: list[int]) -> None:
         for user_id, project_id, name in held
         if project_id is None
     )
-    ProjectPermission.objects.filter(content_object__workspace_id=workspace_id, user_id__in=user_ids).delete()
+    ProjectPermission.objects.filter(
+        content_object__workspace_id=workspace_id, content_object__deleted_at=None, user_id__in=user_ids
+    ).delete()
     ProjectPermission.objects.bulk_create(
         ProjectPermission(user_id=user_id, content_object_id=project_id, permission_id=row_ids["project", name])
         for user_id, project_id, name in held

@@ -1,7 +1,7 @@
 from apps.core.validation import check
 from apps.workspaces.access import Access
 from apps.workspaces.editing import editing
-from apps.workspaces.models import Grant, Membership, User
+from apps.workspaces.models import Grant, Membership, ProjectPermission, User
 from apps.workspaces.permissions import Permission
 from apps.workspaces.selectors import fresh
 from apps.workspaces.services.grants import revoke_grant
@@ -25,4 +25,7 @@ def remove_member(access: Access, membership: Membership) -> None:
         membership = fresh(access, membership)
         for grant in Grant.objects.filter(workspace_id=access.workspace_id, user=membership.user):
             revoke_grant(access, grant)
+        ProjectPermission.objects.filter(
+            content_object__workspace_id=access.workspace_id, user=membership.user
+        ).delete()
         membership.delete()

@@ -1,0 +1,147 @@
+import json
+
+import jsonschema
+import pytest
+from django.core.management import call_command
+
+from apps.audit.models import AuditEntry
+from apps.runs.models import Call, LedgerEntry, Run
+
+START = {"workflow": "core/review"}
+REPORT = {"model": "opus", "tokens": 1}
+LIMIT = {"kind": "tokens", "scope": "workspace", "period": "day", "maximum": 1}
+
+
+def nested(depth):
+    return b"[" * depth + b"]" * depth
+
+
+def with_field(body, name, text):
+    return json.dumps(body).encode()[:-1] + f', "{name}": '.encode() + text + b"}"
+
+
+BAD_FIELDS = [
+    *[("/runs", START, "workflow", value) for value in (None, 5, ["core/review"], "x" * 300)],
+    *[("/runs", START, "id", value) for value in ("", "a b", "a\n", "é", "x" * 129, 5)],
+    *[("/runs", START, "lease_seconds", value) for value in (4, 86_401, "60", 5.5, True)],
+    *[("/runs", START, "runner", value) for value in ("a\0", 1)],
+    ("/runs", START, "dry_run", "true"),
+    ("/runs", START, "dryrun", True),
+    *[("/runs/r/usage", REPORT, "tokens", value) for value in (-1, 10**12 + 1, 10**30, "1", 1.5, True, None)],
+    *[("/runs/r/usage", REPORT, "model", value) for value in ("", "a\0", "x" * 201, None)],
+    ("/runs/r/usage", {"model": "opus", "input_tokens": 1}, "output_tokens", None),
+    ("/runs/r/usage", {"model": "opus", "input_tokens": 1}, "output_tokens", 10**12),
+    ("/runs/r/usage", {"model": "opus", "input_tokens": 1, "output_tokens": 1}, "tokens", 2),
+    ("/runs/r/usage", {"model": "opus", "input_tokens": 1, "output_tokens": 1}, "cache_read_tokens", 2),
+    *[("/runs/r/calls", {"model": "opus"}, "estimated_tokens", value) for value in (-1, 10**13, "9")],
+    ("/runs/r/calls", {"model": "opus"}, "estimate", 5),
+    ("/runs/r/heartbeat", {}, "lease_seconds", 5),
+    ("/runs/r/finish", {}, "outcome", "done"),
+    ("/runs/r/finish", {"outcome": "failed"}, "message", "a\0"),
+    ("/runs/r/usage/u/void", {}, "reason", "  "),
+    *[("/batch", {}, "commands", value) for value in ({}, None, "x")],
+    *[("/limits", LIMIT, "maximum", value) for value in (-1, 2**53, 10**400, "5", 1.5, True, None, [1])],
+    *[("/limits", LIMIT, "warning_percent", value) for value in (0, 100, "80")],
+    *[("/limits", LIMIT, "name", value) for value in ("", 5, "a\0", "a\nb", "x" * 201)],
+    *[("/limits", LIMIT, "enabled", value) for value in ("no", 0, None)],
+    ("/limits", LIMIT, "kind", "money"),
+    ("/limits", LIMIT, "period", ""),
+    ("/limits", LIMIT, "maximun", 5),
+    ("/limits", LIMIT, "used", 0),
+    *[("/projects", {}, "slug", value) for value in ("", "a/b", "Core", "..", "x" * 101, 5)],
+    *[("/models", {"slug": "m"}, "matches", value) for value in ("m*", ["m"] * 51, {"a": 1})],
+]
+
+
+@pytest.fixture
+def unchanged(api):
+    api.report(api.start(id="r"), 1, "u")
+
+    def state():
+        return [list(model.objects.values()) for model in (Run, Call, LedgerEntry, AuditEntry)]
+
+    before = state()
+    yield
+    assert state() == before
+
+
+def test_a_bad_field_is_named(api, unchanged):
+    for path, body, name, value in BAD_FIELDS:
+        assert api.refused(400, "POST", path, body | {name: value})["attr"] == name, (path, value)
+
+
+def test_a_bad_field_inside_another_is_named(api, unchanged):
+    body = {"outcome": "completed", "report": REPORT | {"token": 1}}
+    assert api.refused(400, "POST", "/runs/r/finish", body)["attr"] == "report.token"
+    assert api.refused(400, "POST", "/models", {"slug": "m", "matches": ["a", 1]})["attr"] == "matches.1"
+
+
+def test_a_bad_change_to_the_workspace_is_named(api, unchanged):
+    for change in ({"timezone": "Mars/Olympus"}, {"timezone": "../etc"}, {"slug": "other"}, {"parallel_limit": 5}):
+        assert api.refused(400, "PATCH", "/workspace", change)["attr"] == next(iter(change))
+
+
+@pytest.mark.parametrize("path", ["/runs", "/limits", "/batch"])
+def test_a_body_that_is_no_json_object_is_refused(api, unchanged, path):
+    for body in (b"", b"{", b"[]", b"null", b'{"a": NaN}', b"\xff\xfe{\x00", b'{"name": "\\ud800"}', nested(10**5)):
+        assert api.refused(400, "POST", path, body)["detail"]
+
+
+def test_bounds_on_size_and_depth(api, unchanged):
+    for status, path, body, attr in [
+        (413, "/runs", with_field(START, "payload", b'"' + b"x" * 2**20 + b'"'), "payload"),
+        (413, "/runs", b" " * (8 * 2**20 + 1), None),
+        (400, "/runs", with_field(START, "payload", nested(65)), "payload"),
+        (400, "/runs", with_field(START, "payload", nested(10**6)), "payload"),
+        (400, "/limits", with_field(LIMIT, "name", nested(500)), "name"),
+        (400, "/limits", with_field(LIMIT, "name", nested(10**6)), "name"),
+        (400, "/batch", b'{"commands": [' + b"0," * 4_000_000 + b"0]}", "commands"),
+    ]:
+        assert api.refused(status, "POST", path, body)["attr"] == attr
+
+
+def test_what_is_within_the_bounds_is_taken(api):
+    for payload in (nested(64), b'"' + b"[" * (2**20 - 2) + b'"', b'["\\"' + b"{" * 99 + b'"]'):
+        api.expect(201, "POST", "/runs", with_field(START, "payload", payload))
+
+
+def test_a_body_as_people_save_it_reads_like_a_clean_one(api):
+    body = b'\xef\xbb\xbf{\r\n"kind": "tokens", "scope": "workspace", "period": "day", "maximum": 2e7, "name": " Day "}\r\n'
+    assert api.expect(201, "POST", "/limits/", body).items() >= {"maximum": 20_000_000, "name": "Day"}.items()
+
+
+def test_a_bad_query_is_named(api):
+    for query in (
+        "/runs?status=done",
+        "/runs?state=running",
+        "/runs?status=running&status=failed",
+        "/runs?project=%00",
+        "/runs?page_size=1001",
+        "/runs?cursor=99999999999999999999",
+        "/runs/r?wait=nan",
+        "/runs/r?wait=-1",
+        "/limits?include_parents=maybe",
+        "/audit?since=yesterday",
+        "/audit?until=0001-01-01T00:00:00%2B14:00",
+    ):
+        assert api.refused(400, "GET", query)["attr"] == query.partition("?")[2].partition("=")[0]
+
+
+def test_what_does_not_exist_is_a_json_404(api):
+    for path in ("/nothing", "/runs/%00", "/runs/r", "/limits/" + "9" * 30, "/projects/none/workflows"):
+        assert api.refused(404, "GET", path)["code"] == "not_found"
+    assert api.refused(404, "DELETE", "/limits/" + "9" * 30)["code"] == "not_found"
+    assert api.refused(405, "PUT", "/runs")["code"] == "method_not_allowed"
+
+
+def test_the_schema_is_valid_and_describes_real_answers(api, client, tmp_path):
+    call_command("spectacular", "--validate", "--fail-on-warn", "--file", tmp_path / "schema.yml")
+    schema = client.get("/api/v1/schema").json()
+    limit = api.limit(0, "parallel", "core")
+    api.report(api.start(id="r", payload=[1]), 5)
+    for path, operations in schema["paths"].items():
+        url = path.replace("/limits/{id}", f"/limits/{limit['id']}").removeprefix("/api/v1")
+        url = url.replace("/runs/{id}", "/runs/r").replace("{project}", "core").replace("{workflow}", "review")
+        if "get" in operations and "{" not in url:
+            (content,) = operations["get"]["responses"]["200"]["content"].values()
+            jsonschema.validate(api.get(url), content["schema"] | {"components": schema["components"]})

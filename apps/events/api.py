@@ -1,3 +1,166 @@
-from django.urls import URLPattern
+import time
+from typing import Any
 
-routes: list[URLPattern] = []
+from django.db.models import QuerySet
+from django.urls import path
+from drf_spectacular.utils import extend_schema
+from rest_framework import serializers
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from apps.core.api.json import read_body
+from apps.core.api.pages import PageQuery, page_of_rows, without_paging
+from apps.core.api.schema import page_schema
+from apps.core.api.serializers import BodySerializer, WaitQuery
+from apps.core.links import absolute_url
+from apps.core.validation import NAME_LENGTH
+from apps.core.waiting import LONGEST_WAIT_SECONDS, wait_until
+from apps.engine.commands import Body
+from apps.events import feed, selectors, services
+from apps.events.models import SUBSCRIBABLE, URL_LENGTH, Delivery, Webhook
+from apps.workspaces.access import confirmed
+from apps.workspaces.api import ApiView
+from apps.workspaces.locks import peek
+from apps.workspaces.resources import DetailView, ListView, document
+
+
+class FeedQuery(WaitQuery):
+    after = serializers.RegexField(
+        r"\A([0-9]{1,18}|now)\Z",
+        default="0",
+        help_text="An answer's `cursor`, an event's `id`, or `now`. Without it, the feed starts at its beginning.",
+        error_messages={"invalid": "Give an answer's cursor, an event's id, or now."},
+    )
+    page_size = PageQuery().fields["page_size"]
+
+
+class Feed(ApiView):
+    @extend_schema("list_events", [FeedQuery], responses=feed.EventPage)
+    def get(self, request: Request) -> Response:
+        """Oldest first, with none skipped. With `wait`, answers as soon as there is one. It may answer earlier."""
+        query, access = FeedQuery.read(request), self.access
+        workspace_id, most = access.workspace_id, query["page_size"]
+        after = feed.newest_id(workspace_id) if query["after"] == "now" else int(query["after"])
+        deadline = time.monotonic() + min(query["wait"], LONGEST_WAIT_SECONDS)
+        page, more = feed.read(access, after, most)
+        while not page.results and (seconds := deadline - time.monotonic()) > 0:
+            if not wait_until(feed.events_after(workspace_id, int(page.cursor)).exists, seconds):
+                return Response(page, headers={"Retry-After": "2"})
+            # The key may have been revoked in the meantime.
+            page, more = feed.read(confirmed(access, peek(workspace_id)), int(page.cursor), most)
+        if more:
+            page.next = absolute_url(f"{request.path}?after={page.cursor}&page_size={most}")
+        return Response(page)
+
+
+class WebhookSerializer(BodySerializer):
+    id = serializers.IntegerField(read_only=True)
+    url = serializers.CharField(max_length=URL_LENGTH)
+    name = serializers.CharField(max_length=NAME_LENGTH, required=False, help_text="The URL's host, if left out.")
+    event_types = serializers.ListField(
+        child=serializers.ChoiceField([kind.value for kind in SUBSCRIBABLE]),
+        max_length=100,
+        required=False,
+        help_text="If left out, all that this key may read.",
+    )
+    enabled = serializers.BooleanField(required=False)
+    created_at = serializers.DateTimeField(read_only=True)
+
+
+class WebhookWithSecretSerializer(WebhookSerializer):
+    secret = serializers.CharField(read_only=True, help_text="Shown only this once.")
+
+
+class AttemptSerializer(serializers.Serializer[Any]):
+    at = serializers.DateTimeField()
+    status_code = serializers.IntegerField(allow_null=True)
+    error = serializers.CharField(allow_null=True)
+    milliseconds = serializers.IntegerField()
+
+
+class DeliverySerializer(serializers.ModelSerializer[Any]):
+    event_id = serializers.CharField()
+    event_type = serializers.CharField(source="event.type")
+    next_attempt_at = serializers.DateTimeField(source="due_at", allow_null=True)
+    log = AttemptSerializer(many=True)
+
+    class Meta:
+        model = Delivery
+        fields = ("id", "event_id", "event_type", "status", "attempts", "next_attempt_at", "log")
+
+
+class DeliveryQuery(PageQuery):
+    status = serializers.ChoiceField(Delivery.Status.values, required=False)
+
+
+class WebhookList(ListView):
+    serializer = WebhookSerializer
+
+    def rows(self) -> QuerySet[Webhook]:
+        return selectors.webhooks(self.access)
+
+    def post(self, request: Request, **_: str) -> Response:
+        webhook = services.create_webhook(self.access, **self.serializer.read(request))
+        return Response(WebhookWithSecretSerializer(webhook).data, 201)
+
+
+class OfWebhook(ApiView):
+    def find(self) -> Webhook:
+        return selectors.webhook_by_id(self.access, self.kwargs["id"])
+
+
+class WebhookDetail(OfWebhook, DetailView):
+    serializer = WebhookSerializer
+    update = services.update_webhook
+    remove = services.delete_webhook
+
+
+class Secret(OfWebhook):
+    @extend_schema("replace_webhook_secret", request=None, responses=WebhookWithSecretSerializer)
+    def post(self, request: Request, id: int) -> Response:
+        """Makes a new signing secret. The old one signs nothing more."""
+        read_body(request, Body)
+        return Response(WebhookWithSecretSerializer(services.replace_secret(self.access, self.find())).data)
+
+
+class Test(OfWebhook):
+    @extend_schema("test_webhook", request=None, responses={201: DeliverySerializer})
+    def post(self, request: Request, id: int) -> Response:
+        """Queues a `webhook.test` event for this webhook alone."""
+        read_body(request, Body)
+        return Response(DeliverySerializer(services.send_test(self.access, self.find())).data, 201)
+
+
+class Deliveries(OfWebhook):
+    @extend_schema("list_deliveries", [DeliveryQuery], responses=page_schema(DeliverySerializer))
+    def get(self, request: Request, id: int) -> Response:
+        """Newest first."""
+        query = DeliveryQuery.read(request)
+        rows = selectors.deliveries_of(self.find()).filter(**without_paging(query))
+        return page_of_rows(
+            request, query, rows, lambda page: DeliverySerializer(page, many=True).data, newest_first=True
+        )
+
+
+class Retry(OfWebhook):
+    @extend_schema("retry_delivery", request=None, responses=DeliverySerializer)
+    def post(self, request: Request, id: int, delivery: int) -> Response:
+        """Sends the event again now."""
+        read_body(request, Body)
+        return Response(DeliverySerializer(services.send_again(self.access, self.find(), delivery)).data)
+
+
+document("webhook", WebhookList, WebhookDetail, WebhookSerializer)
+extend_schema("create_webhook", request=WebhookSerializer, responses={201: WebhookWithSecretSerializer})(
+    WebhookList.post
+)
+
+routes = [
+    path("events", Feed.as_view()),
+    path("webhooks", WebhookList.as_view()),
+    path("webhooks/<int:id>", WebhookDetail.as_view()),
+    path("webhooks/<int:id>/secret", Secret.as_view()),
+    path("webhooks/<int:id>/test", Test.as_view()),
+    path("webhooks/<int:id>/deliveries", Deliveries.as_view()),
+    path("webhooks/<int:id>/deliveries/<int:delivery>/retry", Retry.as_view()),
+]

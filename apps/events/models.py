@@ -20,6 +20,11 @@ class EventType(models.TextChoices):
     DECISION_AWAITING_APPROVAL = "decision.awaiting_approval", "A decision needs approval"
     DECISION_ANSWERED = "decision.answered", "An approval was given or refused"
     LIMIT_THRESHOLD = "limit.threshold", "A limit is near or at its maximum"
+    WEBHOOK_TEST = "webhook.test", "Someone asked for a test"
+
+
+# A test goes only to the webhook that it was asked for.
+SUBSCRIBABLE = [kind for kind in EventType if kind != EventType.WEBHOOK_TEST]
 
 
 class Event(models.Model):

@@ -1,0 +1,71 @@
+"""Reads events in order."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from datetime import datetime
+
+import msgspec
+from django.db.models import Q, QuerySet
+
+from apps.core.errors import Invalid
+from apps.events.models import Event, EventType
+from apps.events.visibility import may_see_payloads, visible_to
+from apps.workspaces.access import Access
+from apps.workspaces.locks import first_id
+
+_ROWS_AT_ONCE = 25
+_ENOUGH_BYTES = 8 * 2**20
+
+# Each gives the JSON of the payloads with these ids. Runs, which lie above this app, add theirs.
+payload_sources: list[Callable[[Collection[int]], Mapping[int, str]]] = []
+
+
+class EventAnswer(msgspec.Struct):
+    id: str  # a string, since it can be beyond what a JSON number holds exactly
+    type: EventType
+    timestamp: datetime
+    data: msgspec.Raw
+
+
+class EventPage(msgspec.Struct):
+    results: list[EventAnswer]
+    cursor: str
+    next: str | None = None
+
+
+def events_after(workspace_id: int, cursor: int) -> QuerySet[Event]:
+    """The range of ids is the workspace's own, so the primary key finds them."""
+    return Event.objects.filter(pk__gt=max(cursor, first_id(workspace_id)), pk__lt=first_id(workspace_id + 1))
+
+
+def newest_id(workspace_id: int) -> int:
+    return events_after(workspace_id, 0).order_by("-pk").values_list("pk", flat=True).first() or 0
+
+
+def read(access: Access, after: int, most: int) -> tuple[EventPage, bool]:
+    """A page, and whether more follow. Its cursor also passes over events that the reader may not see."""
+    newest = newest_id(access.workspace_id)
+    if after > newest or 0 < after < first_id(access.workspace_id):
+        raise Invalid("This is not a cursor of this workspace's events. Start again without it.", attr="after")
+    visible = visible_to(access) & Q(pk__lte=newest)
+    answers: list[EventAnswer] = []
+    size = 0
+    while after < newest and len(answers) < most and size < _ENOUGH_BYTES:
+        wanted = min(_ROWS_AT_ONCE, most - len(answers))
+        events = list(events_after(access.workspace_id, after).filter(visible).order_by("pk")[:wanted])
+        batch = present(events, lambda event: may_see_payloads(access, event.project_id))
+        answers += batch
+        size += sum(len(answer.data) for answer in batch)
+        after = events[-1].pk if len(events) == wanted else newest
+    return EventPage(answers, str(after)), after < newest
+
+
+def present(events: Sequence[Event], with_payload: Callable[[Event], bool]) -> list[EventAnswer]:
+    shown = {event.pk: event.payload_id for event in events if event.payload_id and with_payload(event)}
+    payloads = {pk: text for source in payload_sources if shown for pk, text in source(shown.values()).items()}
+    answers = []
+    for event in events:
+        data = event.data
+        if payload_id := shown.get(event.pk):  # joined as text, so that it is exactly as it was sent
+            data = f'{data[:-1]},"payload":{payloads.get(payload_id, "null")}}}'
+        answers.append(EventAnswer(str(event.pk), EventType(event.type), event.at, msgspec.Raw(data.encode())))
+    return answers

@@ -1,0 +1,43 @@
+from typing import Any
+
+from django import forms
+from django.utils.html import format_html
+
+from apps.core.validation import NAME_LENGTH
+from apps.events.models import SUBSCRIBABLE, URL_LENGTH, Delivery
+from apps.ui.forms import FilterForm, filter_field
+
+
+def event_types_field() -> forms.MultipleChoiceField:
+    return forms.MultipleChoiceField(
+        label="Events",
+        choices=[
+            (kind.value, format_html("<span><code>{}</code> {}</span>", kind.value, kind.label))
+            for kind in SUBSCRIBABLE
+        ],
+        widget=forms.CheckboxSelectMultiple,
+        error_messages={"required": "Choose at least one."},
+        help_text="You can send only events that you may read yourself. run.released carries the run's payload.",
+    )
+
+
+class WebhookForm(forms.Form):
+    url = forms.CharField(
+        label="URL",
+        max_length=URL_LENGTH,
+        widget=forms.URLInput({"placeholder": "https://dispatcher.example.com/runcap", "autofocus": True}),
+        help_text="Runcap posts each event here, until it is answered with a 2xx status.",
+    )
+    name = forms.CharField(max_length=NAME_LENGTH, required=False, help_text="The URL's host, if left empty.")
+    event_types = event_types_field()
+
+    def __init__(self, *args: Any, existing: bool = False, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        if existing:
+            self.fields["enabled"] = forms.BooleanField(
+                label="This webhook is on", required=False, help_text="While it is off, its events wait for it."
+            )
+
+
+class DeliveryFilters(FilterForm):
+    status = filter_field("Status", "Any status", Delivery.Status.choices)

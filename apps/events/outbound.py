@@ -1,0 +1,118 @@
+"""The one place where Runcap connects to an address that a user chose. It follows no redirect and uses no proxy."""
+
+import socket
+import ssl
+import threading
+import time
+from collections.abc import Mapping
+from contextlib import closing, suppress
+from functools import cache
+from http.client import HTTPConnection, HTTPException
+from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
+from urllib.parse import unquote
+
+from django.conf import settings
+from urllib3.util import Url, make_headers, parse_url
+
+from apps.core.errors import Invalid
+
+_NAT64 = ip_network("64:ff9b::/96")
+_IPV6_UNICAST = ip_network("2000::/3")
+# Python calls these global: protocol assignments, 6to4 relays, Azure's host agent, and 6to4 itself.
+_NOT_PUBLIC = [ip_network(text) for text in ("192.0.0.0/24", "192.88.99.0/24", "168.63.129.16/32", "2002::/16")]
+_NOT_ALLOWED = "is not a public address. The operator can allow it with RUNCAP_WEBHOOK_ALLOWED_NETWORKS."
+
+
+class NotSent(Exception):
+    """Says why there is no answer, in words for the delivery log."""
+
+
+def may_reach(address: IPv4Address | IPv6Address) -> bool:
+    if isinstance(address, IPv6Address) and (address.ipv4_mapped or address in _NAT64):
+        address = IPv4Address(int(address) & 0xFFFFFFFF)
+    if any(address in network for network in settings.WEBHOOK_ALLOWED_NETWORKS):
+        return True
+    if address.is_multicast or any(address in network for network in _NOT_PUBLIC):
+        return False
+    return address.is_global and (address.version == 4 or address in _IPV6_UNICAST)
+
+
+def checked_url(text: str) -> Url:
+    """Finds early the mistakes that it can. What a name resolves to is checked at each connection."""
+    url = Url()
+    with suppress(ValueError):
+        url = parse_url(text)
+    if url.scheme not in ("http", "https") or not url.host or url.port == 0 or not text.isprintable() or " " in text:
+        raise Invalid("Give a URL that begins with https:// or http://, with no spaces.", attr="url")
+    with suppress(ValueError):
+        if not may_reach(address := ip_address(url.host.strip("[]"))):
+            raise Invalid(f"{address} {_NOT_ALLOWED}", attr="url")
+    return url
+
+
+def post(url_text: str, body: bytes, headers: Mapping[str, str]) -> int:
+    """Returns the answer's status. Its body is never read."""
+    url = parse_url(url_text)
+    host, secure = (url.host or "").strip("[]"), url.scheme == "https"
+    headers = {**headers, "Host": url.netloc or "", **make_headers(basic_auth=url.auth and unquote(url.auth))}
+    seconds = settings.WEBHOOK_TIMEOUT_SECONDS
+    deadline = time.monotonic() + seconds
+    try:
+        with _connect(host, url.port or (443 if secure else 80), deadline) as plain, plain.dup() as handle:
+            # A timeout starts again with each byte, so a receiver could otherwise drip its answer for ever.
+            cut_off = threading.Timer(deadline - time.monotonic(), _cut, [handle])
+            cut_off.daemon = True
+            cut_off.start()
+            try:
+                with closing(HTTPConnection(host)) as connection:
+                    plain.settimeout(seconds)
+                    connection.sock = _tls().wrap_socket(plain, server_hostname=host) if secure else plain
+                    connection.request("POST", url.request_uri, body, headers)
+                    with connection.getresponse() as response:
+                        return response.status
+            finally:
+                cut_off.cancel()
+    except (OSError, HTTPException, UnicodeError) as error:
+        late = time.monotonic() >= deadline or isinstance(error, TimeoutError)
+        raise NotSent(f"No answer within {seconds:g} s." if late else _explain(error)) from None
+
+
+def _connect(host: str, port: int, deadline: float) -> socket.socket:
+    """The name is resolved once, and the very address that was checked is the one connected to."""
+    found = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
+    allowed = [(family, address) for family, *_, address in found if may_reach(ip_address(address[0]))]
+    # What an internal name resolves to is not the user's to learn.
+    failure: Exception = NotSent(f"{host} {_NOT_ALLOWED}")
+    for tried, (family, address) in enumerate(allowed):
+        candidate = socket.socket(family, socket.SOCK_STREAM)
+        try:
+            candidate.settimeout(max((deadline - time.monotonic()) / (len(allowed) - tried), 0.001))
+            candidate.connect(address)
+        except OSError as error:
+            candidate.close()
+            failure = error
+        else:
+            return candidate
+    raise failure
+
+
+def _cut(handle: socket.socket) -> None:
+    with suppress(OSError):
+        handle.shutdown(socket.SHUT_RDWR)
+
+
+@cache
+def _tls() -> ssl.SSLContext:
+    return ssl.create_default_context()
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return f"The certificate was refused: {error.verify_message}"[:200]
+    if isinstance(error, ssl.SSLError):
+        return "The TLS handshake failed."
+    if isinstance(error, socket.gaierror | UnicodeError):
+        return "The host name does not resolve."
+    if isinstance(error, OSError):
+        return f"{error.strerror or 'The connection was closed'}."
+    return "The answer was not HTTP."

@@ -1,0 +1,24 @@
+from django.db.models import QuerySet
+
+from apps.events.models import Delivery, Webhook
+from apps.workspaces.access import Access
+from apps.workspaces.permissions import Permission
+from apps.workspaces.selectors import one
+
+
+def webhooks(access: Access) -> QuerySet[Webhook]:
+    access.require(Permission.WORKSPACE_MANAGE)
+    return Webhook.objects.filter(workspace_id=access.workspace_id, deleted_at=None)
+
+
+def webhook_by_id(access: Access, webhook_id: int) -> Webhook:
+    return one(webhooks(access).filter(pk=webhook_id), f"webhook {webhook_id}")
+
+
+def deliveries_of(webhook: Webhook) -> QuerySet[Delivery]:
+    """With each event's type and time. Its data is not for everyone who manages webhooks."""
+    return Delivery.objects.filter(webhook=webhook).select_related("event").defer("event__data")
+
+
+def delivery_by_id(webhook: Webhook, delivery_id: int) -> Delivery:
+    return one(deliveries_of(webhook).filter(pk=delivery_id), f"delivery {delivery_id}")

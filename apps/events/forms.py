@@ -1,7 +1,6 @@
 from typing import Any
 
 from django import forms
-from django.utils.html import format_html
 
 from apps.core.validation import NAME_LENGTH
 from apps.events.models import SUBSCRIBABLE, URL_LENGTH, Delivery
@@ -11,10 +10,7 @@ from apps.ui.forms import FilterForm, filter_field
 def event_types_field() -> forms.MultipleChoiceField:
     return forms.MultipleChoiceField(
         label="Events",
-        choices=[
-            (kind.value, format_html("<span><code>{}</code> {}</span>", kind.value, kind.label))
-            for kind in SUBSCRIBABLE
-        ],
+        choices=[(kind.value, f"{kind.label} ({kind.value})") for kind in SUBSCRIBABLE],
         widget=forms.CheckboxSelectMultiple,
         error_messages={"required": "Choose at least one."},
         help_text="You can send only events that you may read yourself. run.released carries the run's payload.",

@@ -7,8 +7,8 @@ import msgspec
 from apps.core.api.json import check_document
 from apps.core.errors import Invalid
 from apps.engine.commands import Body, Id, Line, Text
-
-MOST_TOKENS = 10**12
+from apps.runs import formats
+from apps.runs.formats import MOST_TOKENS, Count
 
 Tokens = Annotated[int, msgspec.Meta(ge=0, le=MOST_TOKENS)]
 
@@ -21,6 +21,9 @@ class Start(Body):
     lease_seconds: Annotated[int, msgspec.Meta(ge=5, le=86_400)] | None = None
     dry_run: bool = False
     unchecked: bool = False
+    attended: Annotated[
+        bool, msgspec.Meta(description="On Hold, it leaves the line after two leases without a heartbeat.")
+    ] = False
 
     def __post_init__(self) -> None:
         check_document(bytes(self.payload), "payload")
@@ -38,9 +41,11 @@ class CallRequest(Body):
 
 
 class Report(Body):
-    """Either `tokens`, or `input_tokens` and `output_tokens` with the cache figures as parts of the input."""
+    """One of: `tokens`; `input_tokens` and `output_tokens`, with the cache figures as parts of the input;
+    `format` and the provider's own `usage`. `model` is required, unless the usage names its models.
+    """
 
-    model: Line
+    model: Line | None = None
     id: Id | None = None
     step: Line | None = None
     tokens: Tokens | None = None
@@ -48,16 +53,51 @@ class Report(Body):
     output_tokens: Tokens | None = None
     cache_read_tokens: Tokens | None = None
     cache_write_tokens: Tokens | None = None
+    format: formats.Format | None = None
+    usage: dict[str, Any] | None = None
+    session: Annotated[Line, msgspec.Meta(description="The figures are this session's running total.")] | None = None
+    estimated: Annotated[bool, msgspec.Meta(description="A later report under this id replaces it.")] = False
 
-    def amounts(self, prefix: str = "") -> dict[str, Any]:
-        """The ledger's amounts. `prefix` is where this report lies in the request."""
+    def counts(self, prefix: str = "") -> dict[str, Count]:
+        """By model. `prefix` is where this report lies in the request."""
+        attr = f"{prefix}usage"
+        if self.format is None and self.usage is None:
+            counts = {self._model(prefix): self._plain_count(prefix)}
+        elif self.format is None or self.usage is None:
+            missing = "format" if self.format is None else "usage"
+            raise Invalid("Give both format and usage.", attr=prefix + missing, code="required")
+        elif given := [name for name in Count._fields if getattr(self, name) is not None]:
+            raise Invalid("Give either a provider's usage or figures of your own, not both.", attr=prefix + given[0])
+        else:
+            by_model = formats.counts_by_model(self.usage, attr) if self.format == "claude-agent-sdk" else None
+            counts = by_model or {self._model(prefix): formats.count(self.format, self.usage, attr)}
+        if sum(count.tokens for count in counts.values()) > MOST_TOKENS:
+            attr = attr if self.format else f"{prefix}output_tokens"
+            raise Invalid(f"A report holds at most {MOST_TOKENS:,} tokens.", attr=attr)
+        return counts
+
+    def running_total_of(self, prefix: str = "") -> str | None:
+        """The session, if the figures are its running total. Unnamed, it is the run's only one."""
+        session = self.session
+        # One message's figures, which that SDK gives as the Messages API does, are no running total.
+        if session is None and self.format == "claude-agent-sdk" and self.usage and "input_tokens" not in self.usage:
+            session = str(self.usage.get("session_id") or "")
+        if session is not None and self.estimated:
+            raise Invalid("A running total cannot be an estimate.", attr=f"{prefix}estimated")
+        return session
+
+    def _model(self, prefix: str) -> str:
+        if self.model is None:
+            raise Invalid("This field is required.", attr=f"{prefix}model", code="required")
+        return self.model
+
+    def _plain_count(self, prefix: str) -> Count:
         parts = (self.input_tokens, self.output_tokens, self.cache_read_tokens, self.cache_write_tokens)
         if parts == (None,) * 4:
             if self.tokens is None:
-                raise Invalid(
-                    "Give tokens, or input_tokens and output_tokens.", attr=f"{prefix}tokens", code="required"
-                )
-            return {"tokens": self.tokens}
+                detail = "Give tokens, or input_tokens and output_tokens, or format and usage."
+                raise Invalid(detail, attr=f"{prefix}tokens", code="required")
+            return Count(self.tokens)
         if self.tokens is not None:
             raise Invalid("Give either a total or its parts, not both.", attr=f"{prefix}tokens")
         if self.input_tokens is None or self.output_tokens is None:
@@ -67,15 +107,7 @@ class Report(Body):
         if read + written > self.input_tokens:
             attr = prefix + ("cache_read_tokens" if read else "cache_write_tokens")
             raise Invalid("Cached tokens are parts of input_tokens, so they cannot exceed it.", attr=attr)
-        if self.input_tokens + self.output_tokens > MOST_TOKENS:
-            raise Invalid(f"A report holds at most {MOST_TOKENS:,} tokens.", attr=f"{prefix}output_tokens")
-        return {
-            "tokens": self.input_tokens + self.output_tokens,
-            "input_tokens": self.input_tokens,
-            "output_tokens": self.output_tokens,
-            "cache_read_tokens": read,
-            "cache_write_tokens": written,
-        }
+        return Count.of(self.input_tokens, self.output_tokens, read, written)
 
 
 class Heartbeat(Body):

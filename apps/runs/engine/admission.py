@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
+from apps.events.models import EventType
 from apps.limits.rules import Standing
 from apps.limits.totals import waiting_bytes_key, waiting_key
 from apps.runs import messages, rules
-from apps.runs.engine import lifecycle
+from apps.runs.engine import events, lifecycle
 from apps.runs.engine.book import Book
 from apps.runs.models import Reason, Run, RunStatus
 from apps.runs.rules import Outcome, Verdict
@@ -60,9 +61,25 @@ def on_hold(verdict: Verdict, zone: ZoneInfo) -> Admission:
 
 
 def carry_out(book: Book, run: Run, admission: Admission) -> None:
+    was_waiting = run.status == RunStatus.ON_HOLD or lifecycle.lost_its_place(run)
+    attended = run.due_at is not None or lifecycle.lost_its_place(run)
     run.unchecked = admission.unchecked
     lifecycle.move(book, run, admission.status, admission.reason, admission.message, admission.behind)
     lifecycle.note_monitored(book, run, admission.verdict)
+    if run.status == RunStatus.SKIPPED:
+        events.announce(book, EventType.RUN_SKIPPED, run)
+    elif run.status == RunStatus.RUNNING and was_waiting:
+        # An attended run has a process that will start it, so a dispatcher must not.
+        events.announce(book, EventType.RUN_RELEASED, run, attended=attended)
+
+
+def rejoin(book: Book, run: Run) -> None:
+    """The waiter was only cut off. The line is in order of arrival, so the run has its old place again."""
+    if book.route(run).deleted:
+        lifecycle.move(book, run, RunStatus.CANCELLED, Reason.WITHDRAWN, messages.WORKFLOW_DELETED)
+    else:
+        carry_out(book, run, consider(book, run))
+        lifecycle.start_lease(book, run)
 
 
 def record_as_started(book: Book, run: Run) -> None:

@@ -6,6 +6,7 @@ from contextlib import suppress
 from django.db import transaction
 
 from apps.core.errors import UsageUnavailable
+from apps.events.outbox import Outbox
 from apps.limits.configuration import Route
 from apps.limits.matrix import Period
 from apps.limits.meter import Meter
@@ -30,6 +31,7 @@ class Book:
         self.configuration = self.meter.configuration
         self.zone = self.configuration.calendar.zone
         self.store = Store(lock)
+        self.outbox = Outbox(lock)
         # What the present change means for other runs. `consequences.follow_through` empties both.
         self.filled_caps: list[Cap] = []
         self.freed_projects: set[int] = set()
@@ -49,3 +51,4 @@ class Book:
     def flush(self) -> None:
         self.store.flush()
         self.totals.flush()
+        self.outbox.flush()

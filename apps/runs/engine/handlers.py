@@ -5,18 +5,17 @@ from typing import Any
 
 import msgspec
 
-from apps.core.errors import Conflict, Invalid, NotFound
-from apps.core.validation import LARGEST_AMOUNT
+from apps.core.errors import Conflict, NotFound
 from apps.engine.commands import Answer, new_id, require_same, same_json
 from apps.limits.configuration import Configuration, Route
 from apps.limits.matrix import Scope
 from apps.limits.totals import waiting_key
 from apps.runs import bodies, messages, rules
 from apps.runs.answers import RunAnswer, answer_for
-from apps.runs.engine import admission, consequences, ledger, lifecycle
+from apps.runs.engine import admission, consequences, ledger, lifecycle, reports
 from apps.runs.engine.book import Book
 from apps.runs.engine.store import RUNS
-from apps.runs.models import LedgerEntry, Reason, Run, RunStatus
+from apps.runs.models import Reason, Run, RunStatus
 from apps.runs.rules import Outcome
 from apps.runs.selectors import describe
 from apps.workspaces.access import Access
@@ -64,6 +63,8 @@ def start(book: Book, access: Access, body: bodies.Start) -> Answer:
         position = None
     else:
         admission.carry_out(book, run, decision)
+        if body.attended:
+            lifecycle.start_lease(book, run)
     return Answer(201, answer_for(run, book.configuration, position))
 
 
@@ -92,6 +93,8 @@ def _start_again(book: Book, access: Access, run: Run, body: bodies.Start) -> An
         admission.record_as_started(book, run)
         if was_stopped:
             lifecycle.move(book, run, RunStatus.STOPPING, Reason.STOPPED_BY_USER, was_stopped)
+    elif not body.dry_run and lifecycle.lost_its_place(run):
+        admission.rejoin(book, run)
     return Answer(200, present(book, run))
 
 
@@ -142,30 +145,21 @@ def _decide_call(book: Book, run: Run, call_id: str, body: bodies.CallRequest) -
 def usage(book: Book, access: Access, run: Run, body: bodies.Report) -> RunAnswer:
     access.require(Permission.RUN_EXECUTE, run.project_id)
     report_id = _given_or_new_id(book, run, body.id)
-    if entry := _record_once(book, run, report_id, body):
+    if entries := reports.record(book, run, report_id, body):
         lifecycle.renew_lease(book, run)
+        report_id = entries[-1].report_id or report_id  # a running total's entries have ids of their own
+    for entry in entries:
         # A report of nothing only releases a reservation; it is no use of the model.
         lifecycle.stop_if_over(book, run, entry.llm_model_id if entry.tokens else None)
     return present(book, run, report_id)
-
-
-def _record_once(book: Book, run: Run, report_id: str, body: bodies.Report, prefix: str = "") -> LedgerEntry | None:
-    fields = {"model_name": body.model, "step": body.step or "", **body.amounts(prefix)}
-    _, entries = book.store.report(run, report_id)
-    for entry in entries:
-        if entry.kind == LedgerEntry.Kind.REPORT:
-            compared = {name: (getattr(entry, name), fields.get(name)) for name in ("step", *LedgerEntry.AMOUNTS)}
-            require_same("Report", report_id, model=(entry.model_name, body.model), **compared)
-            return None
-    if run.tokens + fields["tokens"] > LARGEST_AMOUNT:
-        raise Invalid(f"A run holds at most {LARGEST_AMOUNT:,} tokens.", attr=f"{prefix}tokens")
-    return ledger.record_report(book, run, report_id, **fields)
 
 
 def heartbeat(book: Book, access: Access, run: Run, body: bodies.Heartbeat) -> RunAnswer:
     access.require(Permission.RUN_EXECUTE, run.project_id)
     if lifecycle.has_lapsed(run):
         lifecycle.revive(book, run)
+    elif lifecycle.lost_its_place(run):
+        admission.rejoin(book, run)
     lifecycle.renew_lease(book, run)
     return present(book, run)
 
@@ -173,14 +167,14 @@ def heartbeat(book: Book, access: Access, run: Run, body: bodies.Heartbeat) -> R
 def finish(book: Book, access: Access, run: Run, body: bodies.Finish) -> RunAnswer:
     access.require(Permission.RUN_EXECUTE, run.project_id)
     if body.report:
-        _record_once(book, run, last_report_id(body.report), body.report, "report.")
+        reports.record(book, run, last_report_id(body.report), body.report, "report.")
     lifecycle.finish(book, run, succeeded=body.outcome == "completed", message=body.message)
     return present(book, run)
 
 
 def last_report_id(report: bodies.Report) -> str:
     """Without an id of its own it is named by its content, so that a repeated finish counts it once."""
-    return report.id or f"finish-{hashlib.sha256(msgspec.json.encode(report)).hexdigest()[:16]}"
+    return report.id or f"finish-{hashlib.sha256(msgspec.json.encode(report, order='sorted')).hexdigest()[:16]}"
 
 
 def stop(book: Book, access: Access, run: Run, body: bodies.Stop) -> RunAnswer:

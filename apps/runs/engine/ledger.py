@@ -44,7 +44,9 @@ def reserve(book: Book, run: Run, call_id: str, model_name: str, estimate: int |
     _change_reserved(book, run, call, estimate or 0)
 
 
-def record_report(book: Book, run: Run, report_id: str, model_name: str, **fields: Any) -> LedgerEntry:
+def record_report(
+    book: Book, run: Run, report_id: str, model_name: str, *, estimated: bool = False, **fields: Any
+) -> LedgerEntry:
     """Replaces the reservation with the same id, or the estimate that was counted for it."""
     call, earlier = book.store.report(run, report_id)
     estimate = next((entry for entry in earlier if entry.kind == Entry.ESTIMATE), None)
@@ -57,7 +59,7 @@ def record_report(book: Book, run: Run, report_id: str, model_name: str, **field
         return _count_tokens(
             book,
             run,
-            Entry.REPORT,
+            Entry.ESTIMATE if estimated else Entry.REPORT,
             estimate,
             report_id=report_id,
             model_name=model_name,

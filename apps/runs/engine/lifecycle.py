@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from datetime import timedelta
 
+from apps.events.models import EventType
 from apps.limits.rules import Standing
 from apps.runs import messages, rules
-from apps.runs.engine import ledger
+from apps.runs.engine import events, ledger
 from apps.runs.engine.book import Book
 from apps.runs.engine.counting import HOLDS_A_SLOT, count_runs
 from apps.runs.models import Intervention, Reason, Run, RunStatus
@@ -17,6 +18,7 @@ _EFFECTS = {
     RunStatus.ON_HOLD: Effect.HELD,
     RunStatus.STOPPING: Effect.STOPPED,
 }
+_LEFT_THE_LINE = "Nothing was heard from the runner while it waited. A heartbeat puts it back in its place in line."
 
 
 def move(
@@ -34,6 +36,8 @@ def move(
     for standing in behind:
         if standing.cap.id and not standing.unavailable:
             book.store.add_intervention(run, standing.cap.id, _EFFECTS[status])
+    if status == RunStatus.STOPPING:
+        events.announce(book, EventType.RUN_STOPPING, run)
 
 
 def _set_status(book: Book, run: Run, status: RunStatus) -> None:
@@ -48,7 +52,7 @@ def _set_status(book: Book, run: Run, status: RunStatus) -> None:
     book.store.save_run(run)
 
     if status == RunStatus.RUNNING:
-        renew_lease(book, run)
+        start_lease(book, run)
         if run.started_at is None:
             run.started_at = book.now
             ledger.record_execution(book, run)
@@ -62,14 +66,29 @@ def _set_status(book: Book, run: Run, status: RunStatus) -> None:
                 ledger.count_at_estimate(book, run, call)
 
 
-def renew_lease(book: Book, run: Run) -> None:
-    if run.status == RunStatus.RUNNING:
-        run.due_at = book.now + timedelta(seconds=run.lease_seconds)
+def lease_of(run: Run) -> timedelta:
+    """Longer On Hold, so that a long line need not ask often."""
+    return timedelta(seconds=run.lease_seconds * (2 if run.status == RunStatus.ON_HOLD else 1))
+
+
+def start_lease(book: Book, run: Run) -> None:
+    """On Hold only an attended run has one. Without it, each dead waiter in turn would be given a slot."""
+    if run.status in (RunStatus.RUNNING, RunStatus.ON_HOLD):
+        run.due_at = book.now + lease_of(run)
         book.store.save_run(run)
 
 
+def renew_lease(book: Book, run: Run) -> None:
+    if run.due_at:
+        start_lease(book, run)
+
+
 def has_lapsed(run: Run) -> bool:
-    return run.reason == Reason.LEASE_EXPIRED
+    return run.reason == Reason.LEASE_EXPIRED and run.status == RunStatus.FAILED
+
+
+def lost_its_place(run: Run) -> bool:
+    return run.reason == Reason.LEASE_EXPIRED and run.status == RunStatus.CANCELLED
 
 
 def revive(book: Book, run: Run) -> None:
@@ -81,7 +100,7 @@ def revive(book: Book, run: Run) -> None:
 
 def finish(book: Book, run: Run, *, succeeded: bool, message: str | None) -> None:
     """The first finish stands, except that one which comes after the lease ran out corrects the outcome."""
-    if run.status == RunStatus.ON_HOLD:
+    if run.status == RunStatus.ON_HOLD or lost_its_place(run):
         move(book, run, RunStatus.CANCELLED, Reason.WITHDRAWN, message or messages.WITHDRAWN)
     elif run.status == RunStatus.STOPPING:
         _set_status(book, run, RunStatus.FAILED)  # it keeps the reason that it was stopped for
@@ -95,7 +114,7 @@ def finish(book: Book, run: Run, *, succeeded: bool, message: str | None) -> Non
 def stop_by_hand(book: Book, run: Run, actor_name: str, note: str | None) -> None:
     after = {RunStatus.ON_HOLD: RunStatus.CANCELLED, RunStatus.RUNNING: RunStatus.STOPPING}
     # A lapsed run is stopped too, or a late heartbeat would bring it back.
-    if status := RunStatus.FAILED if has_lapsed(run) else after.get(RunStatus(run.status)):
+    if status := RunStatus(run.status) if run.reason == Reason.LEASE_EXPIRED else after.get(RunStatus(run.status)):
         message = messages.stopped_by(actor_name, note, started=run.started_at is not None)
         move(book, run, status, Reason.STOPPED_BY_USER, message)
 
@@ -103,8 +122,12 @@ def stop_by_hand(book: Book, run: Run, actor_name: str, note: str | None) -> Non
 def time_out(book: Book, run: Run) -> None:
     if run.status == RunStatus.STOPPING:
         _set_status(book, run, RunStatus.FAILED)
+        return
+    if run.status == RunStatus.ON_HOLD:
+        move(book, run, RunStatus.CANCELLED, Reason.LEASE_EXPIRED, _LEFT_THE_LINE)
     else:
         move(book, run, RunStatus.FAILED, Reason.LEASE_EXPIRED, messages.LEASE_EXPIRED)
+    events.announce(book, EventType.RUN_EXPIRED, run)
 
 
 def stop_if_over(book: Book, run: Run, model_id: int | None = None) -> None:

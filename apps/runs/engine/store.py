@@ -26,6 +26,10 @@ _QUEUE_HEADS = """
            project.id
     FROM projects_project AS project WHERE project.workspace_id = %s
 """
+_SUMS = f"""
+    SELECT {", ".join(f"sum({name})" for name in LedgerEntry.AMOUNTS)} FROM runs_ledgerentry
+    WHERE run_id = %s AND report_id BETWEEN %s AND %s
+"""
 
 ReportKey = tuple[int, str]  # the run's id, and the id that a call and its report share
 
@@ -68,6 +72,12 @@ class Store:
         # Through the project, whose index leaves out finished runs.
         runs = RUNS.where(f"project_id = %s AND {condition}", subject.project_id, more_tokens_than)
         return self._keep(run for run in runs if subject.scope == Scope.PROJECT or run.workflow_id == subject.id)
+
+    def leased(self) -> list[Run]:
+        """Those that lapse without a heartbeat: Running ones, and attended ones On Hold."""
+        self.flush()
+        condition = "workspace_id = %s AND status IN ('running', 'on_hold') AND due_at IS NOT NULL"
+        return self._keep(RUNS.where(condition, self._lock.workspace_id))
 
     def queue_heads(self) -> list[tuple[int, int]]:
         """The id of each project's oldest waiting run, with the project's."""
@@ -120,6 +130,13 @@ class Store:
             self.flush()
             self.load_reports([key])
         return self._calls[key], self._reports[key]
+
+    def sum_between(self, run: Run, first_id: str, last_id: str) -> list[int]:
+        """The amounts of the run's entries whose report ids lie in this range."""
+        self.flush()
+        with connection.cursor() as cursor:
+            cursor.execute(_SUMS, [run.pk, first_id, last_id])
+            return [int(amount or 0) for amount in cursor.fetchone()]
 
     def open_calls(self, run: Run) -> list[Call]:
         self.flush()

@@ -56,7 +56,11 @@ class Reader:
             yield from self._claude_message(response_in(document))
         elif totals := objects_in(document, "modelUsage", "model_usage"):
             if totals[0]:
-                yield {"format": "claude-agent-sdk", "usage": totals[0], "session": self._session}
+                yield {
+                    "format": "claude-agent-sdk",
+                    "usage": self._as_named_before(totals[0]),
+                    "session": self._session,
+                }
         elif kind == "result" and self._sums:
             pass  # without `modelUsage` it only repeats the messages
         elif kind == "turn.completed":  # Codex, whose figures are the thread's so far
@@ -87,6 +91,14 @@ class Reader:
                 self._sums[self._session, model] += growth
                 yield self._report(dict(self._sums[self._session, model]), model, self._session, "anthropic")
 
+    def _as_named_before(self, totals: Json) -> Json:
+        """Messages and the result can name one model differently, as with a `[1m]` suffix, which would count twice."""
+        sums = {model: figures.total() for (session, model), figures in self._sums.items() if session == self._session}
+        old = sorted((model for model in sums if model not in totals), key=lambda model: -sums[model])
+        new = sorted((model for model in totals if model not in sums), key=lambda model: -_size(totals[model]))
+        names = dict(zip(new, old, strict=False))
+        return {names.get(model) or model: figures for model, figures in totals.items()}
+
     def _gemini_cli(self, stats: Json) -> Iterator[Json]:
         """Its figures start again with each invocation, even in a session that is resumed."""
         models = next(iter(objects_in(stats, "models")), {})
@@ -114,6 +126,11 @@ class Reader:
                 self._figures.model = text_in(bare, "gen_ai.response.model", "gen_ai.request.model", "model")
         if not _has_more_to_come(document):
             yield from self.finish()
+
+
+def _size(figures: object) -> int:
+    items = figures.items() if isinstance(figures, dict) else ()
+    return sum(value for name, value in items if name.endswith(("nputTokens", "outputTokens")) and type(value) is int)
 
 
 def _has_more_to_come(document: Json) -> bool:

@@ -5,14 +5,16 @@ from django.contrib.auth.password_validation import validate_password
 from django.utils.text import slugify
 
 from apps.core.validation import NAME_LENGTH, SLUG_LENGTH
+from apps.ui.widgets import LongSelect
 from apps.workspaces.models.tenants import timezone_names
 
 
-def timezone_field(**options: Any) -> forms.ChoiceField:
+def timezone_field(attrs: dict[str, Any] | None = None) -> forms.ChoiceField:
     return forms.ChoiceField(
         choices=lambda: [(name, name.replace("_", " ")) for name in timezone_names().values()],
         help_text="Days, weeks and months begin at midnight here.",
-        **options,
+        initial="UTC",
+        widget=LongSelect(attrs),
     )
 
 
@@ -35,7 +37,7 @@ class WorkspaceForm(forms.Form):
     refusal_fields = {"slug": "name"}
 
     name = forms.CharField(label="Workspace name", max_length=NAME_LENGTH, help_text="Usually your company's.")
-    timezone = timezone_field(initial="UTC", widget=forms.Select({"data-local-timezone": True}))
+    timezone = timezone_field({"data-local-timezone": True})
 
     def values(self) -> dict[str, str]:
         name = self.cleaned_data["name"]

@@ -4,6 +4,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from django import template
+from django.contrib.humanize.templatetags.humanize import ordinal
 from django.forms import BoundField
 from django.template import Context
 from django.urls import reverse
@@ -15,6 +16,7 @@ from apps.core import clock
 from apps.ui.icons import ICONS
 
 register = template.Library()
+register.filter(ordinal)
 
 _TONE_ICONS = {"good": "ok", "warn": "warning", "bad": "blocked", "info": "info", "neutral": "off"}
 _MESSAGE_TONES = {"success": "good", "warning": "warn", "error": "bad"}

@@ -5,6 +5,7 @@ from django.urls import reverse_lazy
 
 from apps.core.errors import Refusal
 from apps.ui.amounts import read_amount
+from apps.ui.widgets import LongSelect
 
 
 def show_refusal(form: forms.BaseForm, refusal: Refusal) -> None:
@@ -64,4 +65,4 @@ def search_field(label: str) -> forms.CharField:
 
 
 def filter_field(label: str, everything: str, choices: Any = ()) -> forms.ChoiceField:
-    return forms.ChoiceField(label=label, choices=[("", everything), *choices])
+    return forms.ChoiceField(label=label, choices=[("", everything), *choices], widget=LongSelect)

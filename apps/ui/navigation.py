@@ -32,6 +32,12 @@ class Item:
     permissions: Sequence[Permission] = ()
     # A number beside the label. It is asked for on every page, so it must be cheap.
     count: Callable[[Access], int] | None = None
+    # Holding the permission on a project is not enough.
+    workspace_wide: bool = False
+
+    def is_for(self, access: Access) -> bool:
+        holds = access.has if self.workspace_wide else access.has_anywhere
+        return not self.permissions or any(holds(permission) for permission in self.permissions)
 
 
 class Menu:
@@ -46,7 +52,7 @@ class Menu:
         return [
             Link(item.label, page.url(item.url_name), item.icon, item.count(access) if item.count else 0, group)
             for item in sorted(self._items.values(), key=lambda item: item.order)
-            if not item.permissions or any(map(access.has_anywhere, item.permissions))
+            if item.is_for(access)
             for group in [item.order // 100]
         ]
 

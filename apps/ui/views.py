@@ -158,19 +158,20 @@ class FormPage(WorkspacePage):
             return self.render(form=form, status=400)
         try:
             outcome = self.save(form)
-        except NotFound:
-            raise
         except (Refusal, Error) as error:
             refusal = error if isinstance(error, Refusal) else as_outage(error)
-            if refusal is None:
+            if refusal is None or (isinstance(refusal, NotFound) and not refusal.attr):
                 raise
-            show_refusal(form, refusal)
-            return self.render(form=form, status=refusal.status)
+            return self.show_again(form, refusal)
         if isinstance(outcome, HttpResponseBase):
             return outcome
         if self.success_message:
             messages.success(request, self.success_message)
         return HttpResponseRedirect(outcome or self.back_url())
+
+    def show_again(self, form: Any, refusal: Refusal) -> HttpResponse:
+        show_refusal(form, refusal)
+        return self.render(form=form, status=refusal.status)
 
 
 class ConfirmPage(FormPage):

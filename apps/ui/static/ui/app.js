@@ -34,7 +34,10 @@ on("click", "dialog [data-close]", (_, event) => {
   event.preventDefault();
   dialog.close();
 });
-dialog?.addEventListener("close", () => dialog.firstElementChild.replaceChildren());
+dialog?.addEventListener("close", () => {
+  if (dialog.querySelector("[data-page-changed]")) location.reload();
+  dialog.firstElementChild.replaceChildren();
+});
 
 on("click", "[data-copy]", async (button) => {
   const text = button.parentElement.querySelector("pre");

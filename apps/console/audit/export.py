@@ -1,0 +1,52 @@
+"""The audit trail as a file. Every row carries the chain's head, so a file that was cut short still has it."""
+
+import csv
+import io
+import json
+from collections.abc import Iterator
+from datetime import UTC
+from typing import Any
+
+from django.db.models import QuerySet
+
+from apps.audit.models import AuditEntry, ChainHead
+
+_FIELDS = (
+    *("number", "at", "actor", "actor_kind", "actor_id", "via", "action"),
+    *("entity_type", "entity_id", "entity_name", "project_id", "before", "after", "digest"),
+)
+_HEAD_FIELDS = ("chain_head_number", "chain_head_digest")
+# Spreadsheets run a cell that begins with one of these, some also in their full-width forms.
+_FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
+_ROWS_AT_ONCE = 1000
+
+
+def _chunks(entries: QuerySet[AuditEntry], head: ChainHead) -> Iterator[list[dict[str, Any]]]:
+    """Oldest first, and nothing newer than the head."""
+    entries, last = entries.filter(number__lte=head.number).order_by("number"), 0
+    seal = dict(zip(_HEAD_FIELDS, (head.number, head.digest), strict=True))
+    while rows := list(entries.filter(number__gt=last).values(*_FIELDS)[:_ROWS_AT_ONCE]):
+        last = rows[-1]["number"]
+        yield [{**row, "at": row["at"].astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ"), **seal} for row in rows]
+
+
+def as_json_lines(entries: QuerySet[AuditEntry], head: ChainHead) -> Iterator[str]:
+    for rows in _chunks(entries, head):
+        yield "".join(json.dumps(row) + "\n" for row in rows)
+
+
+def as_csv(entries: QuerySet[AuditEntry], head: ChainHead) -> Iterator[str]:
+    yield "\ufeff" + _csv_lines([[*_FIELDS, *_HEAD_FIELDS]])  # the mark tells Excel that this is UTF-8
+    for rows in _chunks(entries, head):
+        yield _csv_lines([[_cell(value) for value in row.values()] for row in rows])
+
+
+def _csv_lines(rows: list[list[str]]) -> str:
+    text = io.StringIO()
+    csv.writer(text, quoting=csv.QUOTE_ALL).writerows(rows)
+    return text.getvalue()
+
+
+def _cell(value: Any) -> str:
+    text = "" if value is None else value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text

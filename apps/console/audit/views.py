@@ -1,0 +1,86 @@
+from datetime import date, datetime, time, timedelta
+from typing import Any
+
+from django import forms
+from django.db.models import QuerySet
+from django.http import HttpRequest, StreamingHttpResponse
+from django.utils import timezone
+from django.utils.http import content_disposition_header
+
+from apps.audit.models import AuditEntry, ChainHead, entity_types
+from apps.audit.selectors import find_entries
+from apps.console.audit import export
+from apps.console.audit.changes import EntryRow
+from apps.core.errors import Invalid, NotFound
+from apps.ui import paging
+from apps.ui.forms import DateField, FilterForm, filter_field, search_field
+from apps.ui.views import WorkspacePage
+from apps.workspaces.access import Access
+from apps.workspaces.permissions import Permission
+
+_FORMATS = {
+    "csv": (export.as_csv, "text/csv; charset=utf-8"),
+    "jsonl": (export.as_json_lines, "application/x-ndjson"),
+}
+
+
+class AuditFilters(FilterForm):
+    entity = search_field("What changed")
+    actor = search_field("Who changed it")
+    entity_type = filter_field("Entity type", "All entity types", entity_types().items())
+    entity_id = forms.IntegerField(min_value=0, max_value=2**63 - 1, widget=forms.HiddenInput)
+    since = DateField(label="From")
+    until = DateField(label="To")
+
+    def entries(self, access: Access) -> QuerySet[AuditEntry]:
+        chosen = self.chosen
+        entries = find_entries(
+            access,
+            entity_type=chosen.get("entity_type"),
+            entity_id=chosen.get("entity_id"),
+            since=_midnight(chosen["since"]) if "since" in chosen else None,
+            until=_midnight(chosen["until"] + timedelta(days=1)) if "until" in chosen else None,
+        )
+        lookups = {"entity": "entity_name__icontains", "actor": "actor__icontains"}
+        return entries.filter(**{lookup: chosen[name] for name, lookup in lookups.items() if name in chosen})
+
+
+def _midnight(day: date) -> datetime:
+    return datetime.combine(day, time(), timezone.get_current_timezone())
+
+
+class AuditTrail(WorkspacePage):
+    template_name = "console/audit/list.html"
+    title = "Audit trail"
+    description = "Every change to this workspace: who made it, when and how. Nobody can edit or remove an entry."
+    permission = Permission.AUDIT_READ
+
+    def context(self) -> dict[str, Any]:
+        filters, type_labels = AuditFilters(self.request.GET), entity_types()
+        page = paging.newest_first(self.request, filters.entries(self.access), size=25)
+        return {
+            "filters": filters,
+            "page": page,
+            "entries": [EntryRow(entry, type_labels) for entry in page.items],
+            "head": ChainHead.objects.filter(workspace=self.workspace).first(),
+        }
+
+
+class AuditExport(WorkspacePage):
+    permission = Permission.AUDIT_READ
+
+    def load(self, extension: str = "", **_: Any) -> None:
+        if extension not in _FORMATS:
+            raise NotFound
+        self.extension = extension
+
+    def get(self, request: HttpRequest) -> StreamingHttpResponse:
+        filters = AuditFilters(request.GET)
+        for field in filters:
+            if field.errors:  # a file cannot say that it ignored a filter
+                raise Invalid(f"{field.label}: {field.errors[0]}")
+        write, content_type = _FORMATS[self.extension]
+        head = ChainHead.objects.get(workspace=self.workspace)
+        name = f"{self.workspace.slug}-audit-{head.number}-{head.digest[:12]}.{self.extension}"
+        headers = {"Content-Disposition": content_disposition_header(True, name)}
+        return StreamingHttpResponse(write(filters.entries(self.access), head), content_type, headers=headers)

@@ -1,0 +1,177 @@
+"""Adding, editing and removing limits."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
+
+from apps.console.limits.forms import LimitForm, WindowForm
+from apps.core.errors import Conflict, NotFound, Refusal
+from apps.limits import selectors, services
+from apps.limits.matrix import MATRIX, Kind, Period, Scope
+from apps.limits.meter import Reading
+from apps.limits.rules import Cap, Subject, allowance
+from apps.runs.models import Run, RunStatus
+from apps.ui.forms import show_refusal
+from apps.ui.navigation import Link
+from apps.ui.views import ConfirmPage, FormPage, WorkspacePage
+from apps.workspaces.editing import editing
+from apps.workspaces.locks import locked
+from apps.workspaces.permissions import Permission
+
+_DESCRIPTIONS = {
+    Kind.TOKENS: "When it is full, new runs are skipped and running ones are stopped.",
+    Kind.EXECUTIONS: "When it is full, new runs are skipped. Running ones go on.",
+    Kind.PARALLEL: "When every slot is taken, new runs wait in line.",
+}
+
+
+class _WouldStopRuns(Conflict):
+    def __init__(self, count: int) -> None:
+        super().__init__()
+        self.count = count
+
+
+class _WindowRefused(Refusal):
+    def __init__(self, row: WindowForm, refusal: Refusal) -> None:
+        super().__init__(refusal.detail, attr=refusal.attr, code=refusal.code)
+        self.row, self.status = row, refusal.status
+
+
+class LimitFormPage(FormPage):
+    template_name = "console/limits/form.html"
+    form_class = LimitForm
+    permission = Permission.LIMIT_EDIT
+
+    def crumbs(self) -> list[Link]:
+        return [Link("Limits", self.url("limits"))]
+
+    def post(self, request: HttpRequest) -> HttpResponseBase:
+        if "intent" not in request.POST:
+            return super().post(request)
+        form = LimitForm(request.POST, **self.form_arguments())
+        form.forget_mistakes()
+        return self.render("console/limits/overlaps.html" if request.POST["intent"] == "warn" else "", form=form)
+
+    def save(self, form: LimitForm) -> None:
+        if form.lost_a_row:
+            raise Conflict("Someone else removed one of these windows in the meantime. Check the rest and save again.")
+        stopping = Run.objects.filter(workspace=self.workspace, status=RunStatus.STOPPING)
+        # Only the engine knows which runs an edit stops. So the edit is made, and undone if it needs asking about.
+        with locked(self.workspace.pk):
+            already_stopping = stopping.count()
+            with editing(self.access):
+                for row in form.rows:
+                    try:
+                        self._save_window(form, row)
+                    except Refusal as refusal:
+                        raise _WindowRefused(row, refusal) from None
+            if (stopped := stopping.count() - already_stopping) > 0 and "stop_runs" not in self.request.POST:
+                raise _WouldStopRuns(stopped)
+
+    def _save_window(self, form: LimitForm, row: WindowForm) -> None:
+        values = dict(row.cleaned_data)
+        if row.saved and row.saved.id:
+            services.update_limit(self.access, row.saved.id, seen_revision=values.pop("revision"), **values)
+        else:
+            assert form.chosen_subject is not None
+            values["period"] = row.chosen_period
+            services.create_limit(self.access, form.chosen_subject, kind=form.kind, **values)
+
+    def show_again(self, form: LimitForm, refusal: Refusal) -> HttpResponse:
+        if isinstance(refusal, _WouldStopRuns):
+            return self.render(form=form, would_stop=refusal.count, status=refusal.status)
+        if refusal.code == "stale":
+            return self._show_what_changed(form)
+        if isinstance(refusal, _WindowRefused) and refusal.attr in refusal.row.fields:
+            show_refusal(refusal.row, refusal)
+            return self.render(form=form, status=refusal.status)
+        return super().show_again(form, refusal)
+
+    def _show_what_changed(self, form: LimitForm) -> HttpResponse:
+        """Keeps what was typed, with the new revisions, so that saving again replaces the other's edit knowingly."""
+        caps, data, changed = Reading(self.workspace.pk).configuration.caps, self.request.POST.copy(), []
+        for row in form.rows:
+            cap = caps.get(row.saved.id or 0) if row.saved else None
+            if cap and cap.revision != row.cleaned_data["revision"]:
+                data[row.add_prefix("revision")] = str(cap.revision)
+                changed.append((cap, allowance(cap)))
+        return self.render(form=LimitForm(data, **self.form_arguments()), changed_meanwhile=changed, status=409)
+
+
+class AddLimit(LimitFormPage):
+    submit_label = "Create limit"
+    success_message = "Limit created."
+
+    def load(self, kind: str = "", **_: Any) -> None:
+        if kind not in MATRIX:
+            raise NotFound
+        self.kind = Kind(kind)
+        self.title, self.description = f"Limit {self.kind.label.lower()}", _DESCRIPTIONS[self.kind]
+        self.configuration = Reading(self.workspace.pk).configuration
+        self.subject = self._fixed_subject()
+        if self.subject:
+            self.access.require(Permission.LIMIT_EDIT, selectors.editing_project(self.subject))
+        elif Scope.WORKFLOW not in MATRIX[self.kind]:
+            self.access.require(Permission.LIMIT_EDIT)
+
+    def _fixed_subject(self) -> Subject | None:
+        scope = self.request.GET.get("scope")
+        if scope is None:
+            return None
+        subject = self.configuration.subject_at(scope, self.request.GET.get("subject"))
+        if subject is None or subject.scope not in MATRIX[self.kind]:
+            raise NotFound
+        return subject
+
+    def form_arguments(self) -> dict[str, Any]:
+        return {"access": self.access, "configuration": self.configuration, "kind": self.kind, "subject": self.subject}
+
+
+class OnOneLimit(WorkspacePage):
+    def load(self, limit_id: int = 0, **_: Any) -> None:
+        self.configuration = Reading(self.workspace.pk).configuration
+        self.cap = selectors.cap_by_id(self.configuration, limit_id)
+        self.access.require(Permission.LIMIT_EDIT, selectors.editing_project(self.cap.subject))
+
+    def crumbs(self) -> list[Link]:
+        return [Link("Limits", self.url("limits")), Link(self.cap.name, self.url("limit", self.cap.id))]
+
+
+class EditLimit(OnOneLimit, LimitFormPage):
+    title = "Edit limit"
+    submit_label = "Save limit"
+    success_message = "Limit saved."
+
+    def form_arguments(self) -> dict[str, Any]:
+        return {
+            "access": self.access,
+            "configuration": self.configuration,
+            "kind": self.cap.kind,
+            "subject": self.cap.subject,
+            "saved": self._windows(),
+        }
+
+    def _windows(self) -> Sequence[Cap]:
+        if not self.cap.has_window:
+            return [self.cap]
+        caps = self.configuration.caps_of(self.cap.subject)
+        windows = (cap for cap in caps if cap.kind == self.cap.kind and cap.has_window)
+        return sorted(windows, key=lambda cap: list(Period).index(cap.period))
+
+
+class RemoveLimit(OnOneLimit, ConfirmPage):
+    title = "Remove this limit?"
+    submit_label = "Remove limit"
+    success_message = "Limit removed."
+
+    def load(self, limit_id: int = 0, **_: Any) -> None:
+        super().load(limit_id)
+        self.description = (
+            f"“{self.cap.name}” ({allowance(self.cap)}) stops applying at once, and its count is lost. "
+            "To keep the count, turn it off instead."
+        )
+
+    def save(self, form: Any) -> str | None:
+        services.delete_limit(self.access, self.cap.id or 0)
+        return None if "next" in self.request.GET else self.url("limits")

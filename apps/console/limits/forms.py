@@ -1,0 +1,199 @@
+"""The form that creates and edits a subject's windows together."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from django import forms
+from django.http import QueryDict
+
+from apps.core.validation import NAME_LENGTH
+from apps.limits.configuration import Configuration
+from apps.limits.matrix import CALENDAR_PERIODS, MATRIX, Kind, Mode, Period, Scope, Status
+from apps.limits.rules import Cap, Subject, default_name
+from apps.limits.selectors import may_edit, warnings_for
+from apps.ui.forms import AmountField, FilterForm, filter_field, search_field
+from apps.ui.widgets import LongSelect
+from apps.workspaces.access import Access
+
+PARALLEL = "parallel"  # stands in a URL for the period "", which there means any period
+_BY_PERIOD = "period"
+_NEW_ROWS = ("new1", "new2", "new3")
+
+
+class LimitFilters(FilterForm):
+    search = search_field("Search limits")
+    kind = filter_field("Type", "All types", Kind.choices)
+    scope = filter_field("Scope", "All scopes", Scope.choices)
+    period = filter_field("Period", "All periods", [(value or PARALLEL, label) for value, label in Period.choices])
+    status = filter_field("Status", "All statuses", Status.choices)
+
+    @property
+    def chosen(self) -> dict[str, Any]:
+        chosen = super().chosen
+        return chosen | {"period": Period.NONE} if chosen.get("period") == PARALLEL else chosen
+
+
+class ParentsFilter(FilterForm):
+    include_parents = forms.BooleanField(label="Include parent limits")
+
+
+class PercentField(forms.IntegerField):
+    widget = forms.TextInput({"inputmode": "numeric", "placeholder": "None", "autocomplete": "off"})
+    default_error_messages = dict.fromkeys(("invalid", "min_value", "max_value"), "Use a whole number from 1 to 99.")
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(min_value=1, max_value=99, error_messages=self.default_error_messages, **options)
+
+    def to_python(self, value: Any) -> int | None:
+        return super().to_python(str(value or "").strip().removesuffix("%"))
+
+
+class WindowForm(forms.Form):
+    """One limit: a saved one, or a new one with a choice of `periods`."""
+
+    name = forms.CharField(label="Limit name", max_length=NAME_LENGTH)
+    period = forms.ChoiceField()
+    maximum = AmountField(error_messages={"required": "Give a maximum. 0 lets nothing run."})
+    warning_percent = PercentField(label="Warning at usage (%)", required=False)
+    enabled = forms.BooleanField(label="This limit is on", required=False)
+    mode = forms.ChoiceField(choices=[(Mode.ENFORCE, "Enforce"), (Mode.MONITOR, "Monitor only")])
+    revision = forms.IntegerField(widget=forms.HiddenInput)
+
+    def __init__(self, data: QueryDict | None, prefix: str, kind: Kind, periods: Sequence[Period], saved: Cap | None):
+        initial = {name: getattr(saved, name) for name in self.base_fields} if saved else {"period": periods[0]}
+        super().__init__(data, prefix=prefix, initial=initial)
+        self.saved, self._periods = saved, periods
+        self.fields["maximum"].widget.attrs["placeholder"] = "20M" if kind == Kind.TOKENS else ""
+        self.fields["period"].choices = [(each, each.label) for each in sorted(periods, key=list(Period).index)]  # type: ignore[attr-defined]
+        unused = {"period"} if saved else {"name", "enabled", "mode", "revision"}
+        if periods[0] not in CALENDAR_PERIODS:
+            unused |= {"period", "warning_percent"}
+        for name in unused:
+            del self.fields[name]
+
+    @property
+    def chosen_period(self) -> Period:
+        typed = self["period"].value() if "period" in self.fields else None
+        return Period(typed) if typed in self._periods else self._periods[0]
+
+
+class LimitForm(forms.Form):
+    """With a `subject`, the scope is fixed. With `saved` limits as well, it edits them."""
+
+    scope = forms.ChoiceField()
+    subject = forms.ChoiceField(label="Applies to", widget=LongSelect, error_messages={"required": "Choose one."})
+    limit_by = forms.ChoiceField(
+        choices=[(_BY_PERIOD, "Time period"), (Period.RUN, "Each run")], initial=_BY_PERIOD, widget=forms.RadioSelect
+    )
+
+    def __init__(
+        self,
+        data: QueryDict | None = None,
+        *,
+        access: Access,
+        configuration: Configuration,
+        kind: Kind,
+        subject: Subject | None = None,
+        saved: Sequence[Cap] = (),
+    ) -> None:
+        super().__init__(data)
+        self.access, self.configuration, self.kind, self.saved = access, configuration, kind, saved
+        self.chosen_subject = subject
+        if subject:
+            self.chosen_scope = subject.scope
+            del self.fields["scope"], self.fields["subject"]
+        else:
+            self._offer_subjects()
+        self.periods = self._periods()
+        self.rows = self._rows(data)
+
+    def _offer_subjects(self) -> None:
+        editable = {
+            scope: [each for each in self.configuration.subjects(scope) if may_edit(self.access, each)]
+            for scope in MATRIX[self.kind]
+        }
+        everywhere = may_edit(self.access, self.configuration.workspace)
+        scopes = [scope for scope in editable if everywhere or scope == Scope.WORKFLOW]
+        self.fields["scope"].choices = [(scope, scope.label) for scope in scopes]  # type: ignore[attr-defined]
+        self.chosen_scope = Scope(self.data["scope"]) if self.data.get("scope") in scopes else scopes[0]
+        if self.chosen_scope == Scope.WORKSPACE:
+            del self.fields["subject"]
+            self.chosen_subject = self.configuration.workspace
+            return
+        subjects = {each.path: each for each in editable[self.chosen_scope]}
+        choices = sorted(((path, self._name_of(each)) for path, each in subjects.items()), key=lambda c: c[1].lower())
+        self.fields["subject"].choices = [("", "Choose…"), *choices]  # type: ignore[attr-defined]
+        if self.chosen_scope == Scope.MODEL:
+            self.fields["subject"].help_text = "Only models that this workspace added can be limited."
+        elif not subjects:
+            self.fields["subject"].help_text = "There are none yet. Add one under Projects."
+        self.chosen_subject = subjects.get(self.data.get("subject"))
+
+    def _name_of(self, subject: Subject) -> str:
+        return subject.name if subject.name == subject.path else f"{subject.name} ({subject.path})"
+
+    def _periods(self) -> Sequence[Period]:
+        allowed = MATRIX[self.kind][self.chosen_scope]
+        if self.saved or Period.RUN not in allowed:
+            del self.fields["limit_by"]
+        by_run = self.saved[0].period == Period.RUN if self.saved else self.data.get("limit_by") == Period.RUN
+        if by_run and Period.RUN in allowed:
+            return [Period.RUN]
+        return [period for period in allowed if period != Period.RUN]
+
+    def _rows(self, data: QueryDict | None) -> list[WindowForm]:
+        saved = {f"limit{cap.id}": cap for cap in self.saved}
+        sent = list(dict.fromkeys(data.getlist("rows"))) if data else list(saved)
+        # Saving must not pass over a window that someone else removed.
+        self.lost_a_row = any(prefix not in saved and prefix not in _NEW_ROWS for prefix in sent)
+        prefixes = [prefix for prefix in sent if prefix in (*saved, *_NEW_ROWS) and prefix != self.data.get("drop")]
+        rows: list[WindowForm] = []
+        for prefix in prefixes[: len(self.periods)]:
+            cap = saved.get(prefix)
+            rows.append(WindowForm(data, prefix, self.kind, [cap.period] if cap else self.periods, cap))
+        if not rows or (self.data.get("intent") == "add" and len(rows) < len(self.periods)):
+            taken = {row.chosen_period for row in rows} | {cap.period for cap in self._siblings()}
+            prefix = next(prefix for prefix in _NEW_ROWS if prefix not in prefixes)
+            rows.append(WindowForm(None, prefix, self.kind, sorted(self.periods, key=taken.__contains__), None))
+        return rows
+
+    def _siblings(self) -> list[Cap]:
+        return [cap for cap in self.configuration.caps_of(self.chosen_subject) if cap.kind == self.kind]
+
+    @property
+    def has_room_for_a_row(self) -> bool:
+        return len(self.rows) < len(self.periods)
+
+    def clean(self) -> None:
+        seen = set()
+        for row in self.rows:
+            if row.is_bound and row.chosen_period in seen:
+                row.add_error("period" if "period" in row.fields else None, "Another window has this period.")
+            seen.add(row.chosen_period)
+
+    def is_valid(self) -> bool:
+        return super().is_valid() and all(row.is_valid() for row in self.rows)
+
+    def forget_mistakes(self) -> None:
+        """For a form that is still being filled in."""
+        for form in (self, *self.rows):
+            form.errors.clear()
+
+    def overlaps(self) -> list[tuple[Period, str]]:
+        """Of what has been typed so far. An overlap between two of its windows is told once."""
+        edited = {row.saved for row in self.rows}
+        others = [cap for cap in self._siblings() if cap not in edited]
+        found = []
+        for draft in self._drafts():
+            found += [(draft.period, text) for text in warnings_for(self.access, self.configuration, draft, others)]
+            others.append(draft)
+        return found
+
+    def _drafts(self) -> Iterator[Cap]:
+        subject = self.chosen_subject
+        for row in self.rows:
+            row.is_valid()
+            typed = row.cleaned_data if row.is_bound else row.initial
+            if subject and typed.get("maximum") is not None and typed.get("enabled", True):
+                name = typed.get("name") or default_name(self.kind, subject.name, row.chosen_period)
+                yield Cap(None, name, self.kind, subject, row.chosen_period, typed["maximum"])

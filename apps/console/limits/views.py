@@ -1,0 +1,104 @@
+from typing import Any
+
+from apps.audit.selectors import find_entries
+from apps.console.audit.changes import EntryRow
+from apps.console.limits.forms import LimitFilters, ParentsFilter
+from apps.console.limits.rows import LimitRow, in_table_order, ways_to_add
+from apps.console.runs.rows import run_rows
+from apps.core.database import snapshot
+from apps.limits import selectors
+from apps.limits.matrix import Kind, Period
+from apps.limits.meter import Reading
+from apps.limits.models import Limit
+from apps.limits.rules import Subject, allowance
+from apps.runs.models import Intervention
+from apps.ui import paging
+from apps.ui.charts import DayChart, day_chart
+from apps.ui.navigation import Link
+from apps.ui.views import WorkspacePage
+from apps.usage import selectors as usage
+from apps.workspaces.permissions import Permission
+
+CHART_DAYS = 31  # always holds the whole of the current month so far
+
+
+class Limits(WorkspacePage):
+    template_name = "console/limits/list.html"
+    title = "Limits"
+    description = "Every ceiling that applies in this workspace. A run has to fit under all of those that cover it."
+    permission = Permission.LIMIT_READ
+
+    def context(self) -> dict[str, Any]:
+        filters = LimitFilters(self.request.GET)
+        found = selectors.find_limits(self.access, Reading(self.workspace.pk), include_plan=True, **filters.chosen)
+        page = paging.numbered(self.request, in_table_order(found))
+        rows = [LimitRow(self, standing) for standing in page.items]
+        return {"filters": filters, "page": page, "rows": rows, "ways_to_add": ways_to_add(self)}
+
+
+def limits_tab(page: WorkspacePage, reading: Reading, subject: Subject) -> dict[str, Any]:
+    """The context of a project's or a workflow's Limits tab."""
+    page.access.require(Permission.LIMIT_READ, subject.project_id)
+    filters = ParentsFilter(page.request.GET)
+    found = selectors.find_limits(page.access, reading, subjects=[subject], include_plan=True, **filters.chosen)
+    may_edit = selectors.may_edit(page.access, subject)
+    rows = [
+        LimitRow(page, standing, is_editable=may_edit and is_own, is_inherited=not is_own)
+        for standing in in_table_order(found)
+        for is_own in [standing.cap.subject == subject]
+    ]
+    rows.sort(key=lambda row: row.is_inherited)
+    return {"filters": filters, "rows": rows, "subject": subject, "ways_to_add": ways_to_add(page, subject)}
+
+
+class LimitPage(WorkspacePage):
+    template_name = "console/limits/detail.html"
+
+    def load(self, limit_id: int = 0, **_: Any) -> None:
+        # One moment for both, so that the bars add up to the figure even under traffic.
+        with snapshot():
+            self.reading = Reading(self.workspace.pk)
+            self.cap = selectors.readable_cap(self.access, self.reading.configuration, limit_id)
+            (self.standing,) = self.reading.standings([self.cap])
+            self.chart = self._chart()
+        self.title = self.cap.name
+        self.description = f"{self.cap.subject.label} may use {allowance(self.cap)}."
+
+    def crumbs(self) -> list[Link]:
+        return [Link("Limits", self.url("limits"))]
+
+    def context(self) -> dict[str, Any]:
+        cap, access = self.cap, self.access
+        context = {
+            "row": LimitRow(self, self.standing, is_editable=selectors.may_edit(access, cap.subject)),
+            "overlaps": selectors.warnings_for(access, self.reading.configuration, cap),
+            "chart": self.chart,
+        }
+        if access.has_anywhere(Permission.RUN_READ):
+            visible = access.rows_with(Permission.RUN_READ, "run__project_id")
+            interventions = Intervention.objects.filter(visible, limit_id=cap.id or 0).select_related("run")
+            page = paging.newest_first(self.request, interventions, size=10)
+            runs = run_rows(self, [each.run for each in page.items])
+            context |= {"page": page, "interventions": list(zip(page.items, runs, strict=True))}
+        if access.has(Permission.AUDIT_READ, cap.subject.project_id):
+            entries = find_entries(access, entity_type=Limit.entity_type, entity_id=cap.id).order_by("-pk")[:10]
+            context["entries"] = [EntryRow(entry) for entry in entries]
+        return context
+
+    def _chart(self) -> DayChart | None:
+        cap, reading = self.cap, self.reading
+        window = usage.last_days(reading, CHART_DAYS)
+        unit = "tokens" if cap.kind == Kind.TOKENS else "executions"
+        if cap.has_window:
+            return day_chart(
+                usage.daily_for_limit(self.access, reading, window, cap),
+                unit,
+                maximum=cap.maximum if cap.period == Period.DAY else None,
+                current_from=usage.current_window(reading, cap.period)
+                .start.astimezone(reading.configuration.calendar.zone)
+                .date(),
+            )
+        if not selectors.may_read(self.access, cap.subject):
+            return None
+        days = usage.daily(self.access, reading, window, cap.subject)
+        return day_chart([(day.day, getattr(day, unit)) for day in days], unit)

@@ -1,0 +1,98 @@
+import re
+from typing import Any
+
+from django import forms
+from django.db.models import F
+from django.db.models.functions import Lower
+
+from apps.console.naming import NamedForm
+from apps.llm_models import selectors, services
+from apps.ui import paging
+from apps.ui.navigation import Link
+from apps.ui.views import ConfirmPage, FormPage, WorkspacePage
+from apps.workspaces.permissions import Permission
+
+
+class PatternsField(forms.CharField):
+    widget = forms.Textarea({"rows": 3, "class": "mono", "spellcheck": "false"})
+
+    def prepare_value(self, value: Any) -> Any:
+        return "\n".join(value) if isinstance(value, list) else value
+
+    def clean(self, value: Any) -> list[str]:
+        return [pattern.strip() for pattern in re.split(r"\n|, ", super().clean(value)) if pattern.strip()]
+
+
+class ModelForm(NamedForm):
+    matches = PatternsField(
+        required=False, help_text="The names that providers report, one on each line. * stands for any text."
+    )
+
+
+class Models(WorkspacePage):
+    template_name = "console/models.html"
+    title = "LLM models"
+    description = "A reported name goes to one model: your own before a built-in, a slug before the longest pattern."
+
+    def context(self) -> dict[str, Any]:
+        may_manage = self.access.has(Permission.WORKSPACE_MANAGE)
+        may_see_names = may_manage or self.access.has(Permission.LIMIT_READ)
+        names = selectors.unmatched_names(self.access) if may_see_names else []
+        models = selectors.models_of(self.workspace.pk).order_by(
+            F("workspace").asc(nulls_last=True), Lower("name"), "pk"
+        )
+        return {
+            "page": paging.numbered(self.request, models),
+            "unmatched": paging.numbered(self.request, names, size=10, parameter="names"),
+            "may_manage": may_manage,
+            "may_limit": self.access.has(Permission.LIMIT_EDIT),
+        }
+
+
+class ModelFormPage(FormPage):
+    def load(self, model: str = "", **_: Any) -> None:
+        self.access.require(Permission.WORKSPACE_MANAGE)
+        if model:
+            self.model = selectors.model_by_slug(self.access, model)
+
+    def crumbs(self) -> list[Link]:
+        return [Link("LLM models", self.url("models"))]
+
+
+class AddModel(ModelFormPage):
+    title = "Add model"
+    form_class = ModelForm
+    submit_label = "Create model"
+    success_message = "Model created."
+
+    def form_arguments(self) -> dict[str, Any]:
+        return {"initial": dict.fromkeys(("name", "matches"), self.request.GET.get("name", ""))}
+
+    def save(self, form: ModelForm) -> None:
+        services.create_model(self.access, **form.cleaned_data)
+
+
+class EditModel(ModelFormPage):
+    title = "Edit model"
+    form_class = ModelForm
+    submit_label = "Save model"
+    success_message = "Model saved."
+
+    def form_arguments(self) -> dict[str, Any]:
+        return {"instance": self.model}
+
+    def save(self, form: ModelForm) -> None:
+        services.update_model(self.access, self.model, **form.cleaned_data)
+
+
+class DeleteModel(ModelFormPage, ConfirmPage):
+    title = "Delete this model?"
+    submit_label = "Delete model"
+    success_message = "Model deleted."
+
+    def load(self, model: str = "", **_: Any) -> None:
+        super().load(model)
+        self.description = f"“{self.model.name}” goes, with its limits. Its usage stays readable."
+
+    def save(self, form: Any) -> None:
+        services.delete_model(self.access, self.model)

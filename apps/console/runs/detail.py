@@ -1,0 +1,149 @@
+from datetime import datetime
+from typing import Any, NamedTuple
+
+import msgspec
+from django import forms
+from django.db.models import Sum
+
+from apps.console.runs.rows import RunRow, run_rows
+from apps.engine.commands import Command
+from apps.engine.dispatch import submit
+from apps.limits.matrix import Period, Scope
+from apps.limits.meter import Reading
+from apps.limits.selectors import may_read
+from apps.runs import bodies, operations, selectors, services
+from apps.runs.models import LedgerEntry, RunStatus
+from apps.ui import paging
+from apps.ui.navigation import Link
+from apps.ui.views import ConfirmPage, WorkspacePage
+from apps.workspaces.permissions import Permission
+
+_ACTIVE = (RunStatus.RUNNING, RunStatus.ON_HOLD, RunStatus.STOPPING)
+# Indenting a deeply nested payload makes it many times longer, so a big one is shown as it was sent.
+_LONGEST_INDENTED_PAYLOAD = 50_000
+_MOST_GROUPS = 100
+
+
+class Moment(NamedTuple):
+    label: str
+    at: datetime
+    is_future: bool = False
+
+
+class OnOneRun(WorkspacePage):
+    def load(self, run_id: str = "", **_: Any) -> None:
+        self.run = selectors.run_by_id(self.access, run_id)
+
+    def crumbs(self) -> list[Link]:
+        return [Link("Runs", self.url("runs")), Link(self.run.external_id, self.url("run", self.run.external_id))]
+
+
+class RunPage(OnOneRun):
+    template_name = "console/runs/detail.html"
+
+    def crumbs(self) -> list[Link]:
+        return super().crumbs()[:1]
+
+    def context(self) -> dict[str, Any]:
+        run = self.run
+        (row,) = run_rows(self, [run])
+        entries = selectors.entries_of(run)
+        sums = {f"all_{name}": Sum(name) for name in LedgerEntry.AMOUNTS}
+        page = paging.newest_first(self.request, entries, size=10)
+        voided = entries.filter(kind=LedgerEntry.Kind.VOID, report_id__in=[entry.report_id for entry in page.items])
+        return {
+            "title": f"Run {run.external_id}",
+            "row": row,
+            "is_active": run.status in _ACTIVE,
+            "workflow_url": self.url("workflow", *row.answer.workflow.split("/")) if row.workflow_exists else "",
+            "limits": self._limits(row),
+            "timeline": _timeline(row),
+            "usage": entries.values("model_name", "step").annotate(**sums).order_by("-all_tokens")[:_MOST_GROUPS],
+            "page": page,
+            "voided": set(voided.values_list("report_id", flat=True)),
+            "may_void": self.access.has(Permission.LIMIT_EDIT),
+            "may_see_payload": selectors.may_see_payload(self.access, run),
+            "payload": self._payload,
+        }
+
+    def _limits(self, row: RunRow) -> list[dict[str, Any]]:
+        caps = Reading(self.workspace.pk).configuration.caps
+        limits = []
+        for is_monitored, snapshots in ((False, row.run.limits), (True, row.run.monitored)):
+            for stood in snapshots or []:
+                cap = caps.get(stood["id"])
+                shown = {
+                    "is_monitored": is_monitored,
+                    "url": self.url("limit", cap.id) if cap and may_read(self.access, cap.subject) else "",
+                    "scope": Scope(stood["scope"]).label,
+                    "period": Period(stood["period"] or "").label,
+                    "resets_at": stood["resets_at"] and datetime.fromisoformat(stood["resets_at"]),
+                }
+                limits.append(stood | shown)
+        return limits
+
+    def _payload(self) -> str | None:
+        text = selectors.payload_of(self.run) if selectors.may_see_payload(self.access, self.run) else None
+        return msgspec.json.format(text) if text and len(text) <= _LONGEST_INDENTED_PAYLOAD else text
+
+
+def _timeline(row: RunRow) -> list[Moment]:
+    run, answer = row.run, row.answer
+    waited = run.started_at != run.created_at and not (run.started_at is None and run.finished_at == run.created_at)
+    moments = [
+        ("Triggered, and put On Hold" if waited else "Triggered", run.created_at, False),
+        ("Started", run.started_at, False),
+        ("Told to stop", run.stopped_at, False),
+        (row.status.label, run.finished_at, False),
+        ("Its lease runs out, unless renewed", answer.lease_expires_at, True),
+        ("Fails, unless it has finished", answer.stop_deadline, True),
+    ]
+    return [Moment(label, at, is_future) for label, at, is_future in moments if at]
+
+
+class StopForm(forms.Form):
+    message = forms.CharField(
+        label="Why (optional)", required=False, max_length=1000, help_text="The runner is told, and the run keeps it."
+    )
+
+
+class StopRun(OnOneRun, ConfirmPage):
+    form_class = StopForm
+
+    def load(self, run_id: str = "", **_: Any) -> None:
+        super().load(run_id)
+        self.access.require(Permission.RUN_MANAGE, self.run.project_id)
+        if self.run.status == RunStatus.ON_HOLD:
+            self.title, self.submit_label = "Cancel this run?", "Cancel run"
+            self.description = f"{run_id} leaves the line and never starts."
+        else:
+            self.title, self.submit_label = "Stop this run?", "Stop run"
+            self.description = f"{run_id} is told to stop. It keeps its slot until it finishes, or for five minutes."
+
+    def context(self) -> dict[str, Any]:
+        return {"cancel_label": "Keep it"}
+
+    def save(self, form: StopForm) -> None:
+        body = bodies.Stop(message=form.cleaned_data["message"] or None)
+        answer = submit(self.access, Command(operations.STOP, body, self.run.external_id)).body
+        self.success_message = f"Run {answer.id} is {RunStatus(answer.status).label}."
+
+
+class VoidForm(forms.Form):
+    reason = forms.CharField(max_length=1000, help_text="It goes into the audit trail.")
+
+
+class VoidReport(OnOneRun, ConfirmPage):
+    title = "Void this report?"
+    form_class = VoidForm
+    submit_label = "Void report"
+    success_message = "Report voided."
+
+    def load(self, run_id: str = "", report_id: str = "", **_: Any) -> None:
+        super().load(run_id)
+        self.access.require(Permission.LIMIT_EDIT)
+        self.report_id = report_id
+        self.description = f"The tokens of {report_id} are taken off every limit that counted them."
+
+    def save(self, form: VoidForm) -> None:
+        services.void_report(self.access, self.run.external_id, self.report_id, form.cleaned_data["reason"])

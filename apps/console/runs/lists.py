@@ -1,0 +1,84 @@
+from typing import Any
+
+from django import forms
+
+from apps.console.runs.rows import activity, run_rows
+from apps.limits.matrix import Scope
+from apps.limits.meter import Reading
+from apps.runs.models import Reason, RunStatus
+from apps.runs.selectors import find_runs
+from apps.ui import paging
+from apps.ui.forms import FilterForm, filter_field, search_field
+from apps.ui.navigation import Item, Menu
+from apps.ui.views import WorkspacePage
+from apps.workspaces.permissions import Permission
+
+_tabs = Menu()
+_tabs.add(Item("Now", "runs", 1))
+_tabs.add(Item("History", "run_history", 2))
+
+_LIVE_ROWS = 25
+
+
+class RunFilters(FilterForm):
+    id = search_field("Find a run by its id")
+    status = filter_field("Status", "All statuses", RunStatus.choices)
+    reason = filter_field("Reason", "All reasons", Reason.choices)
+
+
+class WorkspaceRunFilters(RunFilters):
+    field_order = ["id", "project", "workflow"]
+
+    project = filter_field("Project", "All projects")
+    workflow = filter_field("Workflow", "All workflows")
+
+    def __init__(self, page: WorkspacePage, reading: Reading) -> None:
+        super().__init__(page.request.GET)
+        # Deleted ones too, since their runs stay readable.
+        routes = reading.configuration.routes.values()
+        routes = [route for route in routes if page.access.has(Permission.RUN_READ, route.project.id)]
+        projects = {route.project.path: route.project.name for route in routes}
+        self._offer("project", sorted(projects.items(), key=lambda choice: choice[1].lower()))
+        self._offer(Scope.WORKFLOW, sorted({(route.path, route.path) for route in routes}))
+
+    def _offer(self, name: str, choices: list[Any]) -> None:
+        field = self.fields[name]
+        assert isinstance(field, forms.ChoiceField)
+        field.choices = [*field.choices, *choices]  # type: ignore[misc]
+
+
+def run_history(page: WorkspacePage, reading: Reading, filters: RunFilters, **fixed: str) -> dict[str, Any]:
+    chosen = filters.chosen
+    external_id, status = chosen.pop("id", None), chosen.pop("status", None)
+    runs = find_runs(page.access, reading, statuses=[status] if status else [], **chosen, **fixed)
+    if external_id:
+        runs = runs.filter(workspace=page.workspace, external_id=external_id)
+    found = paging.newest_first(page.request, runs)
+    return {"filters": filters, "page": found, "rows": run_rows(page, found.items)}
+
+
+class RunsPage(WorkspacePage):
+    title = "Runs"
+    permission = Permission.RUN_READ
+    tab_menu = _tabs
+
+
+class RunsNow(RunsPage):
+    template_name = "console/runs/now.html"
+
+    def context(self) -> dict[str, Any]:
+        reading = Reading(self.workspace.pk)
+        context: dict[str, Any] = {"activity": activity(self.access, reading)}
+        for name, statuses in (("running", [RunStatus.RUNNING, RunStatus.STOPPING]), ("waiting", [RunStatus.ON_HOLD])):
+            runs = find_runs(self.access, reading, statuses=statuses).order_by("pk")
+            page: paging.Page[Any] = paging.numbered(self.request, runs, _LIVE_ROWS, parameter=name)
+            context |= {f"{name}_page": page, name: run_rows(self, page.items)}
+        return context
+
+
+class RunHistory(RunsPage):
+    template_name = "console/runs/history.html"
+
+    def context(self) -> dict[str, Any]:
+        reading = Reading(self.workspace.pk)
+        return run_history(self, reading, WorkspaceRunFilters(self, reading))

@@ -1,0 +1,123 @@
+import logging
+from typing import Any
+
+from django import forms
+from django.http import HttpResponse
+
+from apps.accounts import mail, services
+from apps.accounts.models import Invitation
+from apps.console.security.common import GrantForm, ManagersOnly, SecurityTab, grants_by_user
+from apps.ui import paging
+from apps.ui.forms import FilterForm, search_field
+from apps.ui.navigation import Link
+from apps.ui.views import ConfirmPage, FormPage
+from apps.workspaces.models import Membership
+from apps.workspaces.selectors import fresh
+from apps.workspaces.services.members import remove_member
+
+logger = logging.getLogger(__name__)
+
+
+class MemberFilters(FilterForm):
+    search = search_field("Search members")
+
+
+class Members(SecurityTab):
+    template_name = "console/security/members.html"
+
+    def context(self) -> dict[str, Any]:
+        filters = MemberFilters(self.request.GET)
+        members = Membership.objects.filter(
+            workspace=self.workspace, user__email__icontains=filters.chosen.get("search", "")
+        )
+        page: paging.Page[Membership] = paging.numbered(
+            self.request, members.select_related("user").order_by("user__email")
+        )
+        grants = grants_by_user(self.workspace.pk, (member.user_id for member in page.items))
+        invitations = Invitation.objects.filter(workspace=self.workspace).select_related("role").order_by("-pk")
+        return {
+            "filters": filters,
+            "page": page,
+            "rows": [(member, grants[member.user_id]) for member in page.items],
+            "invitations": paging.numbered(self.request, invitations, size=10, parameter="invitations"),
+        }
+
+
+class AboutMembers(ManagersOnly):
+    def crumbs(self) -> list[Link]:
+        return [Link("Members", self.url("members"))]
+
+
+class InviteForm(GrantForm):
+    field_order = ["email"]
+
+    email = forms.EmailField(max_length=254, widget=forms.EmailInput({"autocomplete": "off"}))
+    by_email = forms.BooleanField(
+        label="Send the invitation by email", required=False, help_text="Otherwise you get a link to pass on."
+    )
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        by_email = self.fields["by_email"]
+        by_email.initial, by_email.disabled = mail.is_set_up(), not mail.is_set_up()
+        if by_email.disabled:
+            by_email.help_text = "Email is not set up (RUNCAP_EMAIL_URL), so you get a link to pass on."
+
+
+class Invite(AboutMembers, FormPage):
+    title = "Invite a member"
+    form_class = InviteForm
+    submit_label = "Invite"
+
+    def form_arguments(self) -> dict[str, Any]:
+        return {"access": self.access}
+
+    def save(self, form: InviteForm) -> HttpResponse | None:
+        offer = [form.cleaned_data[name] for name in ("email", "role", "projects")]
+        mail_failed = False
+        if form.cleaned_data["by_email"]:
+            invitation, link = services.invite(self.access, *offer, emailed=True)
+            try:
+                mail.send_invitation(invitation, link)
+            except OSError as error:
+                logger.error("The mail server did not take an invitation: %s", error)
+                mail_failed = True
+            else:
+                self.success_message = f"Invitation sent to {invitation.email}."
+                return None
+        invitation, link = services.invite(self.access, *offer)
+        return self.render(
+            "console/security/shown_once.html",
+            title="Pass this link on",
+            description=f"It lets {invitation.email} join. It works once, for seven days.",
+            secret=link,
+            noun="link",
+            mail_failed=mail_failed,
+        )
+
+
+class WithdrawInvitation(AboutMembers, ConfirmPage):
+    title = "Withdraw this invitation?"
+    submit_label = "Withdraw invitation"
+    success_message = "Invitation withdrawn."
+
+    def find(self, invitation_id: int = 0, **_: Any) -> None:
+        self.invitation = fresh(self.access, Invitation(pk=invitation_id))
+        self.description = f"The link for {self.invitation.email} stops working."
+
+    def save(self, form: Any) -> None:
+        services.withdraw_invitation(self.access, self.invitation)
+
+
+class RemoveMember(AboutMembers, ConfirmPage):
+    title = "Remove this member?"
+    submit_label = "Remove member"
+    success_message = "Member removed."
+
+    def find(self, member_id: int = 0, **_: Any) -> None:
+        self.member = fresh(self.access, Membership(pk=member_id))
+        self.description = f"{self.member} loses every role here at once. API keys that they created go on working."
+
+    def save(self, form: Any) -> str | None:
+        remove_member(self.access, self.member)
+        return "/" if self.member.user == self.person else None

@@ -1,0 +1,86 @@
+from typing import Any
+
+from django import forms
+from django.db.models.functions import Lower
+from django.utils.html import format_html
+
+from apps.console.security.common import ManagersOnly, SecurityTab
+from apps.core.validation import NAME_LENGTH
+from apps.ui import paging
+from apps.ui.navigation import Link
+from apps.ui.views import ConfirmPage, FormPage
+from apps.workspaces.models import Role
+from apps.workspaces.permissions import Permission
+from apps.workspaces.selectors import fresh
+from apps.workspaces.services import roles
+
+
+class RoleForm(forms.Form):
+    name = forms.CharField(max_length=NAME_LENGTH)
+    permissions = forms.MultipleChoiceField(
+        choices=[
+            (name, format_html('<span>{} <code class="muted">{}</code></span>', label, name))
+            for name, label in Permission.choices
+        ],
+        required=False,
+        widget=forms.CheckboxSelectMultiple,
+    )
+
+    def __init__(self, *args: Any, role: Role | None = None, **kwargs: Any) -> None:
+        super().__init__(*args, initial=role and {"name": role.name, "permissions": role.permissions}, **kwargs)
+        self.fields["name"].disabled = bool(role and role.built_in)
+
+
+class Roles(SecurityTab):
+    template_name = "console/security/roles.html"
+
+    def context(self) -> dict[str, Any]:
+        found = Role.objects.filter(workspace=self.workspace).order_by("-built_in", Lower("name"))
+        return {"page": paging.numbered(self.request, found, size=8), "permissions": Permission.choices}
+
+
+class RoleFormPage(ManagersOnly, FormPage):
+    def find(self, role_id: int | None = None, **_: Any) -> None:
+        if role_id is not None:
+            self.role = fresh(self.access, Role(pk=role_id))
+
+    def crumbs(self) -> list[Link]:
+        return [Link("Roles", self.url("roles"))]
+
+
+class AddRole(RoleFormPage):
+    title = "Add role"
+    form_class = RoleForm
+    submit_label = "Create role"
+    success_message = "Role created."
+
+    def save(self, form: RoleForm) -> None:
+        roles.create_role(self.access, **form.cleaned_data)
+
+
+class EditRole(RoleFormPage):
+    template_name = "console/security/role_form.html"
+    title = "Edit role"
+    description = "The change applies at once to everyone who holds this role."
+    form_class = RoleForm
+    submit_label = "Save role"
+    success_message = "Role saved."
+
+    def form_arguments(self) -> dict[str, Any]:
+        return {"role": self.role}
+
+    def save(self, form: RoleForm) -> None:
+        roles.update_role(self.access, self.role, **form.cleaned_data)
+
+
+class DeleteRole(RoleFormPage, ConfirmPage):
+    title = "Delete this role?"
+    submit_label = "Delete role"
+    success_message = "Role deleted."
+
+    def find(self, role_id: int | None = None, **_: Any) -> None:
+        super().find(role_id)
+        self.description = f"Every member and key that holds “{self.role}” loses it, and invitations to it end."
+
+    def save(self, form: Any) -> None:
+        roles.delete_role(self.access, self.role)

@@ -1,0 +1,114 @@
+from typing import Any
+
+from django import forms
+
+from apps.console.limits.views import limits_tab
+from apps.console.naming import NamedForm
+from apps.console.projects import InProject
+from apps.console.runs.lists import RunFilters, run_history
+from apps.limits.matrix import Scope
+from apps.limits.meter import Reading
+from apps.ui.navigation import Link
+from apps.ui.views import ConfirmPage, FormPage
+from apps.workflows import services
+from apps.workflows.models import Workflow
+from apps.workflows.selectors import workflow_by_slug
+from apps.workspaces.permissions import Permission
+
+
+class WorkflowForm(NamedForm):
+    supervisor = forms.BooleanField(
+        required=False, help_text=f"{Workflow._meta.get_field('supervisor').help_text} Their usage still counts."
+    )
+
+
+class AddWorkflow(InProject, FormPage):
+    title = "Add workflow"
+    project_permission = Permission.WORKSPACE_MANAGE
+    form_class = WorkflowForm
+    submit_label = "Create workflow"
+    success_message = "Workflow created."
+
+    def save(self, form: WorkflowForm) -> None:
+        services.create_workflow(self.access, self.project, **form.cleaned_data)
+
+
+class InWorkflow(InProject):
+    def load(self, project: str = "", workflow: str = "", **_: Any) -> None:
+        super().load(project)
+        self.workflow = workflow_by_slug(self.project, workflow)
+        self.title = self.title or self.workflow.name
+
+    def url_of(self, name: str, workflow: Workflow) -> str:
+        return self.url(name, self.project.slug, workflow.slug)
+
+
+class WorkflowTab(InWorkflow):
+    def load(self, project: str = "", workflow: str = "", **_: Any) -> None:
+        super().load(project, workflow)
+        kind = "A supervisor workflow, which no limit holds back." if self.workflow.supervisor else ""
+        self.description = f"{kind} Runners call it {self.workflow.path}.".strip()
+
+    def tabs(self) -> list[Link]:
+        tabs = [
+            ("History", "workflow", None),
+            ("Limits", "workflow_limits", Permission.LIMIT_READ),
+            ("Settings", "workflow_settings", Permission.WORKSPACE_MANAGE),
+        ]
+        return self.tabs_among(tabs, self.project.slug, self.workflow.slug)
+
+
+class WorkflowHistory(WorkflowTab):
+    template_name = "console/runs/history.html"
+
+    def context(self) -> dict[str, Any]:
+        if not self.access.has(Permission.RUN_READ, self.project.pk):
+            return {}
+        return run_history(self, Reading(self.workspace.pk), RunFilters(self.request.GET), workflow=self.workflow.path)
+
+
+class WorkflowLimits(WorkflowTab):
+    template_name = "console/limits/tab.html"
+
+    def context(self) -> dict[str, Any]:
+        reading = Reading(self.workspace.pk)
+        return limits_tab(self, reading, reading.configuration.subject(Scope.WORKFLOW, self.workflow.pk))
+
+
+class WorkflowSettings(WorkflowTab, FormPage):
+    template_name = "console/subject_settings.html"
+    project_permission = Permission.WORKSPACE_MANAGE
+    form_class = WorkflowForm
+    submit_label = "Save workflow"
+    success_message = "Workflow saved."
+
+    def back_url(self) -> str:
+        return self.request.path
+
+    def form_arguments(self) -> dict[str, Any]:
+        return {"instance": self.workflow}
+
+    def context(self) -> dict[str, Any]:
+        return {"noun": "workflow", "delete_url": self.url_of("delete_workflow", self.workflow)}
+
+    def save(self, form: WorkflowForm) -> str:
+        return self.url_of(
+            "workflow_settings", services.update_workflow(self.access, self.workflow, **form.cleaned_data)
+        )
+
+
+class DeleteWorkflow(InWorkflow, ConfirmPage):
+    title = "Delete this workflow?"
+    project_permission = Permission.WORKSPACE_MANAGE
+    submit_label = "Delete workflow"
+    success_message = "Workflow deleted."
+
+    def load(self, project: str = "", workflow: str = "", **_: Any) -> None:
+        super().load(project, workflow)
+        self.description = (
+            f"“{self.workflow.name}” goes, with its limits, and its waiting runs are cancelled. "
+            "Its past runs, usage and audit entries stay readable."
+        )
+
+    def save(self, form: Any) -> None:
+        services.delete_workflow(self.access, self.workflow)

@@ -1,3 +1,4 @@
+import glob
 import re
 from typing import Any
 
@@ -66,7 +67,8 @@ class AddModel(ModelFormPage):
     success_message = "Model created."
 
     def form_arguments(self) -> dict[str, Any]:
-        return {"initial": dict.fromkeys(("name", "matches"), self.request.GET.get("name", ""))}
+        name = self.request.GET.get("name", "")
+        return {"initial": {"name": name, "matches": glob.escape(name)}}
 
     def save(self, form: ModelForm) -> None:
         services.create_model(self.access, **form.cleaned_data)

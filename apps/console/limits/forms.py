@@ -59,7 +59,9 @@ class WindowForm(forms.Form):
     mode = forms.ChoiceField(choices=[(Mode.ENFORCE, "Enforce"), (Mode.MONITOR, "Monitor only")])
     revision = forms.IntegerField(widget=forms.HiddenInput)
 
-    def __init__(self, data: QueryDict | None, prefix: str, kind: Kind, periods: Sequence[Period], saved: Cap | None):
+    def __init__(
+        self, data: QueryDict | None, prefix: str, kind: Kind, periods: Sequence[Period], saved: Cap | None
+    ) -> None:
         initial = {name: getattr(saved, name) for name in self.base_fields} if saved else {"period": periods[0]}
         super().__init__(data, prefix=prefix, initial=initial)
         self.saved, self._periods = saved, periods

@@ -1,0 +1,147 @@
+"""A request's attributes. Only the parts that a policy names are decoded, so the rest costs the lock nothing."""
+
+import hashlib
+from decimal import Decimal, InvalidOperation
+from typing import Any
+
+import msgspec
+
+from apps.core.api.json import check_document
+from apps.core.errors import Invalid
+from apps.core.validation import LARGEST_AMOUNT
+
+Path = tuple[str, ...]
+
+_members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+_KINDS = {b'"': "text", b"{": "an object", b"[": "a list", b"t": "true", b"f": "false", b"n": "null"}
+_LONGEST_NUMBER = 100
+
+
+class CannotEvaluate(Exception):
+    """Its text completes the sentence "The policy cannot be evaluated: ..."."""
+
+
+def dotted(path: Path) -> str:
+    return ".".join(("attributes", *path))
+
+
+class Attributes:
+    def __init__(self, text: bytes) -> None:
+        self.text = b"{}" if text in (b"", b"null") else text
+        self._objects: dict[Path, dict[str, bytes]] = {}
+        self._values: dict[Path, Any] = {}
+        self._sizes: dict[Path, tuple[int, int]] = {}
+        self._group_values: dict[Path, str] = {}
+
+    @classmethod
+    def checked(cls, text: bytes) -> "Attributes":
+        check_document(text, "attributes")
+        attributes = cls(text)
+        if not attributes.text.startswith(b"{"):
+            raise Invalid("Expected an object.", attr="attributes")
+        return attributes
+
+    def fingerprint(self) -> str:
+        """The same for two documents that differ in nothing but spacing and the order of keys."""
+        try:
+            text = msgspec.json.encode(msgspec.json.decode(self.text), order="sorted")
+        except ValueError:  # a number beyond a float's range
+            text = self.text
+        return _digest(text)
+
+    def reach(self, path: Path) -> tuple[Path, bytes | None]:
+        """Follows a path as far as it goes: to its end, to a missing key (None), or to what is not an object."""
+        text: bytes | None = self.text
+        for depth, key in enumerate(path):
+            if text is None or not text.startswith(b"{"):
+                return path[:depth], text
+            members = self._objects.get(path[:depth])
+            if members is None:
+                members = self._objects[path[:depth]] = {name: bytes(raw) for name, raw in _members(text).items()}
+            text = members.get(key)
+        return path, text
+
+    def text_at(self, path: Path) -> bytes | None:
+        reached, text = self.reach(path)
+        return text if reached == path and text != b"null" else None
+
+    def size(self, path: Path) -> tuple[int, int]:
+        """At most how many values lie there, and in how many bytes."""
+        if path not in self._sizes:
+            text = self.reach(path)[1] or b""
+            inner = sum(map(text.count, (b",", b"[", b"{"))) if text.startswith((b"[", b"{")) else 0
+            self._sizes[path] = 1 + inner, len(text)
+        return self._sizes[path]
+
+    def only(self, paths: tuple[Path, ...]) -> dict[str, Any]:
+        """The attributes, without what these paths cannot see. None of them may begin with another."""
+        kept: dict[str, Any] = {}
+        for path in paths:
+            reached, text = self.reach(path)
+            if not reached:
+                return dict(self._value(reached, self.text))
+            parent = kept
+            for key in reached[:-1]:
+                parent = parent.setdefault(key, {})
+            if text is not None:
+                parent[reached[-1]] = self._value(reached, text)
+        return kept
+
+    def _value(self, path: Path, text: bytes) -> Any:
+        if path not in self._values:
+            try:
+                self._values[path] = msgspec.json.decode(text)
+            except ValueError:
+                raise CannotEvaluate(f"{dotted(path)} holds a number that is too large") from None
+        return self._values[path]
+
+    def amount(self, path: Path) -> int:
+        text = self._required(path)
+        if kind := _KINDS.get(text[:1]):
+            raise CannotEvaluate(f"{dotted(path)} is {kind}, not a whole number")
+        number = _number(text, path)
+        if number < 0:
+            raise CannotEvaluate(f"{dotted(path)} is negative")
+        if number > LARGEST_AMOUNT:
+            raise CannotEvaluate(f"{dotted(path)} is above {LARGEST_AMOUNT:,}")
+        if number != number.to_integral_value():
+            raise CannotEvaluate(f"{dotted(path)} is not a whole number")
+        return int(number)
+
+    def group_value(self, path: Path) -> str:
+        """The same short text for 42, 42.0 and "42"."""
+        if path not in self._group_values:
+            value = self._as_text(path)
+            self._group_values[path] = value if len(value) <= 200 else f"{value[:168]}…{_digest(value.encode())}"
+        return self._group_values[path]
+
+    def _as_text(self, path: Path) -> str:
+        text = self._required(path)
+        if text.startswith((b"{", b"[")):
+            raise CannotEvaluate(f"{dotted(path)} is {_KINDS[text[:1]]}, which cannot name a group")
+        if text.startswith(b'"'):
+            return msgspec.json.decode(text, type=str)
+        if text in (b"true", b"false"):
+            return text.decode()
+        number = _number(text, path)
+        return str(int(number)) if number == number.to_integral_value() else f"{number:f}".rstrip("0")
+
+    def _required(self, path: Path) -> bytes:
+        text = self.text_at(path)
+        if text is None:
+            raise CannotEvaluate(f"{dotted(path)} is missing")
+        return text
+
+
+def _digest(text: bytes) -> str:
+    return hashlib.sha256(text).hexdigest()[:32]
+
+
+def _number(text: bytes, path: Path) -> Decimal:
+    """Not a float, which would round 9007199254740990.5 to a whole number."""
+    try:
+        if len(text) <= _LONGEST_NUMBER and abs((number := Decimal(text.decode())).adjusted()) <= _LONGEST_NUMBER:
+            return number
+    except InvalidOperation:
+        pass
+    raise CannotEvaluate(f"{dotted(path)} has more than {_LONGEST_NUMBER} digits")

@@ -1,0 +1,254 @@
+"""Policies, decisions and counts. The engine's rows take their ids from the workspace's lock."""
+
+from typing import Any
+
+import msgspec
+from django.db import models
+from django.db.models import Q
+
+from apps.core.validation import NAME_LENGTH, name_field, slug_field
+from apps.policies.definitions import Definition
+from apps.policies.rules import Share, Verdict
+from apps.workspaces.models import Removable, WorkspaceOwned, hot_reference
+
+
+class Policy(Removable):
+    entity_type = "policy"
+
+    slug = slug_field()
+    name = name_field()
+    draft = models.JSONField()
+    # The version in force. Before the first is published there is none, and the policy does nothing.
+    version = models.IntegerField(null=True, blank=True)
+    published = models.JSONField(null=True, blank=True)
+    # By name. A counter restarts by getting a new id, under which nothing has been counted.
+    counter_ids = models.JSONField(default=dict, blank=True)
+    # Goes up with each change, so that nobody overwrites or publishes a draft that they have not seen.
+    revision = models.IntegerField(default=0)
+
+    class Meta:
+        verbose_name_plural = "policies"
+        constraints = [
+            models.UniqueConstraint(fields=["workspace", "slug"], condition=Q(deleted_at=None), name="policy_slug")
+        ]
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def draft_definition(self) -> Definition:
+        return msgspec.convert(self.draft, Definition)
+
+    @property
+    def published_definition(self) -> Definition | None:
+        return None if self.published is None else msgspec.convert(self.published, Definition)
+
+    @property
+    def has_unpublished_changes(self) -> bool:
+        return bool(self.draft != self.published)
+
+    def audit_values(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ("slug", "name", "version", "draft", "published")}
+
+
+class PolicyVersion(models.Model):
+    """Never changed or deleted. The audit trail has its publishing as a change to the policy."""
+
+    workspace = models.ForeignKey("workspaces.Workspace", models.PROTECT, related_name="+")
+    policy = models.ForeignKey(Policy, models.PROTECT, related_name="versions", db_index=False)
+    number = models.IntegerField()
+    document = models.JSONField()
+    restarts = models.JSONField()
+    published_at = models.DateTimeField()
+    published_by = models.CharField(max_length=254)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["policy", "number"], name="policy_version_number")]
+
+    def __str__(self) -> str:
+        return f"{self.document['name']}, version {self.number}"
+
+    @property
+    def definition(self) -> Definition:
+        return msgspec.convert(self.document, Definition)
+
+
+class Result(models.TextChoices):
+    ALLOW = "allow", "Allow"
+    REQUIRE_APPROVAL = "require_approval", "Require approval"
+    BLOCK = "block", "Block"
+
+
+class State(models.TextChoices):
+    BLOCKED = "blocked", "Blocked"
+    AWAITING_APPROVAL = "awaiting_approval", "Awaiting approval"
+    REJECTED = "rejected", "Rejected"
+    PENDING = "pending", "Pending"
+    AUTHORIZED = "authorized", "Authorized"
+    EXPIRED = "expired", "Expired"
+    EXECUTING = "executing", "Executing"
+    UNCERTAIN = "uncertain", "Uncertain"
+    SETTLED = "settled", "Settled"
+    RELEASED = "released", "Released"
+
+
+class Outcome(models.TextChoices):
+    SUCCESS = "success"
+    FAILURE = "failure"
+    CANCELLED = "cancelled"
+    UNKNOWN = "unknown"
+
+
+class Decision(models.Model):
+    """Its JSON is kept as text: PostgreSQL's jsonb would reorder keys and refuse \\u0000."""
+
+    id = models.BigIntegerField(primary_key=True)
+    workspace = hot_reference("workspaces.Workspace")
+    external_id = models.CharField("id", max_length=128)
+    action = models.CharField(max_length=NAME_LENGTH)
+    # Blank where they are too large to travel with every change, and lie in LargeAttributes.
+    attributes = models.TextField(blank=True)
+    fingerprint = models.CharField(max_length=32)
+    managed = models.BooleanField(default=False)
+    expires_in_seconds = models.IntegerField(null=True)
+    requested_by = models.CharField(max_length=254)
+    requester_id = models.BigIntegerField(null=True)
+    created_at = models.DateTimeField()
+    result = models.CharField(max_length=16, choices=Result)
+    verdicts_json = models.TextField()
+
+    state = models.CharField(max_length=20, choices=State)
+    message = models.TextField()
+    shares_json = models.TextField()
+    # It holds capacity, and nothing but a report or a person will end that.
+    unresolved = models.BooleanField(default=False)
+    # When it expires, while it awaits an approval or a claim.
+    due_at = models.DateTimeField(null=True)
+    approved = models.BooleanField(null=True)
+    answered_by = models.CharField(max_length=254, blank=True)
+    answered_at = models.DateTimeField(null=True)
+    note = models.TextField(blank=True)
+    claim_digest = models.CharField(max_length=64, blank=True)
+    claimer_id = models.BigIntegerField(null=True)
+    claimed_at = models.DateTimeField(null=True)
+    outcome = models.CharField(max_length=16, choices=Outcome, blank=True)
+    reported_at = models.DateTimeField(null=True)
+    unauthorized = models.BooleanField(default=False)
+
+    CHANGING_FIELDS = (
+        *("state", "message", "shares_json", "unresolved", "due_at", "approved", "answered_by", "answered_at"),
+        *("note", "claim_digest", "claimer_id", "claimed_at", "outcome", "reported_at", "unauthorized"),
+    )
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["workspace", "external_id"], name="decision_external_id")]
+        indexes = [
+            models.Index(fields=["workspace", "state", "id"], name="decision_state"),
+            models.Index(fields=["workspace", "id"], condition=Q(unresolved=True), name="decision_unresolved"),
+            models.Index(fields=["workspace", "id"], condition=Q(unauthorized=True), name="decision_unauthorized"),
+            models.Index(fields=["workspace", "id"], condition=Q(answered_at__isnull=False), name="decision_answered"),
+            models.Index(fields=["workspace", "due_at"], condition=Q(due_at__isnull=False), name="decision_due"),
+        ]
+
+    def __str__(self) -> str:
+        return self.external_id
+
+    @property
+    def shares(self) -> list[Share]:
+        return msgspec.json.decode(self.shares_json, type=list[Share])
+
+    @property
+    def verdicts(self) -> dict[str, Verdict]:
+        return msgspec.json.decode(self.verdicts_json, type=dict[str, Verdict])
+
+
+class LargeAttributes(models.Model):
+    id = models.BigIntegerField(primary_key=True)  # the decision's
+    workspace = hot_reference("workspaces.Workspace")
+    text = models.TextField()
+
+    class Meta:
+        verbose_name_plural = "large attributes"
+
+    def __str__(self) -> str:
+        return f"Attributes of decision {self.pk}"
+
+
+class PolicyVerdict(models.Model):
+    """Finds one policy's decisions without reading everyone else's."""
+
+    id = models.BigIntegerField(primary_key=True)
+    workspace = hot_reference("workspaces.Workspace")
+    policy = hot_reference("policies.Policy")
+    decision = hot_reference("policies.Decision", related_name="policy_verdicts")
+    verdict = models.CharField(max_length=16, choices=Result)
+
+    class Meta:
+        indexes = [models.Index(fields=["policy", "decision", "verdict"], name="verdict_policy")]
+
+    def __str__(self) -> str:
+        return self.get_verdict_display()
+
+
+def running_sum() -> "models.CharField[str, str]":
+    """In digits, because 1,025 of the largest amounts would overflow a database's integer."""
+    return models.CharField(max_length=40, default="0")
+
+
+class Tally(models.Model):
+    """Where one group of one counter stands."""
+
+    id = models.BigIntegerField(primary_key=True)
+    workspace = hot_reference("workspaces.Workspace")
+    counter_id = models.BigIntegerField()
+    group_key = models.CharField(max_length=32)
+    group_json = models.TextField()
+    held = running_sum()
+    ever_settled = running_sum()
+    last_settled_at = models.BigIntegerField(default=0)  # in microseconds, like Settlement.at
+    changed_at = models.DateTimeField()
+
+    class Meta:
+        verbose_name_plural = "tallies"
+        constraints = [models.UniqueConstraint(fields=["counter_id", "group_key"], name="tally_group")]
+
+    def __str__(self) -> str:
+        return self.group_json
+
+
+class Settlement(models.Model):
+    """An amount reported successful. What a window holds is its tally's sum, less the sum before its first one."""
+
+    id = models.BigIntegerField(primary_key=True)
+    workspace = hot_reference("workspaces.Workspace")
+    tally = hot_reference("policies.Tally")
+    decision = hot_reference("policies.Decision")
+    at = models.BigIntegerField()  # microseconds since 1970
+    amount = models.BigIntegerField()
+    settled_before = running_sum()
+
+    class Meta:
+        indexes = [models.Index(fields=["tally", "at", "id"], name="settlement_window")]
+
+    def __str__(self) -> str:
+        return f"{self.amount:,} settled"
+
+
+class ResolvedHold(WorkspaceOwned):
+    """Why a person ended a hold whose outcome was never reported."""
+
+    entity_type = "resolved_hold"
+
+    decision_external_id = models.CharField("decision", max_length=128, db_index=True)
+    action = models.CharField(max_length=NAME_LENGTH)
+    outcome = models.CharField(max_length=16, choices=Outcome)
+    amounts = models.JSONField(blank=True)
+    reason = models.CharField(max_length=1000)
+    resolved_by = models.CharField(max_length=254)
+
+    def __str__(self) -> str:
+        return f"Hold of decision {self.decision_external_id}"
+
+    def audit_values(self) -> dict[str, Any]:
+        values = {name: getattr(self, name) for name in ("action", "outcome", "amounts", "reason")}
+        return {"decision": self.decision_external_id, **values}

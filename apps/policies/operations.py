@@ -1,0 +1,100 @@
+"""The engine for decisions, and the operations that it offers."""
+
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import msgspec
+
+from apps.core.errors import Busy, NotFound, Refusal
+from apps.engine.commands import Answer, Command, Operation, in_batches
+from apps.policies import bodies, rules
+from apps.policies.answers import answer_for, may_read
+from apps.policies.engine import handlers, lifecycle
+from apps.policies.engine.book import Book
+from apps.workspaces.access import Access
+from apps.workspaces.locks import Lock
+from apps.workspaces.permissions import Permission
+
+# Each decision's work is bounded, but a transaction may hold a thousand of them.
+CPU_SECONDS_PER_TRANSACTION = 1.5
+
+_ON_A_DECISION: dict[str, tuple[Permission, Callable[[Book, Access, Any, Any], None]]] = {
+    "outcome": (Permission.DECISION_REQUEST, handlers.outcome),
+    "claim": (Permission.DECISION_REQUEST, handlers.claim),
+    "execution": (Permission.DECISION_REQUEST, handlers.execution),
+    "approval": (Permission.DECISION_APPROVE, handlers.approval),
+}
+
+
+class OutOfTime(Refusal):
+    """Unlike Busy, it refuses one command and lets those before it stand."""
+
+    status = Busy.status
+    code = Busy.code
+    detail = "The decisions ahead of this one took too long, so it was not made. Send it again."
+
+
+class DecisionEngine:
+    def __init__(self, lock: Lock, commands: Sequence[Command]) -> None:
+        self._book = Book(lock)
+        lifecycle.expire(self._book, self._book.overdue())
+        self._began = time.thread_time()
+        self._has_decided = False
+        self._cases: dict[int, list[rules.Case]] = {}  # by the identity of the body
+        self._read_ahead(commands)
+
+    def _read_ahead(self, commands: Sequence[Command]) -> None:
+        """Only saves queries: the handlers would read the same rows one command at a time."""
+        book = self._book
+        book.load(decision_id for _, body, target in commands if (decision_id := target or body.id))
+        shares: list[rules.Share] = []
+        for _, body, target in commands:
+            if known := (target or body.id) and book.decision(target or body.id):
+                shares += known.shares if target else []
+            elif target is None and self._seconds_used() < CPU_SECONDS_PER_TRANSACTION / 4:
+                cases = self._cases[id(body)] = self._cases_for(body)
+                shares += [share for case in cases for share in case.shares.values()]
+        book.tallies.load(shares)
+
+    def _seconds_used(self) -> float:
+        return time.thread_time() - self._began
+
+    def _cases_for(self, body: bodies.Decide) -> list[rules.Case]:
+        return rules.cases_for(self._book.published.policies, body.action, body.given)
+
+    def apply(self, command: Command, access: Access) -> Answer:
+        if command.target is None:
+            return self._decide(access, command.body)
+        permission, handle = _ON_A_DECISION[command.operation.name]
+        access.require(permission)
+        decision = self._book.decision(command.target)
+        if decision is None:
+            raise NotFound(f"There is no decision {command.target!r}.")
+        handle(self._book, access, decision, command.body)
+        return Answer(200, answer_for(decision, in_full=may_read(access, decision)))
+
+    def _decide(self, access: Access, body: bodies.Decide) -> Answer:
+        access.require(Permission.DECISION_REQUEST)
+        if body.id and (decision := self._book.decision(body.id)):
+            handlers.require_same_request(decision, body)
+            status = 200
+        else:
+            if self._has_decided and self._seconds_used() > CPU_SECONDS_PER_TRANSACTION:
+                raise OutOfTime
+            self._has_decided = True
+            cases = self._cases.pop(id(body), None) or self._cases_for(body)
+            decision, status = handlers.decide(self._book, access, body, cases), 201
+        answer = answer_for(decision)
+        answer.attributes = answer.attributes or msgspec.Raw(body.given.text)
+        return Answer(status, answer)
+
+    def flush(self) -> None:
+        self._book.flush()
+
+
+DECIDE = in_batches(Operation("decide", bodies.Decide, DecisionEngine))
+OUTCOME = in_batches(Operation("outcome", bodies.OutcomeReport, DecisionEngine, "decision"))
+APPROVAL = Operation("approval", bodies.Approval, DecisionEngine, "decision")
+CLAIM = Operation("claim", bodies.Claim, DecisionEngine, "decision")
+EXECUTION = Operation("execution", bodies.Execution, DecisionEngine, "decision")

@@ -1,0 +1,42 @@
+"""A workspace's policies in force, compiled once per process for each version of its configuration."""
+
+import threading
+
+from cachetools import LRUCache
+
+from apps.policies.models import Policy
+from apps.policies.rules import CompiledPolicy
+from apps.workspaces.access import BEING_EDITED
+from apps.workspaces.locks import Lock
+
+
+class Published:
+    def __init__(self, workspace_id: int, version: int) -> None:
+        self.version = version
+        rows = Policy.objects.filter(workspace_id=workspace_id, deleted_at=None).defer("draft").order_by("slug")
+        self.policies = [
+            CompiledPolicy(row.pk, row.slug, row.version, definition, row.counter_ids)
+            for row in rows
+            if (definition := row.published_definition)
+        ]
+        self.counters = {counter.id: counter for policy in self.policies for counter in policy.counters}
+        self.counter_names = {
+            counter.id: f"{policy.slug}.{counter.definition.name}"
+            for policy in self.policies
+            for counter in policy.counters
+        }
+
+
+_cache: LRUCache[int, Published] = LRUCache(maxsize=2000)
+_cache_mutex = threading.Lock()
+
+
+def published_at(lock: Lock) -> Published:
+    with _cache_mutex:
+        published = _cache.get(lock.workspace_id)
+    if published is None or published.version != lock.config_version:
+        published = Published(lock.workspace_id, lock.config_version)
+        if lock.config_version != BEING_EDITED:
+            with _cache_mutex:
+                _cache[lock.workspace_id] = published
+    return published

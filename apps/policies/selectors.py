@@ -1,0 +1,153 @@
+"""Reading policies, decisions and live values."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+import msgspec
+from django.db.models import Q, QuerySet
+
+from apps.core import clock
+from apps.core.database import snapshot
+from apps.core.errors import Invalid, NotFound
+from apps.policies import bodies, messages, rules
+from apps.policies.answers import DecisionAnswer, GroupAnswer, directive_for
+from apps.policies.definitions import Definition
+from apps.policies.engine import lifecycle
+from apps.policies.engine.book import Book
+from apps.policies.models import Decision, LargeAttributes, Policy, Result, State, Tally
+from apps.workspaces.access import Access
+from apps.workspaces.locks import first_id, peek
+from apps.workspaces.permissions import Permission
+
+
+def visible_policies(access: Access) -> QuerySet[Policy]:
+    if not access.has(Permission.POLICY_EDIT):
+        access.require(Permission.POLICY_READ)
+    return Policy.objects.filter(workspace_id=access.workspace_id, deleted_at=None)
+
+
+def policy_by_slug(access: Access, slug: str) -> Policy:
+    policy = visible_policies(access).filter(slug=slug).first()
+    if policy is None:
+        raise NotFound(f"There is no policy {slug!r}.")
+    return policy
+
+
+def visible_decisions(access: Access) -> QuerySet[Decision]:
+    """`answers.may_read` asks the same of one decision."""
+    decisions = Decision.objects.filter(workspace_id=access.workspace_id)
+    if access.has(Permission.POLICY_READ):
+        return decisions
+    readable = Q()
+    if access.has(Permission.DECISION_REQUEST):
+        readable |= Q(requester_id=access.actor.user_id) | Q(claimer_id=access.actor.user_id)
+    if access.has(Permission.DECISION_APPROVE):
+        readable |= Q(result=Result.REQUIRE_APPROVAL)
+    if not readable:
+        access.require(Permission.POLICY_READ)
+    return decisions.filter(readable)
+
+
+def decision_by_id(access: Access, decision_id: str) -> Decision:
+    decision = visible_decisions(access).filter(external_id=decision_id).first()
+    if decision is None:
+        raise NotFound(f"There is no decision {decision_id!r}.")
+    return lifecycle.as_it_stands(decision, clock.now())
+
+
+def in_state(state: str, now: datetime) -> Q:
+    if state == State.EXPIRED:
+        return Q(state=state) | Q(due_at__lte=now)
+    return Q(state=state, due_at__gt=now) if state in (State.AWAITING_APPROVAL, State.AUTHORIZED) else Q(state=state)
+
+
+def find_decisions(
+    access: Access,
+    *,
+    state: str = "",
+    result: str = "",
+    action: str = "",
+    policy: str = "",
+    verdict: str = "",
+    unresolved: bool = False,
+    unauthorized: bool = False,
+) -> QuerySet[Decision]:
+    """`verdict` is that of the given `policy`, which differs from the result in monitor mode."""
+    exact = {"result": result, "action": action, "unresolved": unresolved, "unauthorized": unauthorized}
+    decisions = visible_decisions(access).filter(**{name: value for name, value in exact.items() if value})
+    # The workspace's range of ids lets the primary key give the order.
+    decisions = decisions.filter(pk__range=(first_id(access.workspace_id), first_id(access.workspace_id + 1)))
+    if state:
+        decisions = decisions.filter(in_state(state, clock.now()))
+    if verdict and not policy:
+        raise Invalid("Give the policy whose verdict this is.", attr="verdict")
+    if policy:
+        found = Policy.objects.filter(workspace_id=access.workspace_id, slug=policy, deleted_at=None).first()
+        wanted = {"policy_verdicts__verdict": verdict} if verdict else {}
+        decisions = decisions.filter(policy_verdicts__policy_id=found.pk if found else 0, **wanted)
+    return decisions
+
+
+def as_they_stand(decisions: Sequence[Decision]) -> list[Decision]:
+    now = clock.now()
+    return [lifecycle.as_it_stands(decision, now) for decision in decisions]
+
+
+def attributes_of(decision: Decision) -> str:
+    return decision.attributes or LargeAttributes.objects.get(pk=decision.pk).text
+
+
+def groups_of(policy: Policy, counter: str) -> QuerySet[Tally]:
+    if counter not in policy.counter_ids:
+        raise NotFound(f"The published policy has no counter {counter!r}.")
+    return Tally.objects.filter(counter_id=policy.counter_ids[counter])
+
+
+def standings(workspace_id: int, shares: Sequence[rules.Share]) -> list[rules.Values | None]:
+    """Read as the engine reads them. None for a counter that has been restarted or removed."""
+    with snapshot():
+        book = Book(peek(workspace_id))
+        for decision in book.overdue():  # in memory only: this book is never flushed
+            for share in decision.shares:
+                book.tallies.release(share)
+        book.tallies.load(shares)
+        live = book.published.counters
+        return [rules.Values.of(*book.tallies.standing(s)) if s.counter_id in live else None for s in shares]
+
+
+def live_values(workspace_id: int, tallies: Sequence[Tally]) -> list[GroupAnswer]:
+    shares = [rules.Share(tally.counter_id, msgspec.json.decode(tally.group_json), 0) for tally in tallies]
+    return [
+        GroupAnswer(share.group, values.settled, values.held, values.current, tally.changed_at)
+        for tally, share, values in zip(tallies, shares, standings(workspace_id, shares), strict=True)
+        if values
+    ]
+
+
+def try_out(slug: str, definition: Definition, trial: bodies.Trial) -> DecisionAnswer:
+    """What the definition would answer if its counters stood as the tester says. It reads and records nothing."""
+    names = [counter.name for counter in definition.counters]
+    for name in trial.counters:
+        if name not in names:
+            raise Invalid("The draft has no such counter.", attr=f"counters.{name[:100]}")
+    supplied = [trial.counters.get(name, bodies.SuppliedValues()) for name in names]
+
+    def standing(share: rules.Share) -> tuple[int, int]:
+        return supplied[share.counter_id].settled, supplied[share.counter_id].held
+
+    policy = rules.CompiledPolicy(0, slug, None, definition, {name: index for index, name in enumerate(names)})
+    cases = rules.cases_for([policy], trial.action, trial.given)
+    rulings = [rules.rule_on(case, trial.action, trial.given, standing) for case in cases]
+    result = rules.result_of(rulings)
+    state = lifecycle.first_state(result, managed=False)
+    return DecisionAnswer(
+        id=None,
+        action=trial.action,
+        attributes=msgspec.Raw(trial.given.text),
+        result=Result(result),
+        directive=directive_for(state),
+        message=messages.explain(result, rulings),
+        state=state,
+        policies={ruling.case.policy.slug: ruling.verdict for ruling in rulings},
+        created_at=clock.now(),
+    )

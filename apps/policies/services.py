@@ -1,0 +1,139 @@
+"""Changes that people make: drafts, versions, approvals and resolved holds."""
+
+import msgspec
+
+from apps.core import clock
+from apps.core.errors import Conflict, Invalid, NotFound
+from apps.core.validation import check
+from apps.engine.commands import Command
+from apps.engine.dispatch import submit
+from apps.policies import bodies, definitions, operations
+from apps.policies.attributes import Attributes
+from apps.policies.engine import lifecycle
+from apps.policies.engine.book import Book
+from apps.policies.models import Policy, PolicyVersion, ResolvedHold
+from apps.policies.restarts import restarts_between
+from apps.workspaces.access import Access
+from apps.workspaces.editing import editing
+from apps.workspaces.locks import peek
+from apps.workspaces.permissions import Permission
+
+MOST_POLICIES = 200
+
+
+def _current(access: Access, slug: str) -> Policy | None:
+    access.require(Permission.POLICY_EDIT)
+    return Policy.objects.filter(workspace_id=access.workspace_id, slug=slug, deleted_at=None).first()
+
+
+def _existing(access: Access, slug: str) -> Policy:
+    policy = _current(access, slug)
+    if policy is None:
+        raise NotFound(f"There is no policy {slug!r}.")
+    return policy
+
+
+def _require_revision(policy: Policy, revision: int | None) -> None:
+    if revision == 0 and policy.revision:
+        raise Conflict(f"Another policy has the slug {policy.slug!r}.", attr="slug")
+    if revision is not None and revision != policy.revision:
+        raise Conflict("Someone else has changed this policy in the meantime.", attr="revision", code="stale")
+
+
+def save_draft(
+    access: Access, slug: str, definition: definitions.Definition, *, revision: int | None = None
+) -> tuple[Policy, bool]:
+    """Also returns whether the policy is new. `revision` is the one that was edited, or 0 for a new policy."""
+    access.require(Permission.POLICY_EDIT)
+    definition = definitions.checked(definition)  # before the lock: it compiles every condition
+    definition.name = definition.name or slug
+    with editing(access) as access:
+        policy = _current(access, slug) or Policy(workspace_id=access.workspace_id, slug=slug)
+        _require_revision(policy, revision)
+        created = policy.pk is None
+        if (
+            created
+            and Policy.objects.filter(workspace_id=access.workspace_id, deleted_at=None).count() >= MOST_POLICIES
+        ):
+            raise Invalid(f"A workspace has at most {MOST_POLICIES} policies.")
+        draft = msgspec.to_builtins(definition)
+        if draft != policy.draft:
+            policy.name, policy.draft = definition.name, draft
+            policy.revision += 1
+            check(policy)
+            policy.save()
+        return policy, created
+
+
+def publish(access: Access, slug: str, *, confirm_restart: bool = False, revision: int | None = None) -> Policy:
+    with editing(access) as access:
+        policy = _existing(access, slug)
+        _require_revision(policy, revision)
+        if not policy.has_unpublished_changes:
+            return policy
+        draft = policy.draft_definition
+        restarts = restarts_between(policy.published_definition, draft)
+        if restarts and not confirm_restart:
+            reasons = " ".join(f"Counter {restart.counter}: {restart.because}" for restart in restarts)
+            raise Conflict(
+                f"Publishing would restart counters at zero, which needs confirming. {reasons}",
+                attr="confirm_restart",
+                code="would_restart",
+            )
+        lock = peek(access.workspace_id)
+        kept = policy.counter_ids.keys() - {restart.counter for restart in restarts}
+        policy.counter_ids = {
+            c.name: policy.counter_ids[c.name] if c.name in kept else lock.next_id() for c in draft.counters
+        }
+        policy.published, policy.version = policy.draft, (policy.version or 0) + 1
+        policy.revision += 1
+        policy.save()
+        PolicyVersion.objects.create(
+            workspace_id=access.workspace_id,
+            policy=policy,
+            number=policy.version,
+            document=policy.published,
+            restarts=msgspec.to_builtins(restarts),
+            published_at=lock.now,
+            published_by=access.actor.name,
+        )
+        return policy
+
+
+def delete_policy(access: Access, slug: str) -> None:
+    """Its versions and decisions stay readable."""
+    with editing(access) as access:
+        policy = _existing(access, slug)
+        policy.deleted_at = clock.now()
+        policy.save()
+
+
+def answer_approval(access: Access, decision_id: str, *, approve: bool, note: str = "") -> None:
+    submit(access, Command(operations.APPROVAL, bodies.Approval(approve=approve, note=note), decision_id))
+
+
+def resolve_hold(access: Access, decision_id: str, outcome: str, reason: str, actual: Attributes | None = None) -> None:
+    """Stands in for a report that never came."""
+    with editing(access) as access:
+        access.require(Permission.POLICY_EDIT)
+        book = Book(peek(access.workspace_id))
+        decision = book.decision(decision_id)
+        if decision is None:
+            raise NotFound(f"There is no decision {decision_id!r}.")
+        if decision.state not in lifecycle.AWAITING_OUTCOME:
+            message = lifecycle.as_it_stands(decision, book.now).message
+            raise Conflict(f"Decision {decision_id!r} is not waiting for an outcome. {message}")
+        lifecycle.report(book, decision, outcome, actual or Attributes(b""))
+        names = book.published.counter_names
+        record = ResolvedHold(
+            workspace_id=access.workspace_id,
+            decision_external_id=decision_id,
+            action=decision.action,
+            outcome=outcome,
+            amounts={names[share.counter_id]: share.amount for share in decision.shares if share.counter_id in names},
+            reason=reason.strip(),
+            resolved_by=access.actor.name,
+        )
+        check(record)
+        record.save()
+        book.flush()

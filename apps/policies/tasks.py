@@ -1,0 +1,36 @@
+import logging
+
+from django.conf import settings
+
+from apps.core import clock
+from apps.core.jobs import every
+from apps.policies.engine import lifecycle
+from apps.policies.engine.book import Book
+from apps.policies.models import Decision
+from apps.workspaces.locks import locked
+
+logger = logging.getLogger(__name__)
+
+_MOST_AT_ONCE = 1000
+
+
+@every(settings.SWEEP_INTERVAL_SECONDS)
+def expire_decisions() -> None:
+    """No answer depends on this. It sends the events on time, and spares the next decision the writing."""
+    overdue = Decision.objects.filter(due_at__lte=clock.now())
+    for workspace_id in list(overdue.values_list("workspace_id", flat=True).distinct()):
+        try:
+            while _expire_some(workspace_id):
+                pass
+        except Exception:  # one workspace's trouble must not hold up the others
+            logger.exception("Could not expire the decisions of workspace %s", workspace_id)
+
+
+def _expire_some(workspace_id: int) -> bool:
+    """Returns whether there may be more."""
+    with locked(workspace_id) as lock:
+        book = Book(lock)
+        overdue = book.overdue(_MOST_AT_ONCE)
+        lifecycle.expire(book, overdue)
+        book.flush()
+    return len(overdue) == _MOST_AT_ONCE

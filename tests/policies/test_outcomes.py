@@ -1,7 +1,9 @@
+import json
 from datetime import timedelta
 
 import pytest
 
+from apps.events.models import Event
 from apps.policies.models import Decision
 from apps.policies.tasks import expire_decisions
 from tests.api import Api
@@ -128,7 +130,8 @@ def test_events_tell_of_each_request_and_its_answer_once(api, agent, clock):
     expire_decisions()
     assert Decision.objects.get(external_id=ignored["id"]).state == "expired"
     expire_decisions()
-    assert [(event["type"], event["data"]["id"], event["data"]["state"]) for event in agent.results("/events")] == [
+    events = [(event.type, json.loads(event.data)) for event in Event.objects.order_by("pk")]
+    assert [(kind, data["id"], data["state"]) for kind, data in events] == [
         ("decision.awaiting_approval", answered["id"], "awaiting_approval"),
         ("decision.awaiting_approval", ignored["id"], "awaiting_approval"),
         ("decision.answered", answered["id"], "pending"),

@@ -99,10 +99,10 @@ def test_monitor_mode_records_its_verdict_and_holds_for_all_but_block(api, agent
         ("allow", "block"),
     ]
     assert over["message"] == "Allowed. In monitor mode, policy Refunds would have blocked this."
+    assert [d["id"] for d in api.results("/decisions?policy=refunds&verdict=block")] == [over["id"]]
     assert standing(api) == (0, 150_000)
     assert report(agent, over)["unauthorized"] is False
     assert standing(api) == (60_000, 150_000)
-    assert [d["id"] for d in api.results("/decisions?policy=refunds&verdict=block")] == [over["id"]]
     assert decide(agent, "refund.create")["result"] == "allow"
 
 

@@ -8,8 +8,8 @@ import sys
 import tempfile
 import time
 import uuid
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -67,10 +67,7 @@ class Installation:
         self.environment = {name: value for name, value in os.environ.items() if not name.startswith("RUNCAP_")}
         self.environment |= {"RUNCAP_DATA_DIR": str(self.data_dir), "RUNCAP_BROKER_URL": broker_url}
         if postgresql_url:
-            name = f"runcap_{uuid.uuid4().hex}"
-            _execute(postgresql_url, f"CREATE DATABASE {name}")
-            self._cleanup.callback(_execute, postgresql_url, f"DROP DATABASE {name} WITH (FORCE)")
-            self.environment["RUNCAP_DATABASE_URL"] = urlsplit(postgresql_url)._replace(path=f"/{name}").geturl()
+            self.environment["RUNCAP_DATABASE_URL"] = self._cleanup.enter_context(scratch_database(postgresql_url))
 
     def __enter__(self) -> Self:
         return self
@@ -117,6 +114,17 @@ class Installation:
         return server
 
 
-def _execute(url: str, statement: str) -> None:
-    with psycopg.connect(url, autocommit=True) as connection:
-        connection.execute(statement)
+@contextmanager
+def scratch_database(postgresql_url: str) -> Iterator[str]:
+    """Yields the URL of a new database on that server."""
+
+    def execute(statement: str) -> None:
+        with psycopg.connect(postgresql_url, autocommit=True) as connection:
+            connection.execute(statement)
+
+    name = f"runcap_{uuid.uuid4().hex}"
+    execute(f"CREATE DATABASE {name}")
+    try:
+        yield urlsplit(postgresql_url)._replace(path=f"/{name}").geturl()
+    finally:
+        execute(f"DROP DATABASE {name} WITH (FORCE)")

@@ -79,6 +79,8 @@ def _sqlite(path: Path, lock_wait_seconds: int) -> dict[str, Any]:
 
 def _postgresql(url: str, lock_wait_seconds: int) -> dict[str, Any]:
     config: dict[str, Any] = environ.Env.db_url_config(url)
+    # A pooled connection that has died must not look like an outage, in which clients go ahead unchecked.
+    config["CONN_HEALTH_CHECKS"] = True
     config["OPTIONS"] = {
         "connect_timeout": lock_wait_seconds,
         # The second timeout takes a workspace's lock away from a process that has frozen.

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 
 from django.db import connection
 
-from apps.core.database import as_outage
+from apps.core.database import as_outage, release_connection
 from apps.core.errors import Busy, NotAuthenticated, NotFound, Refusal, Unavailable
 from apps.engine.commands import Answer, Command
 from apps.workspaces.access import Access, confirmed
@@ -72,6 +72,7 @@ def _wait_in_line(request: _Request) -> None:
         line.append(request)
         if len(line) == 1:
             return
+    release_connection()  # or those who wait could hold every connection, and leave none for the first in line
     request.gate.acquire()
 
 

@@ -12,7 +12,6 @@ from rest_framework.authentication import BaseAuthentication
 from rest_framework.request import Request
 
 from apps.core import clock
-from apps.core.database import release_connection
 from apps.core.errors import Busy, NotAuthenticated
 from apps.workspaces.access import Access, confirmed, key_access, known_key_access
 from apps.workspaces.locks import peek
@@ -49,7 +48,6 @@ def _access_for(secret: str) -> Access:
         seen.note_use_after = time.monotonic() + _NOTE_USE_EVERY_SECONDS
         with suppress(Busy, OperationalError), transaction.atomic():  # not worth failing a request for
             ApiKey.objects.filter(digest=digest).update(last_used_at=clock.now())
-        release_connection()
     return access
 
 

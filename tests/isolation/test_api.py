@@ -38,11 +38,9 @@ def seeded(mark):
 def rows_of(workspace):
     rows = {}
     for model in apps.get_models():
-        if model._meta.app_config.name.startswith("apps."):
-            if way := WAYS_TO_A_WORKSPACE.get(model._meta.label, "workspace"):
-                rows[model._meta.label] = list(
-                    model._base_manager.filter(**{way: workspace.pk}).order_by("pk").values()
-                )
+        way = WAYS_TO_A_WORKSPACE.get(model._meta.label, "workspace")
+        if way and model._meta.app_config.name.startswith("apps."):
+            rows[model._meta.label] = list(model._base_manager.filter(**{way: workspace.pk}).order_by("pk").values())
     return rows
 
 

@@ -47,7 +47,7 @@ def revoke_grant(access: Access, grant: Grant) -> None:
     with editing(access) as access:
         grant = fresh(access, grant)
         require_held(access, grant.role.permissions, grant.project_id)
-        if _is_last_admin(grant):
+        if is_last_admin(grant):
             raise Conflict("A workspace keeps at least one admin. Make someone else an admin first.")
         grant.delete()
         store_permissions(access.workspace_id, [grant.user_id])
@@ -61,7 +61,7 @@ def drop_project_grants(project: "Project") -> None:
     ProjectPermission.objects.filter(content_object=project).exclude(permission__codename=kept).delete()
 
 
-def _is_last_admin(grant: Grant) -> bool:
+def is_last_admin(grant: Grant) -> bool:
     if not grant.role.is_admins or grant.project_id or grant.user.is_key:
         return False
     admins = grant.role.grants.filter(project=None, user__is_key=False, user__is_active=True)

@@ -1,0 +1,84 @@
+"""A real Celery worker, on the broker that this run of the tests is for."""
+
+import os
+import signal
+import time
+from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime, timedelta
+
+import httpx
+import pytest
+
+from benchmarks.harness import free_port
+from tests.api import Api
+from tests.processes import eventually, new_installation
+
+
+def time_of(text):
+    return datetime.fromisoformat(text)
+
+
+def test_a_held_run_is_released_within_two_seconds_of_a_raise(apis):
+    limit = apis[0].limit(0, "parallel", "core")
+    run = apis[0].start()
+    apis[0].edit(limit, maximum=1)
+    # Reading releases nothing, so only the worker can have done this.
+    released = apis[1].get(f"/runs/{run['id']}?wait=20")
+    raised_at = time_of(apis[0].results("/audit")[0]["at"])
+    assert released["status"] == "running"
+    assert time_of(released["started_at"]) - raised_at < timedelta(seconds=2)
+
+
+def test_a_dead_runners_slot_passes_on_within_ten_seconds_of_its_lease(apis):
+    apis[0].limit(1, "parallel", "core")
+    dead, waiting = apis[0].start(lease_seconds=5), apis[0].start()
+    released = apis[1].get(f"/runs/{waiting['id']}?wait=30")
+    assert apis[0].run(dead)["reason"] == "lease_expired"
+    assert timedelta(0) <= time_of(released["started_at"]) - time_of(dead["lease_expires_at"]) < timedelta(seconds=10)
+
+
+def test_waiting_callers_leave_threads_for_decisions(apis):
+    api = apis[0]
+    limit, run = api.limit(0, "parallel", "core"), api.start()
+    with ThreadPoolExecutor(100) as pool:
+        waits = [pool.submit(api.request, "GET", f"/runs/{run['id']}?wait=30") for _ in range(100)]
+        eventually(lambda: sum(wait.done() for wait in waits) == 68)
+        api.edit(limit, maximum=1)
+        answers = [wait.result() for wait in waits]
+    assert sum(answer.json()["status"] == "running" for answer in answers) == 32
+    assert all("Retry-After" in answer.headers for answer in answers if answer.json()["status"] == "on_hold")
+
+
+def test_requests_succeed_with_the_broker_down():
+    with new_installation(broker_url=f"redis://127.0.0.1:{free_port()}/0") as installation:
+        server = installation.serve("--workers", "1")
+        api = Api(installation.new_workspace(), server)
+        api.workflow()
+        limit, held = api.limit(0, "parallel", "core"), api.start()
+        for maximum in range(1, 9):
+            api.edit(limit, maximum=maximum)
+        assert api.statuses([api.start(), held]) == ["running", "running"]
+        assert httpx.get(f"{server.url}/readyz", trust_env=False).status_code == 200
+        assert server.stop() == 0
+
+
+@pytest.mark.parametrize("seconds_into_the_release", [0.0, 0.15])
+def test_a_kill_in_the_middle_of_a_release_loses_and_repeats_nothing(installation, seconds_into_the_release):
+    server = installation.serve("--workers", "1")
+    key = installation.new_workspace()
+    api = Api(key, server)
+    api.workflow()
+    slots, executions = api.limit(0, "parallel", "core"), api.limit(10**6, "executions", "core")
+    for _ in range(5):
+        api.batch(*[{"op": "start", "workflow": "core/review"}] * 1000)
+
+    api.edit(slots, maximum=4000)
+    time.sleep(seconds_into_the_release)
+    os.killpg(server.process.pid, signal.SIGKILL)
+
+    api = Api(key, installation.serve("--workers", "1"))
+    eventually(lambda: api.used(slots) == 4000)
+    waiting = api.get("/runs?status=on_hold&page_size=1000")
+    assert (api.used(executions), len(waiting["results"]), waiting["next"]) == (4000, 1000, None)
+    assert waiting["results"] == api.results("/runs?page_size=1000")
+    assert installation.run("usage", "verify").returncode == 0

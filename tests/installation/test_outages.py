@@ -1,0 +1,86 @@
+"""Overload and a lost database answer 503, and never an unchecked go."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from urllib.parse import urlsplit
+
+import httpx
+import psycopg
+import pytest
+from django.db import connection
+
+from apps.workspaces.locks import locked
+from tests.api import Api
+from tests.environment import POSTGRESQL_URL
+from tests.factories import WorkspaceFactory
+
+START = {"workflow": "core/review"}
+
+
+def in_thread(pool, function, *arguments):
+    def run():
+        try:
+            return function(*arguments)
+        finally:
+            connection.close()
+
+    return pool.submit(run)
+
+
+@contextmanager
+def lock_held_elsewhere(workspace):
+    held, done = threading.Event(), threading.Event()
+
+    def hold():
+        with locked(workspace.pk):
+            held.set()
+            done.wait(60)
+
+    with ThreadPoolExecutor(1) as pool:
+        in_thread(pool, hold)
+        held.wait(10)
+        try:
+            yield
+        finally:
+            done.set()
+
+
+@pytest.mark.django_db(transaction=True)
+def test_a_lock_that_is_not_given_up_answers_busy(api, workspace):
+    api.limit(100)
+    requests = [("POST", "/runs", START)] * 3 + [("PATCH", "/workspace", {"name": "New"})]
+    with lock_held_elsewhere(workspace), ThreadPoolExecutor(4) as pool:
+        answers = [future.result() for future in [in_thread(pool, api.request, *request) for request in requests]]
+        assert api.results("/runs") == []
+    for answer in answers:
+        assert (answer.status_code, answer.json()["errors"][0]["code"], answer["Retry-After"]) == (503, "busy", "1")
+    assert api.start()["status"] == "running"
+
+
+@pytest.mark.postgresql
+@pytest.mark.django_db(transaction=True)
+def test_one_workspace_does_not_wait_for_another(api):
+    with lock_held_elsewhere(WorkspaceFactory()):
+        assert api.start()["status"] == "running"
+
+
+@pytest.mark.postgresql
+def test_a_database_out_of_reach_answers_unavailable_and_recovers(installation):
+    server = installation.serve("--workers", "1")
+    api = Api(installation.new_workspace(), server)
+    api.workflow()
+    api.limit(100)
+    name = urlsplit(installation.environment["RUNCAP_DATABASE_URL"]).path[1:]
+    with (
+        psycopg.connect(POSTGRESQL_URL, autocommit=True) as admin,
+        httpx.Client(base_url=server.url, timeout=30) as http,
+    ):
+        admin.execute(f"ALTER DATABASE {name} ALLOW_CONNECTIONS false")
+        admin.execute("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = %s", [name])
+        for _ in range(3):  # on a connection that was cut, and then with none to be had
+            assert api.refused(503, "POST", "/runs", START)["code"] == "unavailable"
+        assert (http.get("/healthz").status_code, http.get("/readyz").status_code) == (200, 503)
+        admin.execute(f"ALTER DATABASE {name} ALLOW_CONNECTIONS true")
+        assert http.get("/readyz").status_code == 200
+    assert api.start().items() >= {"status": "running", "unchecked": False}.items()

@@ -1,0 +1,36 @@
+"""`runcap` with the workspace's lock taken out, to show that the race tests can fail."""
+
+import itertools
+import os
+import sys
+import time
+
+import django
+from django.core.management import execute_from_command_line
+
+os.environ["DJANGO_SETTINGS_MODULE"] = "config.settings"
+django.setup()
+
+from apps.core.tables import Table  # noqa: E402
+from apps.workspaces import locks  # noqa: E402
+from config.sqlite.base import DatabaseWrapper  # noqa: E402
+
+if sys.argv[1] == "serve":
+    locks.LOCK_CLAUSE["postgresql"] = ""
+    DatabaseWrapper._start_transaction_under_autocommit = lambda self: None
+
+    # Ids come from the locked row. Were they to collide, the races would end in errors and not in overspending.
+    counter = itertools.count()
+    locks.Lock.next_id = lambda lock: locks.first_id(lock.workspace_id) + (next(counter) + 1) * 2**22 + os.getpid()
+
+    # A pause between reading and writing, so that the processes overlap however the machine schedules them.
+    find = Table.find
+
+    def find_and_pause(*arguments):
+        rows = find(*arguments)
+        time.sleep(0.02)
+        return rows
+
+    Table.find = find_and_pause
+
+execute_from_command_line()

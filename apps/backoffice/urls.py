@@ -1,3 +1,6 @@
-from django.urls import URLPattern
+from django.contrib import admin
+from django.urls import path
 
-urlpatterns: list[URLPattern] = []
+admin.autodiscover()
+
+urlpatterns = [path("", admin.site.urls)]

@@ -1,0 +1,78 @@
+from typing import Any
+
+from django import forms
+from django.contrib import admin
+from django.db.models import Q
+from django.http import HttpRequest
+from unfold.widgets import UnfoldAdminSelectWidget
+
+from apps.backoffice.audited import AuditedAdmin
+from apps.backoffice.editable import ServiceForm
+from apps.backoffice.object_permissions import ObjectPermissionsAdmin
+from apps.backoffice.scoped import ScopedAdmin
+from apps.backoffice.visitor import visitor_of
+from apps.workspaces.access import Access
+from apps.workspaces.models import Plan, Workspace, WorkspaceLock
+from apps.workspaces.models.tenants import timezone_names
+from apps.workspaces.permissions import Permission
+from apps.workspaces.services.workspaces import create_workspace, update_plan, update_workspace
+
+
+class WorkspaceForm(ServiceForm):
+    timezone = forms.ChoiceField(
+        choices=lambda: [(name, name) for name in timezone_names().values()], widget=UnfoldAdminSelectWidget
+    )
+
+
+@admin.register(Workspace)
+class WorkspaceAdmin(ObjectPermissionsAdmin):
+    section, icon = "Configuration", "domain"
+    edit_permission = Permission.WORKSPACE_MANAGE
+    workspace_field = "pk"
+    form = WorkspaceForm
+    list_display = ("name", "slug", "timezone", "week_start")
+    search_fields = ("name", "slug")
+    ordering = ("name",)
+    fields = ("name", "slug", "timezone", "week_start", "on_check_failure")
+    add_fields = ("name", "slug", "timezone")
+    editable_fields = ("name", "timezone", "week_start", "on_check_failure")
+
+    def may_view(self, access: Access) -> bool:
+        return True  # to every member
+
+    def visible(self, access: Access) -> Q:
+        return Q()
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return visitor_of(request).is_operator
+
+    def create(self, access: Access, values: dict[str, Any]) -> Workspace:
+        return create_workspace(access.actor, **values)
+
+    def update(self, access: Access, workspace: Workspace, changes: dict[str, Any]) -> Workspace:
+        return update_workspace(access, **changes)
+
+
+@admin.register(Plan)
+class PlanAdmin(AuditedAdmin):
+    section, icon = "Configuration", "workspace_premium"
+    list_display = ("name", "parallel_limit")
+    search_fields = ("name", "workspace__name", "workspace__slug")
+    ordering = ("workspace_id",)
+    fields = ("workspace", "name", "parallel_limit")
+    editable_fields = ("name", "parallel_limit")
+
+    def may_view(self, access: Access) -> bool:
+        return access.has_anywhere(Permission.LIMIT_READ)  # it binds every project
+
+    def visible(self, access: Access) -> Q:
+        return Q()
+
+    def update(self, access: Access, plan: Plan, changes: dict[str, Any]) -> Plan:
+        return update_plan(access, **changes)
+
+
+@admin.register(WorkspaceLock)
+class WorkspaceLockAdmin(ScopedAdmin):
+    icon = "lock"
+    list_display = ("__str__", "last_id", "release_due", "totals_stale")

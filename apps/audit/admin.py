@@ -1,0 +1,25 @@
+from django.contrib import admin
+
+from apps.audit.models import AuditEntry, ChainHead
+from apps.backoffice.columns import document
+from apps.backoffice.scoped import LogAdmin, ScopedAdmin
+from apps.workspaces.permissions import Permission
+
+
+@admin.register(AuditEntry)
+class AuditEntryAdmin(LogAdmin):
+    section, icon = "Security", "history"
+    view_permissions, project_field = (Permission.AUDIT_READ,), "project_id"
+    numbered_by_lock = False
+    list_display = ("at", "actor", "via", "action", "entity_type", "entity_name")
+    list_filter = ("entity_type", "action", "via")
+    fields = ("workspace", "number", *list_display, "values_before", "values_after", "digest")
+
+    values_before, values_after = document("before"), document("after")
+
+
+@admin.register(ChainHead)
+class ChainHeadAdmin(ScopedAdmin):
+    section, icon = "Security", "link"
+    view_permissions = (Permission.AUDIT_READ,)
+    list_display = ("number", "digest")

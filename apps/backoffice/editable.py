@@ -1,0 +1,199 @@
+"""An admin that changes things, always by calling a service."""
+
+from collections.abc import Callable, Iterable, Sequence
+from itertools import groupby
+from typing import Any
+
+from django import forms
+from django.contrib import messages
+from django.db import transaction
+from django.db.models import Model, QuerySet
+from django.http import HttpRequest, HttpResponseRedirect
+from django.template.response import TemplateResponse
+from unfold.widgets import UnfoldAdminSelectWidget
+
+from apps.backoffice.filters import WORKSPACE
+from apps.backoffice.scoped import ScopedAdmin
+from apps.backoffice.visitor import visitor_of
+from apps.core.errors import Busy, Invalid, Refusal, Unavailable
+from apps.ui.forms import show_refusal
+from apps.workspaces.access import Access
+from apps.workspaces.editing import editing
+from apps.workspaces.permissions import Permission
+
+
+class ServiceForm(forms.ModelForm[Any]):
+    """Calling the service is the last step of cleaning, so that its refusal shows like any other mistake."""
+
+    perform: Callable[["ServiceForm"], Model]
+
+    def _post_clean(self) -> None:
+        if not self.errors:
+            try:
+                self.instance = self.perform(self)
+            except (Busy, Unavailable):
+                raise
+            except Refusal as refusal:
+                show_refusal(self, refusal)
+
+
+class ServiceAdmin(ScopedAdmin):
+    """Offers what the subclass defines: `create` with `add_fields`, `update` with `editable_fields`, `remove`."""
+
+    # Decides what is offered. What is allowed is up to the service.
+    edit_permission: Permission | None = None
+    add_fields: Sequence[str] = ()  # the workspace is asked for as well
+    editable_fields: Sequence[str] = ()  # the rest of `fields` is shown read-only
+    removal_note = ""  # what else a deletion does
+
+    form: Any = ServiceForm
+    actions: Any = ()
+
+    create: Callable[..., Any]  # (access, values) -> the row
+    update: Callable[..., Any]  # (access, row, the values that differ) -> the row
+    remove: Callable[..., None]  # (access, row)
+
+    def may_add(self, access: Access) -> bool:
+        if self.edit_permission is None:
+            return access.is_operator
+        return (access.has_anywhere if self.project_field else access.has)(self.edit_permission)
+
+    def may_edit(self, access: Access, row: Any) -> bool:
+        if self.edit_permission is None:
+            return access.is_operator
+        return access.has(self.edit_permission, getattr(row, "audit_project_id", None))
+
+    def may_remove(self, access: Access, row: Any) -> bool:
+        return self.may_edit(access, row)
+
+    def saved(self, request: HttpRequest, row: Any) -> None:
+        """Called after a form's `create` or `update` has succeeded."""
+
+    def apply_to_each(self, request: HttpRequest, rows: Iterable[Any], change: Callable[[Access, Any], object]) -> int:
+        """For bulk actions: all or nothing. Workspaces are locked in order, so that two cannot deadlock."""
+        ordered = sorted(rows, key=lambda row: (_owner(row) or 0, row.pk))
+        with transaction.atomic():
+            for workspace_id, group in groupby(ordered, _owner):
+                access = visitor_of(request).access_to(workspace_id)
+                with editing(access) if workspace_id else transaction.atomic() as confirmed:
+                    for row in group:
+                        change(confirmed or access, row)
+        return len(ordered)
+
+    # Permissions.
+
+    def _offers(self, request: HttpRequest, row: Any, may: Callable[[Access, Any], bool]) -> bool:
+        visitor = visitor_of(request)
+        if row is None:
+            return visitor.is_operator or any(map(self.may_add, self.accesses(request)))
+        if getattr(row, "is_removed", False) or not (_owner(row) or visitor.is_operator):
+            return False
+        return may(visitor.access_to(_owner(row)), row)
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return hasattr(self, "create") and self._offers(request, None, self.may_edit)
+
+    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return hasattr(self, "update") and self._offers(request, obj, self.may_edit)
+
+    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return hasattr(self, "remove") and self._offers(request, obj, self.may_remove)
+
+    # Forms.
+
+    def get_fields(self, request: HttpRequest, obj: Any = None) -> Any:
+        if obj is None:
+            return [*([WORKSPACE] if self._is_relation(WORKSPACE) else []), *self.add_fields]
+        return super().get_fields(request, obj)
+
+    def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> Any:
+        return [name for name in self.get_fields(request, obj) if name not in self.editable_fields] if obj else []
+
+    def get_form(self, request: HttpRequest, obj: Any = None, change: bool = False, **kwargs: Any) -> Any:
+        form = super().get_form(request, obj, change, **kwargs)
+        asked = self.get_fields(request, obj)
+        if obj:
+            asked = set(asked).intersection(self.editable_fields if self.has_change_permission(request, obj) else ())
+        form.base_fields = {name: field for name, field in form.base_fields.items() if name in asked}
+        form.perform = staticmethod(lambda filled: self._perform(request, obj, filled))
+        return form
+
+    def _perform(self, request: HttpRequest, row: Any, form: ServiceForm) -> Any:
+        values = dict(form.cleaned_data)
+        if row is not None:
+            changes = {name: values[name] for name in form.changed_data}
+            return self.update(visitor_of(request).access_to(_owner(row)), row, changes)
+        workspace = values.pop(WORKSPACE, None)
+        for name, value in values.items():
+            if workspace and getattr(value, "workspace_id", None) not in (None, workspace.pk):
+                raise Invalid(f"This is not in the workspace {workspace}.", attr=name)
+        return self.create(visitor_of(request).access_to(workspace and workspace.pk), values)
+
+    def formfield_for_dbfield(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
+        if not db_field.is_relation:
+            return super().formfield_for_dbfield(db_field, request, **kwargs)
+        if db_field.name == WORKSPACE:
+            ids = [access.workspace_id for access in self.accesses(request) if self.may_add(access)]
+            workspaces = db_field.related_model.objects.filter(pk__in=ids).order_by("name")
+            initial = ids[0] if len(ids) == 1 else None
+            return forms.ModelChoiceField(workspaces, initial=initial, widget=UnfoldAdminSelectWidget)
+        # Without Django's wrapper, whose pop-ups would only lead away from the form.
+        related = self.admin_site.get_model_admin(db_field.related_model)
+        field = self.formfield_for_foreignkey(db_field, request, queryset=related.choices(request), **kwargs)
+        field.label_from_instance = lambda row: related.choice_label(request, row)
+        return field
+
+    def save_form(self, request: HttpRequest, form: Any, change: bool) -> Any:
+        return form.instance
+
+    def save_model(self, request: HttpRequest, obj: Any, form: Any, change: bool) -> None:
+        self.saved(request, obj)
+
+    def _already_done(self, *args: Any, **kwargs: Any) -> Any:
+        """The service has saved the row, and the audit trail has its record."""
+
+    save_related = log_addition = log_change = log_deletions = _already_done
+
+    def response_add(self, request: HttpRequest, obj: Any, post_url_continue: str | None = None) -> Any:
+        """`create` may set `shown_once` to a title and a secret. A message would leave that in a cookie."""
+        if (secret := getattr(obj, "shown_once", None)) is None:
+            return super().response_add(request, obj, post_url_continue)
+        context = {"title": secret[0], "secret": secret[1], "opts": self.opts, "original": obj}
+        return TemplateResponse(request, "admin/shown_once.html", self.admin_site.each_context(request) | context)
+
+    # Deleting, and bulk actions.
+
+    def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
+        """Django's own follows every foreign key, and would name rows that the person may not see."""
+        rows = list(objs)
+        self.prepare(request, rows)
+        kept = [self.choice_label(request, row) for row in rows if not self.has_delete_permission(request, row)]
+        return [self.choice_label(request, row) for row in rows], {}, set(kept), []
+
+    delete_confirmation_template = delete_selected_confirmation_template = "admin/confirm_removal.html"
+
+    def delete_model(self, request: HttpRequest, obj: Any) -> None:
+        self.apply_to_each(request, [obj], self.remove)
+
+    def delete_queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> None:
+        self.apply_to_each(request, queryset, self.remove)
+
+    def delete_view(self, request: HttpRequest, object_id: str, extra_context: Any = None) -> Any:
+        return self._showing_refusals(request, super().delete_view, object_id, extra_context)
+
+    def response_action(self, request: HttpRequest, queryset: QuerySet[Any]) -> Any:
+        return self._showing_refusals(request, super().response_action, queryset)
+
+    def _showing_refusals(self, request: HttpRequest, view: Callable[..., Any], *arguments: Any) -> Any:
+        try:
+            response = view(request, *arguments)
+        except Refusal as refusal:
+            self.message_user(request, f"Nothing was changed. {refusal.detail}", messages.ERROR)
+            return HttpResponseRedirect(request.get_full_path())
+        if isinstance(response, TemplateResponse) and response.context_data:
+            response.context_data["removal_note"] = self.removal_note
+        return response
+
+
+def _owner(row: Any) -> int | None:
+    return getattr(row, "workspace_id", None)

@@ -1,0 +1,166 @@
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+from django import forms
+from django.contrib import admin, messages
+from django.db.models import Q, QuerySet
+from django.http import HttpRequest
+from django.template.defaultfilters import date
+from django.utils.timezone import localtime
+from unfold.decorators import display
+from unfold.widgets import UnfoldAdminSelectWidget, UnfoldAdminTextInputWidget
+
+from apps.backoffice.audited import AuditedAdmin
+from apps.backoffice.columns import amount
+from apps.backoffice.editable import ServiceForm
+from apps.backoffice.scoped import ScopedAdmin
+from apps.backoffice.visitor import visitor_of
+from apps.core.errors import Invalid
+from apps.limits import selectors
+from apps.limits.matrix import Period, Scope, Status
+from apps.limits.meter import Reading
+from apps.limits.models import SUBJECT_FIELDS, Limit, Total
+from apps.limits.rules import Standing
+from apps.limits.services import create_limit, delete_limit, update_limit
+from apps.ui.forms import AmountField
+from apps.workspaces.access import Access
+from apps.workspaces.permissions import Permission
+
+_STATUS_COLOURS = {Status.UNDER_LIMIT: "success", Status.NEAR_LIMIT: "warning", Status.AT_LIMIT: "danger"}
+
+
+class LimitForm(ServiceForm):
+    name = forms.CharField(label="Limit name", widget=UnfoldAdminTextInputWidget)
+    period = forms.ChoiceField(choices=Period, required=False, widget=UnfoldAdminSelectWidget)
+    maximum = AmountField(help_text="As in 20,000,000, 20M or 500k.", widget=UnfoldAdminTextInputWidget)
+    seen_revision = forms.IntegerField(required=False, widget=forms.HiddenInput)
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        if self.instance.pk is None:
+            self.initial["period"] = Period.MONTH
+            self.fields["name"].required = False
+            self.fields["name"].help_text = "Leave it empty to have one made up."
+        elif not self.is_bound:  # so that, sent back, it is always among the changes
+            self.initial["seen_revision"] = self.instance.revision
+
+
+@admin.register(Limit)
+class LimitAdmin(AuditedAdmin):
+    section, icon = "Configuration", "speed"
+    view_permissions = (Permission.LIMIT_READ, Permission.LIMIT_EDIT)
+    edit_permission, project_field = Permission.LIMIT_EDIT, "workflow__project_id"
+    form = LimitForm
+    list_display = ("name", "applies_to", "per", "used", "most", "status")
+    list_filter = ("kind", "scope", "enabled", "mode")
+    search_fields = ("name",)
+    ordering = ("pk",)
+    actions = ("turn_on", "turn_off")
+    autocomplete_fields = tuple(SUBJECT_FIELDS.values())
+    editable_fields = ("name", "maximum", "warning_percent", "enabled", "mode", "seen_revision")
+    add_fields = ("kind", "scope", *autocomplete_fields, "period", "maximum", "warning_percent", "mode", "name")
+    fields = ("workspace", "kind", "applies_to", "per", "used", "status", "resets", *editable_fields)
+    removal_note = "Runs that it holds back may then start. Its count is lost: a new limit starts from nothing."
+
+    most = amount("maximum")
+
+    def visible(self, access: Access) -> Q:
+        if any(map(access.has, self.view_permissions)):
+            return Q()
+        configuration = Reading(access.workspace_id).configuration
+        return Q(
+            pk__in=[
+                cap.id
+                for cap in configuration.caps.values()
+                if selectors.may_read(access, cap.subject) or selectors.may_edit(access, cap.subject)
+            ]
+        )
+
+    def may_edit(self, access: Access, row: Limit) -> bool:
+        return selectors.may_edit(access, _standing(row).cap.subject)
+
+    def get_fields(self, request: HttpRequest, obj: Any = None) -> Any:
+        fields = super().get_fields(request, obj)
+        if obj is None or self.has_change_permission(request, obj):
+            return fields
+        return ["most" if name == "maximum" else name for name in fields if name != "seen_revision"]
+
+    def prepare(self, request: HttpRequest, rows: Sequence[Any]) -> None:
+        super().prepare(request, rows)
+        by_workspace = defaultdict(list)
+        for limit in rows:
+            by_workspace[limit.workspace_id].append(limit)
+        for workspace_id, limits in by_workspace.items():
+            reading = Reading(workspace_id)
+            caps = [selectors.cap_by_id(reading.configuration, limit.pk) for limit in limits]
+            for limit, standing in zip(limits, reading.standings(caps), strict=True):
+                limit.standing = standing
+
+    def applies_to(self, limit: Any) -> str:
+        return _standing(limit).cap.subject.label
+
+    @admin.display(description="period")
+    def per(self, limit: Limit) -> str:
+        return str(Period(limit.period).label)
+
+    def used(self, limit: Any) -> str:
+        used = _standing(limit).used
+        return "-" if used is None else f"{used:,}"
+
+    @display(label={status.label: colour for status, colour in _STATUS_COLOURS.items()})
+    def status(self, limit: Any) -> str:
+        return str(_standing(limit).status.label)
+
+    def resets(self, limit: Any) -> str:
+        moment = _standing(limit).resets_at
+        return date(localtime(moment), "DATETIME_FORMAT") if moment else "-"
+
+    def create(self, access: Access, values: dict[str, Any]) -> Limit:
+        scope = Scope(values.pop("scope"))
+        subject_id = access.workspace_id
+        for owner, field in SUBJECT_FIELDS.items():
+            chosen = values.pop(field)
+            if (chosen is None) == (owner == scope):
+                detail = "Leave this empty, or change the scope." if chosen else f"Choose the {owner}."
+                raise Invalid(detail, attr=field)
+            subject_id = chosen.pk if chosen else subject_id
+        return create_limit(access, Reading(access.workspace_id).configuration.subject(scope, subject_id), **values)
+
+    def update(self, access: Access, limit: Limit, changes: dict[str, Any]) -> Limit:
+        return update_limit(access, limit.pk, **changes)
+
+    def remove(self, access: Access, limit: Limit) -> None:
+        delete_limit(access, limit.pk)
+
+    def saved(self, request: HttpRequest, row: Limit) -> None:
+        access = visitor_of(request).access_to(row.workspace_id)
+        configuration = Reading(row.workspace_id).configuration
+        for warning in selectors.warnings_for(access, configuration, configuration.caps[row.pk]):
+            self.message_user(request, warning, messages.WARNING)
+
+    @admin.action(description="Turn the selected limits on", permissions=["change"])
+    def turn_on(self, request: HttpRequest, limits: QuerySet[Limit]) -> None:
+        self._switch(request, limits, enabled=True)
+
+    @admin.action(description="Turn the selected limits off", permissions=["change"])
+    def turn_off(self, request: HttpRequest, limits: QuerySet[Limit]) -> None:
+        self._switch(request, limits, enabled=False)
+
+    def _switch(self, request: HttpRequest, limits: QuerySet[Limit], *, enabled: bool) -> None:
+        count = self.apply_to_each(request, limits, lambda access, row: update_limit(access, row.pk, enabled=enabled))
+        self.message_user(request, f"Limits turned {'on' if enabled else 'off'}: {count}.", messages.SUCCESS)
+
+
+def _standing(limit: Any) -> Standing:
+    standing: Standing = limit.standing
+    return standing
+
+
+@admin.register(Total)
+class TotalAdmin(ScopedAdmin):
+    icon = "functions"
+    list_display = ("key", "figure", "ends_at")
+    search_fields = ("key",)
+
+    figure = amount("value")

@@ -1,0 +1,82 @@
+from typing import Any
+
+from django import forms
+from django.contrib import admin
+from django.db.models import Q, QuerySet
+from django.http import HttpRequest
+from unfold.widgets import UnfoldAdminTextareaWidget
+
+from apps.backoffice.audited import AuditedAdmin
+from apps.backoffice.editable import ServiceForm
+from apps.backoffice.scoped import LogAdmin
+from apps.llm_models.models import LlmModel, UnmatchedName
+from apps.llm_models.services import create_model, delete_model, update_model
+from apps.workspaces.access import Access
+from apps.workspaces.permissions import Permission
+
+
+class LinesField(forms.Field):
+    def prepare_value(self, value: Any) -> Any:
+        return "\n".join(value) if isinstance(value, list) else value
+
+    def to_python(self, value: Any) -> list[str]:
+        return [line.strip() for line in (value or "").splitlines() if line.strip()]
+
+
+class LlmModelForm(ServiceForm):
+    matches = LinesField(
+        required=False,
+        widget=UnfoldAdminTextareaWidget({"rows": 4}),
+        help_text="Patterns for the names that providers report, one on each line, as in claude-opus-*.",
+    )
+
+
+@admin.register(LlmModel)
+class LlmModelAdmin(AuditedAdmin):
+    section, icon = "Configuration", "neurology"
+    edit_permission = Permission.WORKSPACE_MANAGE
+    form = LlmModelForm
+    list_display = ("name", "slug", "patterns", "built_in")
+    search_fields = ("name", "slug")
+    ordering = ("name",)
+    fields = ("workspace", "name", "slug", "matches")
+    add_fields = editable_fields = ("name", "slug", "matches")
+    removal_note = "Its limits go too. Past usage stays."
+
+    def may_view(self, access: Access) -> bool:
+        return bool(access.on_workspace or access.on_projects)
+
+    def in_workspace(self, access: Access) -> Q:
+        return super().in_workspace(access) | Q(workspace=None)
+
+    def visible(self, access: Access) -> Q:
+        return Q()
+
+    def choices(self, request: HttpRequest) -> QuerySet[LlmModel]:
+        return super().choices(request).exclude(workspace=None)  # a built-in one cannot be limited
+
+    def may_edit(self, access: Access, row: LlmModel) -> bool:
+        return not row.built_in and super().may_edit(access, row)
+
+    def patterns(self, model: LlmModel) -> str:
+        return ", ".join(model.matches)
+
+    @admin.display(boolean=True)
+    def built_in(self, model: LlmModel) -> bool:
+        return model.built_in
+
+    def create(self, access: Access, values: dict[str, Any]) -> LlmModel:
+        return create_model(access, **values)
+
+    def update(self, access: Access, model: LlmModel, changes: dict[str, Any]) -> LlmModel:
+        return update_model(access, model, **changes)
+
+    def remove(self, access: Access, model: LlmModel) -> None:
+        delete_model(access, model)
+
+
+@admin.register(UnmatchedName)
+class UnmatchedNameAdmin(LogAdmin):
+    icon = "help"
+    view_permissions = (Permission.LIMIT_READ, Permission.WORKSPACE_MANAGE)
+    list_display = ("name", "first_seen_at")

@@ -1,0 +1,37 @@
+from typing import Any
+
+from django.contrib import admin
+
+from apps.backoffice.audited import AuditedAdmin
+from apps.backoffice.scoped import ANY_PERMISSION
+from apps.workflows.models import Workflow
+from apps.workflows.services import create_workflow, delete_workflow, update_workflow
+from apps.workspaces.access import Access
+from apps.workspaces.permissions import Permission
+
+
+@admin.register(Workflow)
+class WorkflowAdmin(AuditedAdmin):
+    section, icon = "Configuration", "account_tree"
+    view_permissions, edit_permission, project_field = ANY_PERMISSION, Permission.WORKSPACE_MANAGE, "project_id"
+    list_display = ("name", "slug", "project", "supervisor")
+    list_filter = ("project", "supervisor")
+    search_fields = ("name", "slug", "project__slug")
+    ordering = ("name",)
+    prefetch = autocomplete_fields = ("project",)
+    fields = ("workspace", "project", "name", "slug", "supervisor")
+    editable_fields = ("name", "slug", "supervisor")
+    add_fields = ("project", *editable_fields)
+    removal_note = "Its limits go too, and its waiting runs are cancelled. Past runs stay."
+
+    def name_as_choice(self, row: Workflow) -> str:
+        return row.path
+
+    def create(self, access: Access, values: dict[str, Any]) -> Workflow:
+        return create_workflow(access, **values)
+
+    def update(self, access: Access, workflow: Workflow, changes: dict[str, Any]) -> Workflow:
+        return update_workflow(access, workflow, **changes)
+
+    def remove(self, access: Access, workflow: Workflow) -> None:
+        delete_workflow(access, workflow)

@@ -1,0 +1,41 @@
+"""People's accounts, which belong to the installation and are its operator's to manage."""
+
+from typing import Any
+
+from django.db import transaction
+
+from apps.core.errors import Conflict, Forbidden, Invalid
+from apps.core.validation import apply_changes, check
+from apps.workspaces.access import Access
+from apps.workspaces.locks import locked
+from apps.workspaces.models import Grant, User
+from apps.workspaces.services.grants import is_last_admin
+
+
+@transaction.atomic
+def update_person(access: Access, person: User, **changes: Any) -> User:
+    # Operators wait for each other here, so that two cannot remove each other at once.
+    operators = User.objects.select_for_update(no_key=True).filter(is_superuser=True, is_active=True).order_by("pk")
+    if access.actor.user_id not in list(operators.values_list("pk", flat=True)):
+        raise Forbidden("Only the installation's operator can change an account.")
+    person = User.objects.get(pk=person.pk)
+    if person.is_key:
+        raise Invalid("This stands for an API key. Revoke the key instead.")
+    changed = apply_changes(person, changes, {"name", "is_active", "is_superuser"})
+    if person.pk == access.actor.user_id and (own := changed - {"name"}):
+        raise Conflict("Ask another operator to do this to your own account.", attr=min(own))
+    if "is_active" in changed and not person.is_active:
+        _require_other_admins(person)
+    check(person)
+    person.save(update_fields=changed)
+    return person
+
+
+def _require_other_admins(person: User) -> None:
+    # Each lock is held until the caller commits, and they are taken in order.
+    for workspace_id in person.memberships.order_by("workspace_id").values_list("workspace_id", flat=True):
+        with locked(workspace_id):
+            for grant in Grant.objects.filter(workspace_id=workspace_id, user=person):
+                if is_last_admin(grant):
+                    detail = f"{person} is the last admin of {grant.workspace}. Make someone else an admin first."
+                    raise Conflict(detail, attr="is_active")

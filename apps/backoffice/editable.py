@@ -147,6 +147,7 @@ class ServiceAdmin(ScopedAdmin):
         return form.instance
 
     def save_model(self, request: HttpRequest, obj: Any, form: Any, change: bool) -> None:
+        self.prepare(request, [obj])
         self.saved(request, obj)
 
     def _already_done(self, *args: Any, **kwargs: Any) -> Any:

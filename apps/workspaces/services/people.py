@@ -9,7 +9,7 @@ from apps.core.validation import apply_changes, check
 from apps.workspaces.access import Access
 from apps.workspaces.locks import locked
 from apps.workspaces.models import Grant, User
-from apps.workspaces.services.grants import is_last_admin
+from apps.workspaces.services.grants import _is_last_admin as is_last_admin
 
 
 @transaction.atomic

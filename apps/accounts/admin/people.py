@@ -4,6 +4,7 @@ from django.contrib import admin
 from django.db.models import Q, QuerySet
 from django.http import HttpRequest
 
+from apps.accounts.managing import update_person
 from apps.accounts.models import Invitation, UnprovenAddress
 from apps.accounts.services import invite, withdraw_invitation
 from apps.backoffice.audited import AuditedAdmin
@@ -14,7 +15,6 @@ from apps.workspaces.access import Access
 from apps.workspaces.models import Membership, User
 from apps.workspaces.permissions import Permission
 from apps.workspaces.services.members import remove_member
-from apps.workspaces.services.people import update_person
 
 
 class AccountAdmin(ServiceAdmin):

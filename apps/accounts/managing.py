@@ -6,10 +6,10 @@ from django.db import transaction
 
 from apps.core.errors import Conflict, Forbidden, Invalid
 from apps.core.validation import apply_changes, check
+from apps.ui.people import admins_of
 from apps.workspaces.access import Access
 from apps.workspaces.locks import locked
-from apps.workspaces.models import Grant, User
-from apps.workspaces.services.grants import _is_last_admin as is_last_admin
+from apps.workspaces.models import User
 
 
 @transaction.atomic
@@ -33,9 +33,8 @@ def update_person(access: Access, person: User, **changes: Any) -> User:
 
 def _require_other_admins(person: User) -> None:
     # Each lock is held until the caller commits, and they are taken in order.
-    for workspace_id in person.memberships.order_by("workspace_id").values_list("workspace_id", flat=True):
-        with locked(workspace_id):
-            for grant in Grant.objects.filter(workspace_id=workspace_id, user=person):
-                if is_last_admin(grant):
-                    detail = f"{person} is the last admin of {grant.workspace}. Make someone else an admin first."
-                    raise Conflict(detail, attr="is_active")
+    for membership in person.memberships.select_related("workspace").order_by("workspace_id"):
+        with locked(membership.workspace_id):
+            if admins_of(membership.workspace) == [person.email]:
+                detail = f"{person} is the last admin of {membership.workspace}. Make someone else an admin first."
+                raise Conflict(detail, attr="is_active")

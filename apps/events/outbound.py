@@ -69,6 +69,8 @@ def post(url_text: str, body: bytes, headers: Mapping[str, str]) -> int:
                     connection.sock = _tls().wrap_socket(plain, server_hostname=host) if secure else plain
                     connection.request("POST", url.request_uri, body, headers)
                     with connection.getresponse() as response:
+                        if time.monotonic() >= deadline:  # being cut off reads as the end of the headers
+                            raise TimeoutError
                         return response.status
             finally:
                 cut_off.cancel()

@@ -18,6 +18,7 @@ _SPANS = {
 }
 
 LEASE_EXPIRED = "Nothing was heard from the runner before its lease ran out. A heartbeat or a call resumes it."
+LEFT_THE_LINE = "Nothing was heard from the runner while it waited. A heartbeat puts it back in its place in line."
 WENT_UNCHECKED = "Going ahead unchecked: usage could not be read."
 ARRIVED_UNCHECKED = "Started unchecked, while Runcap was out of reach."
 CHECK_FAILED = "Not started: usage could not be read, and this workspace refuses unchecked runs. Try again shortly."

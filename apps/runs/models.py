@@ -59,7 +59,7 @@ class Run(models.Model):
     started_at = models.DateTimeField(null=True)
     stopped_at = models.DateTimeField(null=True)
     finished_at = models.DateTimeField(null=True)
-    # The end of the lease while Running, and the stop deadline while Stopping.
+    # The end of the lease while Running or attended On Hold, and the stop deadline while Stopping.
     due_at = models.DateTimeField(null=True)
 
     CHANGING_FIELDS = (

@@ -72,7 +72,7 @@ def extend_leases_over_downtime() -> None:
     now = clock.now()
     pulse, _ = Pulse.objects.get_or_create(pk=1, defaults={"at": now})
     if now - pulse.at > 3 * _INTERVAL:
-        open_leases = Run.objects.filter(status=RunStatus.RUNNING, due_at__gt=pulse.at)
+        open_leases = Run.objects.filter(status__in=(RunStatus.RUNNING, RunStatus.ON_HOLD), due_at__gt=pulse.at)
         # Before the pulse moves on, so that a crash here loses no extension.
         for workspace_id in set(open_leases.values_list("workspace_id", flat=True)):
             _attempt(workspace_id, partial(_extend_leases, down_since=pulse.at, until=now - _INTERVAL))
@@ -81,9 +81,9 @@ def extend_leases_over_downtime() -> None:
 
 
 def _extend_leases(book: Book, down_since: datetime, until: datetime) -> None:
-    for run in book.store.running_under(book.configuration.workspace):
+    for run in book.store.leased():
         if run.due_at and run.due_at > down_since:
-            lease = timedelta(seconds=run.lease_seconds)
+            lease = lifecycle.lease_of(run)
             # A renewal shows that Runcap was still answering then, although no sweep ran.
             unheard_since = max(down_since, run.due_at - lease)
             if unheard_since < until:

@@ -97,9 +97,10 @@ class Runcap:
     def _decision(
         self, action: str, attributes: Json | None, id: str | None, timeout: float | None, **more: Any
     ) -> Decision:
+        one_off = not id and not more  # a managed one expires by itself
         id = id or new_id()
         question = {"action": action, "attributes": attributes or {}, "id": id, **more}
-        return Decision(self._link, id, question, timeout=timeout)
+        return Decision(self._link, id, question, timeout=timeout, one_off=one_off)
 
     def _list(self, path: str, filters: dict[str, str]) -> Iterator[Json]:
         query = urlencode(filters)

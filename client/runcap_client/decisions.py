@@ -26,6 +26,7 @@ class Decision:
         *,
         claim_id: str | None = None,
         timeout: float | None = None,
+        one_off: bool = False,
     ) -> None:
         self.id = id
         self._link = link
@@ -33,6 +34,7 @@ class Decision:
         self._question = question
         self._claim_id = claim_id
         self._timeout = timeout
+        self._one_off = one_off
         self._reported = False
         self._withdrawn = threading.Event()
 
@@ -42,6 +44,8 @@ class Decision:
         if self._claim_id:
             claim = self._link.request("POST", f"{self._path}/claim", {"claim_id": self._claim_id})
             self.state = decision_state(claim.body)
+            if self.state.directive != "go":
+                raise Blocked(self.state)
         return self
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
@@ -57,6 +61,18 @@ class Decision:
     def ask(self) -> DecisionState:
         """Waits while an approval is needed. Raises Blocked."""
         self.state = decision_state(self._link.request("POST", "/decisions", self._question).body)
+        try:
+            self._wait_for_approval()
+        finally:
+            # Nobody can come back for it, so a later approval would hold capacity for an action that is never taken.
+            if self._one_off and self.state.directive == "wait":
+                with suppress(RuncapError):
+                    self.report("failure")
+        if self.state.directive != "go":
+            raise Blocked(self.state)
+        return self.state
+
+    def _wait_for_approval(self) -> None:
         pace = Pace(self._timeout, longest=15)
         while self.state.directive == "wait" and not self._withdrawn.is_set():
             seconds = pace.longest()
@@ -68,9 +84,6 @@ class Decision:
             self.state = decision_state(reply.body)
             if reply.retry_after and self.state.directive == "wait":
                 self._withdrawn.wait(pace.turned_away(reply.retry_after))
-        if self.state.directive != "go":
-            raise Blocked(self.state)
-        return self.state
 
     def withdraw(self) -> None:
         """Ends the wait for an approval."""

@@ -107,10 +107,11 @@ def test_a_new_secret_replaces_the_old(api, receiver, webhook):
     assert api.results("/events") == []
 
 
-def test_secrets_are_in_no_audit_entry_history_or_later_answer(api, receiver):
+def test_secrets_are_in_no_audit_entry_history_or_later_answer(api, receiver, clock):
     webhook = api.create("/webhooks", url=receiver.url.replace("//", "//me:password@") + "/token1")
     path = f"/webhooks/{webhook['id']}"
     api.patch(path, url=f"{receiver.url}/token2")
+    clock.shift(1)
     secrets = [webhook["secret"], api.post(f"{path}/secret")["secret"]]
     assert "secret" not in api.get(path)
     api.delete(path)
@@ -212,4 +213,4 @@ def test_a_real_worker_is_not_held_up_by_a_receiver_and_loses_nothing_to_a_crash
     receiver.statuses, receiver.status = [500], 204
     api = Api(key, installation.serve("--workers", "1"))
     eventually(lambda: [each["status"] for each in log(api, webhook)] == ["delivered"] * 2, 60)
-    assert sorted(set(event["data"]["id"] for event in receiver.verified(webhook["secret"]))) == ["a", "b"]
+    assert {event["data"]["id"] for event in receiver.verified(webhook["secret"])} == {"a", "b"}

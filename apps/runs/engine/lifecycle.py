@@ -18,7 +18,6 @@ _EFFECTS = {
     RunStatus.ON_HOLD: Effect.HELD,
     RunStatus.STOPPING: Effect.STOPPED,
 }
-_LEFT_THE_LINE = "Nothing was heard from the runner while it waited. A heartbeat puts it back in its place in line."
 
 
 def move(
@@ -124,7 +123,7 @@ def time_out(book: Book, run: Run) -> None:
         _set_status(book, run, RunStatus.FAILED)
         return
     if run.status == RunStatus.ON_HOLD:
-        move(book, run, RunStatus.CANCELLED, Reason.LEASE_EXPIRED, _LEFT_THE_LINE)
+        move(book, run, RunStatus.CANCELLED, Reason.LEASE_EXPIRED, messages.LEFT_THE_LINE)
     else:
         move(book, run, RunStatus.FAILED, Reason.LEASE_EXPIRED, messages.LEASE_EXPIRED)
     events.announce(book, EventType.RUN_EXPIRED, run)

@@ -24,6 +24,9 @@ def documents(lines: Iterable[str], complain: Callable[[str], None]) -> Iterator
     gathered: list[str] = []
     depth = first = 0
     for number, line in enumerate(lines, 1):
+        if gathered and gathered[0].startswith("{") and line.startswith('{"') and gathered[-1][-1:] not in "[:":
+            yield from _parse("\n".join(gathered), first, complain)  # it was cut short, and this is the next
+            gathered = []
         if not gathered:
             line, first, depth = line.removeprefix("\ufeff").removeprefix("data:").strip(), number, 0
             if not _OPENING.match(line):

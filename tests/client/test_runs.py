@@ -1,0 +1,165 @@
+import asyncio
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from openai.types import CompletionUsage
+from runcap_client import ApiError, AsyncRuncap, Conflict, Runcap, SetupError, Skipped, Stopped, WaitTimeout
+
+from tests.processes import eventually
+
+
+def statuses(live):
+    return [run["status"] for run in live.listed()]
+
+
+def test_a_run_keeps_its_payload_reports_and_completes(live, runcap):
+    with runcap.run(live.path, payload={"ticket": 7}) as run:
+        run.report("opus", tokens=5, step="plan")
+        with run.call("gpt-5", 100) as call:
+            call.report(format="openai", usage=CompletionUsage(prompt_tokens=7, completion_tokens=3, total_tokens=10))
+    seen = live.get(f"/runs/{run.id}")
+    assert (seen["status"], seen["tokens"], seen["payload"]) == ("completed", 15, {"ticket": 7})
+    assert (run.state.status, run.stopped) == ("completed", None)
+
+
+@pytest.mark.parametrize(
+    ("error", "status"),
+    [(ValueError("secret"), "failed"), (KeyboardInterrupt(), "failed"), (SystemExit(0), "completed")],
+)
+def test_an_exception_passes_through_and_its_text_stays_here(live, runcap, error, status):
+    with pytest.raises(type(error)), runcap.run(live.path) as run:
+        raise error
+    assert run.state.status == status
+    assert "secret" not in run.state.message
+
+
+def test_a_full_limit_raises_skipped_with_the_message(live, runcap):
+    live.limit(0, "executions", live.path)
+    with pytest.raises(Skipped, match="0 of 0 executions") as skipped, runcap.run(live.path):
+        pytest.fail("It ran.")
+    assert skipped.value.state.limits[0]["maximum"] == 0
+
+
+def test_a_redelivered_trigger_neither_runs_nor_ends_the_first(live, runcap):
+    with runcap.run(live.path, id=live.project):
+        with pytest.raises(Conflict), runcap.run(live.path, id=live.project):
+            pytest.fail("It ran twice.")
+        assert statuses(live) == ["running"]
+
+
+def test_threads_take_turns_through_a_line_longer_than_its_front(live, runcap):
+    live.limit(2, "parallel", live.project)
+    inside = threading.BoundedSemaphore(2)
+
+    def job(_):
+        with runcap.run(live.path) as run:
+            assert inside.acquire(blocking=False)
+            run.report("opus", tokens=1)
+            inside.release()
+
+    with ThreadPoolExecutor(24) as pool:
+        list(pool.map(job, range(24)))
+    assert statuses(live) == ["completed"] * 24
+
+
+def test_giving_up_or_being_cancelled_leaves_nothing_in_line(live, runcap):
+    live.limit(0, "parallel", live.project)
+    with pytest.raises(WaitTimeout), runcap.run(live.path, timeout=0.2):
+        pytest.fail("It ran.")
+
+    async def cancelled():
+        async with asyncio.timeout(0.5), AsyncRuncap().run(live.path):
+            pytest.fail("It ran.")
+
+    with pytest.raises(TimeoutError):
+        asyncio.run(cancelled())
+    with (
+        pytest.raises(Skipped, match="admin"),
+        runcap.run(live.path, on_wait=lambda state: live.post(f"/runs/{state.id}/stop")),
+    ):
+        pytest.fail("It ran.")
+    assert statuses(live) == ["cancelled"] * 3
+
+
+def test_more_async_runs_wait_than_an_executor_has_threads(live):
+    live.limit(4, "parallel", live.project)
+
+    async def job(client):
+        async with client.run(live.path) as run, await run.call("opus", 10) as call:
+            await call.report(tokens=3)
+
+    async def jobs():
+        async with AsyncRuncap() as client:
+            await asyncio.gather(*(job(client) for _ in range(40)))
+            return await client.runs(project=live.project)
+
+    assert [(run["status"], run["tokens"]) for run in asyncio.run(jobs())] == [("completed", 3)] * 40
+
+
+def test_a_call_waits_for_another_reservation(live, runcap):
+    live.limit(100, subject=live.path)
+    with runcap.run(live.path) as run, ThreadPoolExecutor() as pool:
+        first = run.call("opus", 80)
+        second = pool.submit(run.call, "opus", 80)
+        eventually(lambda: run.state.directive == "wait")
+        first.report(tokens=10)
+        second.result(30).report(tokens=20)
+    assert run.state.tokens == 30
+
+
+def test_heartbeats_renew_the_lease_and_bring_a_stop(live, runcap):
+    with pytest.raises(Stopped, match="Enough"), runcap.run(live.path, lease_seconds=5) as run:  # noqa: PT012
+        first = live.listed()[0]["lease_expires_at"]
+        eventually(lambda: live.listed()[0]["lease_expires_at"] != first)
+        live.post(f"/runs/{run.id}/stop", message="Enough")
+        eventually(run.check)
+    assert (run.state.status, run.state.reason) == ("failed", "stopped_by_user")
+
+
+def test_a_lapsed_lease_stops_nothing(live, runcap):
+    run = runcap.attach(live.start(live.path, lease_seconds=5)["id"])
+    eventually(lambda: statuses(live) == ["failed"])
+    run.report("opus", tokens=5)
+    run.call("opus").release()
+    assert (run.stopped, statuses(live)) == (None, ["running"])
+
+
+def test_a_worker_takes_over_a_run_that_a_dispatcher_triggered(live, runcap):
+    with runcap.attach(live.start(live.path)["id"]) as run:
+        run.report("opus", tokens=5)
+    assert statuses(live) == ["completed"]
+
+
+def test_lists_follow_their_pages(live, runcap):
+    live.batch(*[{"op": "start", "workflow": live.path}] * 120)
+    assert len({run["id"] for run in runcap.runs(project=live.project)}) == 120
+
+
+def test_mistakes_in_set_up_raise_even_when_outages_are_allowed(live, monkeypatch):
+    monkeypatch.setenv("RUNCAP_ON_OUTAGE", "allow")
+    url = live._http.base_url.copy_with(path="/")
+    for client, workflow, error in (
+        (Runcap(key="wrong"), live.path, ApiError),
+        (Runcap(), "no/such", ApiError),
+        (Runcap(f"{url}elsewhere"), live.path, SetupError),
+        (Runcap(str(url).replace("http", "https")), live.path, SetupError),
+    ):
+        with pytest.raises(error), client.run(workflow):
+            pytest.fail("It ran.")
+
+
+@pytest.mark.parametrize(
+    "given", [{"url": "localhost:8000"}, {"url": "http://"}, {"key": "a\nb"}, {"key": " "}, {"on_outage": "yes"}]
+)
+def test_a_bad_setting_is_named(given):
+    with pytest.raises(SetupError, match=f"RUNCAP_{next(iter(given)).upper()}"):
+        Runcap(**{"url": "http://127.0.0.1:1", "key": "k"} | given)
+
+
+def test_importing_it_loads_nothing_heavy():
+    code = "import sys, runcap_client; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+    assert {"django", "asyncio", "urllib3", "psutil", "openai", "anthropic"}.isdisjoint(loaded)

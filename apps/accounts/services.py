@@ -23,11 +23,13 @@ from apps.workspaces.services.grants import grant_role, require_held
 from apps.workspaces.services.members import add_member
 from apps.workspaces.services.workspaces import create_workspace
 
+_WHOLE_WORKSPACE = (None,)
+
 
 def grant_in(access: Access, user: User, role: Role, projects: Sequence[Project]) -> None:
     """Gives the role on each project or, with none, on the workspace."""
     with editing(access) as access:
-        for project in projects or [None]:
+        for project in projects or _WHOLE_WORKSPACE:
             grant_role(access, user, role, project)
 
 
@@ -73,7 +75,7 @@ def invite(
         access.require(Permission.WORKSPACE_MANAGE)
         role = fresh(access, role)
         project_ids = [fresh(access, project).pk for project in projects]
-        for project_id in project_ids or [None]:
+        for project_id in project_ids or _WHOLE_WORKSPACE:
             require_held(access, role.permissions, project_id)
         if Membership.objects.filter(workspace_id=access.workspace_id, user__email=email).exists():
             raise Conflict(f"{email} is already a member.", attr="email")

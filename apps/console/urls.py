@@ -1,6 +1,6 @@
 """A "-" keeps a page's own name apart from the slugs and ids that people choose."""
 
-from django.urls import include, path
+from django.urls import URLPattern, URLResolver, include, path
 
 from apps.console import llm_models, overview, projects, settings, workflows
 from apps.console.audit import views as audit
@@ -29,7 +29,7 @@ _workflow = [
     path("settings/", workflows.WorkflowSettings.as_view(), name="workflow_settings"),
     path("delete/", workflows.DeleteWorkflow.as_view(), name="delete_workflow"),
 ]
-_project = [
+_project: list[URLPattern | URLResolver] = [
     path("", projects.ProjectWorkflows.as_view(), name="project"),
     path("limits/", projects.ProjectLimits.as_view(), name="project_limits"),
     path("settings/", projects.ProjectSettings.as_view(), name="project_settings"),

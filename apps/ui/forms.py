@@ -49,7 +49,8 @@ class FilterForm(forms.Form):
     """A list's filters, read from its URL. `ui/filters.html` shows them."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, auto_id="filter_%s", **kwargs)
+        super().__init__(*args, **kwargs)
+        self.auto_id = "filter_%s"
         for field in self.fields.values():
             field.required = False
 

@@ -31,10 +31,10 @@ class EntryRow:
         self.door = _DOORS[Via(entry.via)]
         before, after = entry.before or {}, entry.after or {}
         self.changes = [
-            Change(capfirst(name.replace("_", " ")), *map(_as_text, values), any(map(_is_nested, values)))
+            Change(capfirst(name.replace("_", " ")), _as_text(old), _as_text(new), _is_nested(old) or _is_nested(new))
             for name in before | after
-            for values in [(before.get(name), after.get(name))]
-            if values[0] != values[1]
+            for old, new in [(before.get(name), after.get(name))]
+            if old != new
         ]
 
 

@@ -76,7 +76,7 @@ class WindowForm(forms.Form):
     @property
     def chosen_period(self) -> Period:
         typed = self["period"].value() if "period" in self.fields else None
-        return Period(typed) if typed in self._periods else self._periods[0]
+        return next((period for period in self._periods if period == typed), self._periods[0])
 
 
 class LimitForm(forms.Form):

@@ -59,8 +59,9 @@ class LimitPage(WorkspacePage):
         with snapshot():
             self.reading = Reading(self.workspace.pk)
             self.cap = selectors.readable_cap(self.access, self.reading.configuration, limit_id)
-            (self.standing,) = self.reading.standings([self.cap])
             self.chart = self._chart()
+            # Last, because on PostgreSQL no query can follow one that failed.
+            (self.standing,) = self.reading.standings([self.cap])
         self.title = self.cap.name
         self.description = f"{self.cap.subject.label} may use {allowance(self.cap)}."
 

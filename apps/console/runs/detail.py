@@ -49,6 +49,7 @@ class RunPage(OnOneRun):
         (row,) = run_rows(self, [run])
         entries = selectors.entries_of(run)
         sums = {f"all_{name}": Sum(name) for name in LedgerEntry.AMOUNTS}
+        usage = entries.values("model_name", "step").annotate(**sums).order_by(sums["all_tokens"].desc())
         page = paging.newest_first(self.request, entries, size=10)
         voided = entries.filter(kind=LedgerEntry.Kind.VOID, report_id__in=[entry.report_id for entry in page.items])
         return {
@@ -58,7 +59,7 @@ class RunPage(OnOneRun):
             "workflow_url": self.url("workflow", *row.answer.workflow.split("/")) if row.workflow_exists else "",
             "limits": self._limits(row),
             "timeline": _timeline(row),
-            "usage": entries.values("model_name", "step").annotate(**sums).order_by("-all_tokens")[:_MOST_GROUPS],
+            "usage": usage[:_MOST_GROUPS],
             "page": page,
             "voided": set(voided.values_list("report_id", flat=True)),
             "may_void": self.access.has(Permission.LIMIT_EDIT),

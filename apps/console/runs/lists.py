@@ -3,7 +3,6 @@ from typing import Any
 from django import forms
 
 from apps.console.runs.rows import activity, run_rows
-from apps.limits.matrix import Scope
 from apps.limits.meter import Reading
 from apps.runs.models import Reason, RunStatus
 from apps.runs.selectors import find_runs
@@ -35,11 +34,11 @@ class WorkspaceRunFilters(RunFilters):
     def __init__(self, page: WorkspacePage, reading: Reading) -> None:
         super().__init__(page.request.GET)
         # Deleted ones too, since their runs stay readable.
-        routes = reading.configuration.routes.values()
-        routes = [route for route in routes if page.access.has(Permission.RUN_READ, route.project.id)]
+        every_route = reading.configuration.routes.values()
+        routes = [route for route in every_route if page.access.has(Permission.RUN_READ, route.project.id)]
         projects = {route.project.path: route.project.name for route in routes}
         self._offer("project", sorted(projects.items(), key=lambda choice: choice[1].lower()))
-        self._offer(Scope.WORKFLOW, sorted({(route.path, route.path) for route in routes}))
+        self._offer("workflow", sorted({(route.path, route.path) for route in routes}))
 
     def _offer(self, name: str, choices: list[Any]) -> None:
         field = self.fields[name]

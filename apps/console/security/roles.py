@@ -27,8 +27,10 @@ class RoleForm(forms.Form):
     )
 
     def __init__(self, *args: Any, role: Role | None = None, **kwargs: Any) -> None:
-        super().__init__(*args, initial=role and {"name": role.name, "permissions": role.permissions}, **kwargs)
-        self.fields["name"].disabled = bool(role and role.built_in)
+        super().__init__(*args, **kwargs)
+        if role:
+            self.initial = {"name": role.name, "permissions": role.permissions}
+            self.fields["name"].disabled = role.built_in
 
 
 class Roles(SecurityTab):

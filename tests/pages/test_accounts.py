@@ -1,0 +1,205 @@
+import io
+import re
+import socket
+
+import pytest
+from django.core.management import call_command
+from django.test import Client
+
+from apps.accounts.links import first_admin_link
+from apps.accounts.models import Invitation
+from apps.projects.models import Project
+from apps.workspaces.models import Grant, Membership, Role, User
+from apps.workspaces.services.members import add_member, remove_member
+from tests.factories import PASSWORD, UserFactory, WorkspaceFactory, operator
+from tests.pages.forms import submit
+from tests.pages.world import text_of
+from tests.people import member, signed_in
+
+NEW_PASSWORD = "another long phrase"
+INVITE = "/w/acme/security/invite/"
+
+
+def link_in(text):
+    return re.search(r"http://\S+", text)[0]
+
+
+def invite(client, email="new@example.com", **fields):
+    return submit(client, INVITE, email=email, **fields).context["secret"]
+
+
+def command(*arguments):
+    output = io.StringIO()
+    call_command(*arguments, stdout=output)
+    return output.getvalue()
+
+
+def set_password(link):
+    client = Client()
+    return client, client.post(client.get(link).url, {"password1": NEW_PASSWORD, "password2": NEW_PASSWORD})
+
+
+def sign_in(email, password):
+    return Client().post("/accounts/login/", {"login": email, "password": password})
+
+
+@pytest.fixture
+def with_mail(settings):
+    settings.EMAIL_IS_SET_UP = True
+
+
+@pytest.fixture
+def with_mail_server_down(settings, with_mail):
+    with socket.socket() as reserved:  # bound but not listening, so it refuses
+        reserved.bind(("127.0.0.1", 0))
+        settings.EMAIL_BACKEND = "django.core.mail.backends.smtp.EmailBackend"
+        settings.EMAIL_HOST, settings.EMAIL_PORT = reserved.getsockname()
+        yield
+
+
+def test_nobody_signs_up_or_changes_their_address(admin):
+    assert [admin.get(f"/accounts/{page}/").status_code for page in ("signup", "email")] == [404, 404]
+
+
+def test_repeated_wrong_passwords_are_throttled(workspace):
+    person = member(workspace)
+    assert sign_in(person.email.upper(), PASSWORD).status_code == 302
+    for _ in range(5):
+        assert "do not match an account" in text_of(sign_in(person.email, "wrong"))
+    assert "Too many failed" in text_of(sign_in(person.email, PASSWORD))
+
+
+def test_the_first_admin_link_needs_its_signature_and_expires(db, clock):
+    link = first_admin_link()
+    assert Client().get(link[:-3] + "xx/").status_code == 404
+    assert Client().get(link).status_code == 200
+    clock.shift(86401)
+    assert Client().get(link).status_code == 404
+
+
+def test_the_first_admin_of_an_installation_that_has_a_workspace(api):
+    client = Client()
+    assert submit(client, first_admin_link(), email="operator@example.com", password="short").status_code == 400
+    submit(client, first_admin_link(), email="operator@example.com", password=PASSWORD)
+    assert client.get("/").url == "/w/acme/"
+    assert first_admin_link() is None
+
+
+def test_only_the_operator_creates_workspaces(admin):
+    assert "Only the installation" in str(
+        admin.post("/workspaces/", {"name": "X", "timezone": "UTC"}).context["form"].errors
+    )
+    client = signed_in(UserFactory(is_superuser=True))
+    assert client.post("/workspaces/", {"name": "X", "timezone": "UTC"}).url == "/w/x/"
+
+
+def test_an_invitation_by_link_works_once(admin, api, mailoutbox):
+    link = invite(admin, "New@Example.com", where="projects", projects=Project.objects.get().pk)
+    assert not User.objects.filter(email="new@example.com").exists()
+    client = Client()
+    assert submit(client, link, password=NEW_PASSWORD).url == "/w/acme/"
+    assert client.get("/w/acme/runs/").status_code == 200
+    assert str(Grant.objects.get(user__email="new@example.com")) == "new@example.com: Members on core"
+    assert Client().get(link).status_code == 404
+    assert mailoutbox == []
+    assert link.split("/")[-2] not in str(api.results("/audit"))
+
+
+@pytest.mark.parametrize("has_password", [True, False])
+def test_an_invitation_never_takes_over_an_account(admin, workspace, has_password):
+    if has_password:
+        UserFactory(email="owner@example.com")
+    owner = add_member(operator(WorkspaceFactory()), "owner@example.com").user
+    link = invite(admin, owner.email)
+    for client in (Client(), admin):
+        assert "Sign in" in text_of(client.post(link, {"password": NEW_PASSWORD}))
+    assert User.objects.get(pk=owner.pk).password == owner.password
+    assert not owner.memberships.filter(workspace=workspace).exists()
+
+    assert submit(signed_in(owner), link).url == "/w/acme/"
+
+
+def test_an_address_claimed_through_a_copied_link_gets_no_other_workspace(admin):
+    claimant = Client()
+    submit(claimant, invite(admin, "owner@example.com"), password=PASSWORD)
+    invitation = link_in(command("workspace", "create", "other", "--admin", "owner@example.com"))
+    assert claimant.get("/w/other/").status_code == 404
+
+    owner, _ = set_password(link_in(command("password", "owner@example.com")))
+    assert submit(owner, invitation).url == "/w/other/"
+    assert claimant.get("/w/other/").url.startswith("/accounts/login/")
+
+
+@pytest.mark.parametrize("change", ["sender removed", "project deleted", "role deleted", "withdrawn", "expired"])
+def test_an_invitation_gives_nothing_once_it_is_out_of_date(admin, api, workspace, clock, change):
+    sender = member(workspace)
+    submit(admin, "/w/acme/security/roles/new/", name="Guests")
+    role = Role.objects.get(name="Guests")
+    link = invite(signed_in(sender), role=role.pk, where="projects", projects=Project.objects.get().pk)
+    {
+        "sender removed": lambda: remove_member(operator(workspace), Membership.objects.get(user=sender)),
+        "project deleted": lambda: api.delete("/projects/core"),
+        "role deleted": lambda: submit(admin, f"/w/acme/security/roles/{role.pk}/delete/"),
+        "withdrawn": lambda: submit(admin, f"/w/acme/security/invitations/{Invitation.objects.get().pk}/withdraw/"),
+        "expired": lambda: clock.shift(7 * 86400),
+    }[change]()
+    assert Client().post(link, {"password": NEW_PASSWORD}).status_code in (400, 404)
+    assert not User.objects.filter(email="new@example.com").exists()
+
+
+def test_an_emailed_invitation_is_not_shown_to_its_sender(admin, with_mail, mailoutbox):
+    assert submit(admin, INVITE, email="new@example.com").status_code == 302
+    (message,) = mailoutbox
+    assert (message.to, message.subject) == (["new@example.com"], "Join Acme on Runcap")
+    submit(Client(), link_in(message.body), password=NEW_PASSWORD)
+    assert "already has a password" in command("workspace", "create", "other", "--admin", "new@example.com")
+
+
+def test_mail_that_cannot_be_sent_is_said_so(admin, with_mail_server_down):
+    response = submit(admin, INVITE, email="new@example.com")
+    assert "nothing was sent" in text_of(response)
+    assert Client().get(response.context["secret"]).status_code == 200
+    assert Invitation.objects.get().emailed is False
+    assert "could not be sent" in text_of(Client().post("/accounts/password/reset/", {"email": "admin@example.com"}))
+
+
+def test_without_mail_the_reset_page_says_what_to_do(admin, mailoutbox):
+    assert "runcap password" in text_of(Client().post("/accounts/password/reset/", {"email": "admin@example.com"}))
+    assert mailoutbox == []
+
+
+def test_a_reset_link_comes_by_email_and_works_once(admin, with_mail, mailoutbox, settings):
+    settings.PUBLIC_URL = "http://runcap.example.com"
+    for email in ("nobody@example.com", "admin@example.com"):
+        assert Client().post("/accounts/password/reset/", {"email": email}).url == "/accounts/password/reset/done/"
+    (message,) = mailoutbox
+    link = link_in(message.body)
+    assert link.startswith(settings.PUBLIC_URL)
+    set_password(link)
+    assert sign_in("admin@example.com", NEW_PASSWORD).status_code == 302
+    assert "no longer works" in text_of(Client().get(link))
+
+
+def test_workspace_create_prints_a_link_only_for_an_account_without_a_password(db):
+    client, _ = set_password(link_in(command("workspace", "create", "one", "--admin", "Admin@example.com")))
+    assert client.get("/w/one/security/").status_code == 200
+    assert not User.objects.get().is_superuser
+    assert "/reset/" not in command("workspace", "create", "two", "--admin", "admin@example.com")
+    assert client.get("/").url == "/workspaces/"
+
+
+@pytest.mark.sqlite
+@pytest.mark.parametrize(
+    ("url", "outcome"),
+    [
+        ("smtp+tls://me:p%40ss@mail.example.com", "mail.example.com 587 p@ss True"),
+        ("smtp://mail.example.com:2525", "mail.example.com 2525  False"),
+        ("https://me:secret@mail.example.com", "RUNCAP_EMAIL_URL must look like"),
+    ],
+)
+def test_the_mail_setting(installation, url, outcome):
+    installation.environment["RUNCAP_EMAIL_URL"] = url
+    show = "from django.conf import settings as s; print(s.EMAIL_HOST, s.EMAIL_PORT, s.EMAIL_HOST_PASSWORD, s.EMAIL_USE_TLS)"
+    result = installation.run("shell", "-c", show)
+    assert outcome in result.stdout + result.stderr
+    assert "secret" not in result.stderr

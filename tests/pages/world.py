@@ -1,0 +1,99 @@
+"""A workspace with one of everything, and the address of every page in it.
+
+The walks in these tests cover every URL under /w/. A page with a new kind of URL argument fails them
+until `fill` makes such a thing.
+"""
+
+from django.urls import URLResolver, get_resolver, reverse
+
+from apps.accounts.services import invite
+from apps.projects.models import Project
+from apps.workspaces.access import person_access
+from apps.workspaces.actors import Via
+from apps.workspaces.models import ApiKey, Grant, Membership
+from apps.workspaces.services.workspaces import update_plan, update_workspace
+from tests.api import Api
+from tests.factories import RoleFactory, operator
+from tests.people import member
+
+MARKUP = '<img src=x id="injected">'
+# These name no object, so they are the same in every workspace.
+CONSTANTS = {"kind": "tokens", "extension": "csv"}
+
+
+def fill(workspace, word):
+    """Returns the URL arguments. Every name holds `word`, and every name that may holds markup."""
+    name, path = f"{word} {MARKUP}", f"{word}-project/{word}-workflow"
+    access = operator(workspace)
+    update_workspace(access, name=name)
+    update_plan(access, name=name, parallel_limit=100)
+    api = Api.of(workspace, name=name)
+    api.create("/projects", slug=f"{word}-project", name=name)
+    api.workflow(path, name=name)
+    api.create("/models", slug=f"{word}-model", name=name, matches=[name])
+    project = Project.objects.get(workspace=workspace, slug=f"{word}-project")
+
+    role = RoleFactory(workspace=workspace, name=name, permissions=["run.read"])
+    admin = member(workspace, email=f"{word}-admin@example.com")
+    person = member(workspace, name, projects=[project], email=f"{word}-member@example.com")
+    invitation, _ = invite(person_access(admin, workspace.pk, Via.PAGE), f"{word}-new@example.com", role, [project])
+
+    api.limit(1, "parallel", project.slug, name=name)
+    api.limit(1000, subject=f"{word}-model", scope="model", name=name)
+    api.limit(10, subject=project.slug, period="week", mode="monitor", name=name)
+    limit = api.limit(2, "executions", path, warning_percent=50, name=name)
+    api.finish(api.start(path), "failed", message=name)
+    api.edit(limit, maximum=1)
+    api.start(path)
+    api.edit(limit, maximum=5)
+    run = api.start(path, id=f"{word}-run", payload={name: name})
+    api.report(run, 50, id=f"{word}-report", model=name, step=name)
+    api.report(run, 5, model=f"unknown {name}")
+    api.call(run, estimate=5, model=name)
+    api.start(path)
+
+    return CONSTANTS | {
+        "workspace": workspace.slug,
+        "project": project.slug,
+        "workflow": f"{word}-workflow",
+        "model": f"{word}-model",
+        "limit_id": limit["id"],
+        "run_id": run["id"],
+        "report_id": f"{word}-report",
+        "role_id": role.pk,
+        "member_id": Membership.objects.get(user=person).pk,
+        "grant_id": Grant.objects.get(user=person).pk,
+        "invitation_id": invitation.pk,
+        "key_id": ApiKey.objects.filter(workspace=workspace).latest("pk").pk,
+    }
+
+
+def _routes(patterns, route="", namespace="", arguments=()):
+    for entry in patterns:
+        here, names = route + str(entry.pattern), (*arguments, *entry.pattern.regex.groupindex)
+        if isinstance(entry, URLResolver):
+            inner = f"{namespace}{entry.namespace}:" if entry.namespace else namespace
+            yield from _routes(entry.url_patterns, here, inner, names)
+        else:
+            yield here, f"{namespace}{entry.name}", names, entry.callback
+
+
+def all_routes():
+    return list(_routes(get_resolver().url_patterns))
+
+
+def pages():
+    """Each URL name under /w/, with its arguments' names."""
+    return [(name, arguments) for route, name, arguments, _ in all_routes() if route.startswith("w/")]
+
+
+def address(name, arguments, world):
+    return reverse(name, kwargs={argument: world[argument] for argument in arguments})
+
+
+def addresses(world):
+    return [address(name, arguments, world) for name, arguments in pages()]
+
+
+def text_of(response):
+    return response.getvalue().decode()

@@ -66,9 +66,9 @@ class AddProject(FormPage):
     def crumbs(self) -> list[Link]:
         return [Link("Projects", self.url("projects"))]
 
-    def save(self, form: NamedForm) -> str | None:
+    def save(self, form: NamedForm) -> str:
         project = services.create_project(self.access, **form.cleaned_data)
-        return None if "next" in self.request.GET else self.url("project", project.slug)
+        return self.next_url() or self.url("project", project.slug)
 
 
 class InProject(WorkspacePage):

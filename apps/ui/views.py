@@ -141,13 +141,15 @@ class FormPage(WorkspacePage):
         """Calls the service. Returns a response, or the URL to go on to if that is not `back_url`."""
         raise NotImplementedError
 
-    def back_url(self) -> str:
-        """Where Cancel leads: the `next` in the URL, or else the last breadcrumb."""
+    def next_url(self) -> str | None:
+        """The `next` in the URL, if it is a page of this site."""
         wanted = self.request.GET.get("next", "")
-        if wanted.startswith("/") and url_has_allowed_host_and_scheme(wanted, allowed_hosts=None):
-            return wanted
+        return wanted if wanted.startswith("/") and url_has_allowed_host_and_scheme(wanted, None) else None
+
+    def back_url(self) -> str:
+        """Where Cancel leads: `next_url`, or else the last breadcrumb."""
         crumbs = self.crumbs()
-        return crumbs[-1].url if crumbs else self.request.path
+        return self.next_url() or (crumbs[-1].url if crumbs else self.request.path)
 
     def get(self, request: HttpRequest) -> HttpResponseBase:
         return self.render(form=self.form_class(**self.form_arguments()))

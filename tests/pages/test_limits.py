@@ -146,7 +146,7 @@ def test_usage_that_cannot_be_read_is_never_shown_as_zero(admin, api, workspace)
         text = text_of(admin.get(f"/w/acme/{path}"))
         assert "Usage unavailable" in text
         assert "123,456" in text
-        assert "0%</" not in text
+        assert 'class="gauge"' not in text
     for path in ("runs/", "plan/", "projects/"):
         assert admin.get(f"/w/acme/{path}").status_code == 200
     api.start()  # rebuilds the totals

@@ -172,6 +172,6 @@ class RemoveLimit(OnOneLimit, ConfirmPage):
             "To keep the count, turn it off instead."
         )
 
-    def save(self, form: Any) -> str | None:
+    def save(self, form: Any) -> str:
         services.delete_limit(self.access, self.cap.id or 0)
-        return None if "next" in self.request.GET else self.url("limits")
+        return self.next_url() or self.url("limits")

@@ -3,7 +3,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 from django import forms
-from django.db.models import Sum
+from django.db.models import F, Sum
 
 from apps.console.runs.rows import RunRow, run_rows
 from apps.engine.commands import Command
@@ -49,7 +49,7 @@ class RunPage(OnOneRun):
         (row,) = run_rows(self, [run])
         entries = selectors.entries_of(run)
         sums = {f"all_{name}": Sum(name) for name in LedgerEntry.AMOUNTS}
-        usage = entries.values("model_name", "step").annotate(**sums).order_by(sums["all_tokens"].desc())
+        usage = entries.values("model_name", "step").annotate(**sums).order_by(F("all_tokens").desc())
         page = paging.newest_first(self.request, entries, size=10)
         voided = entries.filter(kind=LedgerEntry.Kind.VOID, report_id__in=[entry.report_id for entry in page.items])
         return {

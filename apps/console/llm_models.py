@@ -29,6 +29,10 @@ class ModelForm(NamedForm):
         required=False, help_text="The names that providers report, one on each line. * stands for any text."
     )
 
+    def add_prefix(self, field_name: str) -> str:
+        # In the browser, a field called "matches" would hide the form's own method of that name from htmx.
+        return "patterns" if field_name == "matches" else field_name
+
 
 class Models(WorkspacePage):
     template_name = "console/models.html"

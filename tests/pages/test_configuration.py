@@ -12,7 +12,7 @@ def test_projects_workflows_and_models(admin, api):
     assert submit(admin, "/w/acme/projects/-/new/", name="Café Team").url == "/w/acme/projects/cafe-team/"
     submit(admin, "/w/acme/projects/cafe-team/workflows/-/new/", name="Triage", supervisor="on")
     submit(admin, "/w/acme/projects/cafe-team/workflows/triage/settings/", slug="sort")
-    submit(admin, "/w/acme/models/-/new/", name="Opus", matches="opus-*\r\n\r\n a, b \r\n")
+    submit(admin, "/w/acme/models/-/new/", name="Opus", patterns="opus-*\r\n\r\n a, b \r\n")
     assert api.get("/projects/cafe-team/workflows/sort")["supervisor"] is True
     assert api.get("/models/opus")["matches"] == ["opus-*", "a", "b"]
 

@@ -26,7 +26,7 @@ def test_history_pages_both_ways_and_keeps_its_filters(admin, api):
     assert [name for page in pages for name in ids(page["rows"])] == [f"r{n}" for n in range(118, -1, -1)]
     for earlier, later in ((0, 1), (1, 2)):
         assert ids(admin.get(pages[later]["page"].previous_url).context["rows"]) == ids(pages[earlier]["rows"])
-    assert ids(admin.get("/w/acme/runs/-/history/?id=r7").context["rows"]) == ["r7"]
+    assert ids(admin.get("/w/acme/runs/-/history/?run=r7").context["rows"]) == ["r7"]
 
 
 def test_a_payload_takes_more_than_run_read(admin, api, workspace):

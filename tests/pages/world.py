@@ -7,6 +7,7 @@ until `fill` makes such a thing.
 from django.urls import URLResolver, get_resolver, reverse
 
 from apps.accounts.services import invite
+from apps.events.services import create_webhook, send_test
 from apps.projects.models import Project
 from apps.workspaces.access import person_access
 from apps.workspaces.actors import Via
@@ -52,7 +53,11 @@ def fill(workspace, word):
     api.call(run, estimate=5, model=name)
     api.start(path)
 
+    webhook = create_webhook(access, url="https://hooks.invalid/", name=name)  # no worker runs, so nothing is sent
+
     return CONSTANTS | {
+        "webhook": webhook.pk,
+        "delivery": send_test(access, webhook).pk,
         "workspace": workspace.slug,
         "project": project.slug,
         "workflow": f"{word}-workflow",

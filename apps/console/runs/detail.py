@@ -17,6 +17,7 @@ from apps.ui import paging
 from apps.ui.navigation import Link
 from apps.ui.views import ConfirmPage, WorkspacePage
 from apps.workspaces.permissions import Permission
+from apps.workspaces.selectors import one
 
 _ACTIVE = (RunStatus.RUNNING, RunStatus.ON_HOLD, RunStatus.STOPPING)
 # Indenting a deeply nested payload makes it many times longer, so a big one is shown as it was sent.
@@ -144,6 +145,7 @@ class VoidReport(OnOneRun, ConfirmPage):
         super().load(run_id)
         self.access.require(Permission.LIMIT_EDIT)
         self.report_id = report_id
+        one(selectors.entries_of(self.run).filter(report_id=report_id), f"report {report_id!r}")
         self.description = f"The tokens of {report_id} are taken off every limit that counted them."
 
     def save(self, form: VoidForm) -> None:

@@ -20,13 +20,13 @@ _LIVE_ROWS = 25
 
 
 class RunFilters(FilterForm):
-    id = search_field("Find a run by its id")
+    run = search_field("Find a run by its id")
     status = filter_field("Status", "All statuses", RunStatus.choices)
     reason = filter_field("Reason", "All reasons", Reason.choices)
 
 
 class WorkspaceRunFilters(RunFilters):
-    field_order = ["id", "project", "workflow"]
+    field_order = ["run", "project", "workflow"]
 
     project = filter_field("Project", "All projects")
     workflow = filter_field("Workflow", "All workflows")
@@ -48,7 +48,7 @@ class WorkspaceRunFilters(RunFilters):
 
 def run_history(page: WorkspacePage, reading: Reading, filters: RunFilters, **fixed: str) -> dict[str, Any]:
     chosen = filters.chosen
-    external_id, status = chosen.pop("id", None), chosen.pop("status", None)
+    external_id, status = chosen.pop("run", None), chosen.pop("status", None)
     runs = find_runs(page.access, reading, statuses=[status] if status else [], **chosen, **fixed)
     if external_id:
         runs = runs.filter(workspace=page.workspace, external_id=external_id)

@@ -96,6 +96,12 @@ document.addEventListener("htmx:afterSwap", ({ target }) => {
   focusMistake(dialog);
 });
 
+// A table that has to scroll sideways can be reached, and so scrolled, by keyboard.
+const markScrollingTables = () => {
+  for (const box of document.querySelectorAll(".table")) if (box.scrollWidth > box.clientWidth) box.tabIndex = 0;
+};
+for (const type of ["load", "resize", "htmx:afterSettle"]) addEventListener(type, markScrollingTables);
+
 // Filters that are not set stay out of the URL.
 on("htmx:configRequest", "form.filters", (_, { detail }) => {
   for (const [name, value] of [...detail.formData]) if (value === "") detail.formData.delete(name);

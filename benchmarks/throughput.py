@@ -9,6 +9,7 @@ server on which it may create databases. Without --postgresql it measures only t
 import argparse
 import time
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import httpx
@@ -91,21 +92,22 @@ def measure_runcap(postgresql_url: str, seconds: int, rounds: int) -> Figures:
 
 
 def measure_prefect(postgresql_url: str, seconds: int, rounds: int) -> Figures:
+    """Its best round, against Runcap's median. Each round has a new process: one can end in a deadlock."""
     figures, program = Figures(), prefect_peer.install()
+    loads: dict[str, list[Load]] = {"starts, 1 connection": [], "starts": []}
     with scratch_database(postgresql_url) as database_url:
         with prefect_peer.serving(program, database_url):
             pass  # it migrates
-        began = time.monotonic()
-        with prefect_peer.serving(program, database_url) as server:
-            figures.restart_seconds = time.monotonic() - began
-            time.sleep(2)
-            figures.memory_mib = memory_mib(server.process.pid)
-            for name, connections in (("starts", 16), ("starts, 1 connection", 1)):
-                options = {"connections": connections, "seconds": seconds}
-                loads = [
-                    drive(server.url, prefect_peer.ADMIT, prefect_peer.THREE_LIMITS, **options) for _ in range(rounds)
-                ]  # type: ignore[arg-type]
-                figures.loads[name] = max(loads, key=lambda load: load.per_second)  # its best, against our median
+        for _ in range(rounds):
+            began = time.monotonic()
+            with prefect_peer.serving(program, database_url) as server:
+                figures.restart_seconds = time.monotonic() - began
+                time.sleep(2)
+                figures.memory_mib = memory_mib(server.process.pid)
+                admit = partial(drive, server.url, prefect_peer.ADMIT, prefect_peer.THREE_LIMITS, seconds=seconds)
+                loads["starts, 1 connection"].append(admit(connections=1))
+                loads["starts"].append(admit(connections=16))
+    figures.loads = {name: max(each, key=lambda load: load.per_second) for name, each in reversed(loads.items())}
     return figures
 
 

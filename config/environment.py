@@ -85,7 +85,8 @@ def _postgresql(url: str, lock_wait_seconds: int) -> dict[str, Any]:
         "connect_timeout": lock_wait_seconds,
         # The second timeout takes a workspace's lock away from a process that has frozen.
         "options": f"-c lock_timeout={lock_wait_seconds}s -c idle_in_transaction_session_timeout=60s",
-        "pool": {"min_size": 1, "max_size": 10, "timeout": lock_wait_seconds},
+        # By default the pool backs off for minutes, and so would stay down long after the database is back.
+        "pool": {"min_size": 1, "max_size": 10, "timeout": lock_wait_seconds, "reconnect_timeout": 1},
         **config.get("OPTIONS", {}),
     }
     return config

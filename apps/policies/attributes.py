@@ -1,6 +1,7 @@
 """A request's attributes. Only the parts that a policy names are decoded, so the rest costs the lock nothing."""
 
 import hashlib
+from collections.abc import Mapping
 from decimal import Decimal, InvalidOperation
 from typing import Any
 
@@ -40,6 +41,16 @@ class Attributes:
         if not attributes.text.startswith(b"{"):
             raise Invalid("Expected an object.", attr="attributes")
         return attributes
+
+    @classmethod
+    def with_values(cls, values: Mapping[Path, Any]) -> "Attributes":
+        nested: dict[str, Any] = {}
+        for path in sorted(values, key=len, reverse=True):  # an object comes before a value in its place
+            parent = nested
+            for key in path[:-1]:
+                parent = parent.setdefault(key, {})
+            parent.setdefault(path[-1], values[path])
+        return cls(msgspec.json.encode(nested))
 
     def fingerprint(self) -> str:
         """The same for two documents that differ in nothing but spacing and the order of keys."""

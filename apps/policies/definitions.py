@@ -112,11 +112,13 @@ def _name_problem(name: str, earlier: Sequence[str], noun: str) -> str | None:
 
 
 def _actions_problem(actions: Sequence[str]) -> str | None:
+    if any("," in action for action in actions):
+        return "Give each action as an item of its own, without commas."
     return None if all(actions) else "An action cannot be blank."
 
 
 def _path_problem(path: str) -> str | None:
-    if not all(part and part == part.strip() for part in path.split(".")):
+    if "," in path or not all(part and part == part.strip() for part in path.split(".")):
         return f"{path!r} is not a path into the attributes, such as amount or customer.id."
     return None
 

@@ -144,9 +144,12 @@ class Decision(models.Model):
         constraints = [models.UniqueConstraint(fields=["workspace", "external_id"], name="decision_external_id")]
         indexes = [
             models.Index(fields=["workspace", "state", "id"], name="decision_state"),
+            models.Index(fields=["workspace", "action", "id"], name="decision_action"),
             models.Index(fields=["workspace", "id"], condition=Q(unresolved=True), name="decision_unresolved"),
             models.Index(fields=["workspace", "id"], condition=Q(unauthorized=True), name="decision_unauthorized"),
-            models.Index(fields=["workspace", "id"], condition=Q(answered_at__isnull=False), name="decision_answered"),
+            models.Index(
+                fields=["workspace", "answered_at"], condition=Q(answered_at__isnull=False), name="decision_answered"
+            ),
             models.Index(fields=["workspace", "due_at"], condition=Q(due_at__isnull=False), name="decision_due"),
         ]
 

@@ -20,11 +20,6 @@ class Published:
             if (definition := row.published_definition)
         ]
         self.counters = {counter.id: counter for policy in self.policies for counter in policy.counters}
-        self.counter_names = {
-            counter.id: f"{policy.slug}.{counter.definition.name}"
-            for policy in self.policies
-            for counter in policy.counters
-        }
 
 
 _cache: LRUCache[int, Published] = LRUCache(maxsize=2000)

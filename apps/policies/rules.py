@@ -43,8 +43,9 @@ def path_of(dotted: str) -> Path:
 
 
 class CompiledCounter:
-    def __init__(self, counter_id: int, definition: Counter, policy: Definition) -> None:
+    def __init__(self, counter_id: int, definition: Counter, policy: Definition, slug: str) -> None:
         self.id = counter_id
+        self.full_name = f"{slug}.{definition.name}"
         self.definition = definition
         self.actions = ActionPatterns(definition.actions or policy.actions)
         self.field = path_of(definition.field) if definition.field else None
@@ -60,7 +61,7 @@ class CompiledPolicy:
         self.version = version
         self.definition = definition
         self.actions = ActionPatterns(definition.actions)
-        self.counters = [CompiledCounter(counter_ids[c.name], c, definition) for c in definition.counters]
+        self.counters = [CompiledCounter(counter_ids[c.name], c, definition, slug) for c in definition.counters]
 
 
 class Share(msgspec.Struct, array_like=True):

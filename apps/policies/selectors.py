@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import datetime
+from typing import NamedTuple
 
 import msgspec
 from django.db.models import Q, QuerySet
@@ -15,6 +16,7 @@ from apps.policies.definitions import Definition
 from apps.policies.engine import lifecycle
 from apps.policies.engine.book import Book
 from apps.policies.models import Decision, LargeAttributes, Policy, Result, State, Tally
+from apps.policies.published import published_at
 from apps.workspaces.access import Access
 from apps.workspaces.locks import first_id, peek
 from apps.workspaces.permissions import Permission
@@ -67,6 +69,7 @@ def find_decisions(
     state: str = "",
     result: str = "",
     action: str = "",
+    search: str = "",
     policy: str = "",
     verdict: str = "",
     unresolved: bool = False,
@@ -77,6 +80,9 @@ def find_decisions(
     decisions = visible_decisions(access).filter(**{name: value for name, value in exact.items() if value})
     # The workspace's range of ids lets the primary key give the order.
     decisions = decisions.filter(pk__range=(first_id(access.workspace_id), first_id(access.workspace_id + 1)))
+    if search:
+        by_id = decisions.filter(external_id=search)
+        decisions = by_id if by_id.exists() else decisions.filter(action=search)
     if state:
         decisions = decisions.filter(in_state(state, clock.now()))
     if verdict and not policy:
@@ -88,6 +94,26 @@ def find_decisions(
     return decisions
 
 
+def count_to_answer(access: Access) -> int:
+    if not access.has(Permission.DECISION_APPROVE):
+        return 0
+    return find_decisions(access, state=State.AWAITING_APPROVAL).count()
+
+
+class Amount(NamedTuple):
+    counter: rules.CompiledCounter
+    share: rules.Share
+
+
+def amounts_of(workspace_id: int, decisions: Sequence[Decision]) -> dict[int, list[Amount]]:
+    """Each decision's part in the counters that have not been restarted since."""
+    live = published_at(peek(workspace_id)).counters
+    return {
+        decision.pk: [Amount(live[share.counter_id], share) for share in decision.shares if share.counter_id in live]
+        for decision in decisions
+    }
+
+
 def as_they_stand(decisions: Sequence[Decision]) -> list[Decision]:
     now = clock.now()
     return [lifecycle.as_it_stands(decision, now) for decision in decisions]
@@ -97,10 +123,11 @@ def attributes_of(decision: Decision) -> str:
     return decision.attributes or LargeAttributes.objects.get(pk=decision.pk).text
 
 
-def groups_of(policy: Policy, counter: str) -> QuerySet[Tally]:
+def groups_of(policy: Policy, counter: str, search: str = "") -> QuerySet[Tally]:
     if counter not in policy.counter_ids:
         raise NotFound(f"The published policy has no counter {counter!r}.")
-    return Tally.objects.filter(counter_id=policy.counter_ids[counter])
+    groups = Tally.objects.filter(counter_id=policy.counter_ids[counter])
+    return groups.filter(group_json__icontains=msgspec.json.encode(search).decode()[1:-1]) if search else groups
 
 
 def standings(workspace_id: int, shares: Sequence[rules.Share]) -> list[rules.Values | None]:

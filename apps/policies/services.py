@@ -124,13 +124,13 @@ def resolve_hold(access: Access, decision_id: str, outcome: str, reason: str, ac
             message = lifecycle.as_it_stands(decision, book.now).message
             raise Conflict(f"Decision {decision_id!r} is not waiting for an outcome. {message}")
         lifecycle.report(book, decision, outcome, actual or Attributes(b""))
-        names = book.published.counter_names
+        live = book.published.counters
         record = ResolvedHold(
             workspace_id=access.workspace_id,
             decision_external_id=decision_id,
             action=decision.action,
             outcome=outcome,
-            amounts={names[share.counter_id]: share.amount for share in decision.shares if share.counter_id in names},
+            amounts={live[s.counter_id].full_name: s.amount for s in decision.shares if s.counter_id in live},
             reason=reason.strip(),
             resolved_by=access.actor.name,
         )

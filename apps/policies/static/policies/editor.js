@@ -1,0 +1,54 @@
+// Comforts for the policy editor. It works without them.
+"use strict";
+
+(() => {
+  let unsaved = false;
+  const editor = () => document.getElementById("editor");
+
+  document.addEventListener("input", ({ target }) => {
+    if (!editor().contains(target)) return;
+    unsaved ||= !target.closest(".trial");
+    editor().querySelector(".trial-answer")?.classList.add("outdated");
+    target.closest(".field")?.querySelector(".error")?.remove();
+    target.removeAttribute("aria-invalid");
+
+    const [key, field] = target.name.split("-");
+    if (field === "name" && target.closest(".counter")) {
+      const name = target.value.trim() || "Unnamed counter";
+      for (const option of editor().querySelectorAll(`option[value^="${key}."]`)) {
+        option.text = name + option.text.slice(option.text.lastIndexOf(","));
+      }
+      editor().querySelector(`[data-name-of="${key}"]`).textContent = name;
+    }
+    // Going over to CEL starts from what the menus had written.
+    if (field === "subject" && target.value === "cel") {
+      const source = editor().elements[`${key}-source`];
+      source.value ||= document.querySelector(`#${key}-feedback code`)?.textContent ?? "";
+    }
+  });
+
+  document.addEventListener("keydown", (event) => {
+    if (event.key !== "Enter" || !event.target.matches(".trial input")) return;
+    event.preventDefault();
+    document.getElementById("run-test").click();
+  });
+
+  document.addEventListener("submit", ({ submitter }) => {
+    if (editor().contains(submitter) && !["test", "save", "publish"].includes(submitter.value)) unsaved = true;
+  }, true);
+  document.addEventListener("htmx:beforeOnLoad", ({ detail }) => {
+    if (detail.target.id === "editor" && detail.xhr.status === 204) unsaved = false;
+  });
+  addEventListener("beforeunload", (event) => unsaved && event.preventDefault());
+
+  document.addEventListener("htmx:afterSettle", ({ target, detail }) => {
+    if (target.id !== "editor") return;
+    if (detail.xhr.status >= 400) target.querySelector("[role=alert]")?.scrollIntoView({ block: "center" });
+    if (detail.xhr.status >= 400) {
+      const wrong = target.querySelector(".condition:has(.error)");
+      const shown = [...(wrong?.querySelectorAll("select, input, textarea") ?? [])].filter((each) => each.offsetParent);
+      [...target.querySelectorAll("[aria-invalid=true]"), shown.at(-1)].find((each) => each?.offsetParent)?.focus();
+    }
+    target.querySelector(".trial-answer")?.scrollIntoView({ block: "nearest" });
+  });
+})();

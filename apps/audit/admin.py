@@ -8,7 +8,7 @@ from apps.workspaces.permissions import Permission
 
 @admin.register(AuditEntry)
 class AuditEntryAdmin(LogAdmin):
-    section, icon = "Security", "history"
+    section, icon, rank = "Security", "history", 1
     view_permissions, project_field = (Permission.AUDIT_READ,), "project_id"
     numbered_by_lock = False
     list_display = ("at", "actor", "via", "action", "entity_type", "entity_name")
@@ -20,6 +20,6 @@ class AuditEntryAdmin(LogAdmin):
 
 @admin.register(ChainHead)
 class ChainHeadAdmin(ScopedAdmin):
-    section, icon = "Security", "link"
+    section, icon, rank = "Security", "link", 1
     view_permissions = (Permission.AUDIT_READ,)
     list_display = ("number", "digest")

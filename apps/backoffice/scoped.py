@@ -25,6 +25,7 @@ OPERATOR_ONLY = ()
 class ScopedAdmin(ModelAdmin):
     section = "Installation"  # one of site.SECTIONS
     icon = "table"  # the name of a Material Symbol
+    rank = 0  # lowest first in its section, and then as registered
     # Any one of these shows a row: held on its workspace or, if it has a `project_field`, on its project.
     view_permissions: Sequence[Permission] = OPERATOR_ONLY
     project_field: str | None = None
@@ -36,7 +37,6 @@ class ScopedAdmin(ModelAdmin):
     list_per_page = 50
     list_select_related = ()  # a join could cost the query its index
     show_facets = admin.ShowFacets.NEVER
-    show_full_result_count = False
     change_form_template = "admin/scoped_change_form.html"
     actions: Any = None
 
@@ -187,6 +187,7 @@ class LogAdmin(ScopedAdmin):
     # Whether its ids come from `Lock.next_id`, so that a range of them is the workspace.
     numbered_by_lock = True
     paginator = InfinitePaginator
+    show_full_result_count = False
     ordering = ("-pk",)
     sortable_by = ()
 

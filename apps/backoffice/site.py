@@ -86,7 +86,7 @@ class Site(UnfoldAdminSite):
             return list(apps)
         entries = {entry["model"]: entry for app in apps for entry in app["models"]}
         sections: dict[str, list[Any]] = {name: [] for name in SECTIONS}
-        for model, model_admin in self._registry.items():
+        for model, model_admin in sorted(self._registry.items(), key=lambda item: item[1].rank):
             if model in entries:
                 sections[model_admin.section].append(entries[model] | {"icon": model_admin.icon})
         return [{"name": name, "models": models} for name, models in sections.items() if models]

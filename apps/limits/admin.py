@@ -40,6 +40,7 @@ class LimitForm(ServiceForm):
         super().__init__(*args, **kwargs)
         if self.instance.pk is None:
             self.initial["period"] = Period.MONTH
+            self.fields["llm_model"].label = Scope.MODEL.label
             self.fields["name"].required = False
             self.fields["name"].help_text = "Leave it empty to have one made up."
         elif not self.is_bound:  # so that, sent back, it is always among the changes

@@ -77,6 +77,6 @@ class LlmModelAdmin(AuditedAdmin):
 
 @admin.register(UnmatchedName)
 class UnmatchedNameAdmin(LogAdmin):
-    icon = "help"
+    icon, rank = "help", 1
     view_permissions = (Permission.LIMIT_READ, Permission.WORKSPACE_MANAGE)
     list_display = ("name", "first_seen_at")

@@ -26,7 +26,7 @@ class WorkspaceForm(ServiceForm):
 
 @admin.register(Workspace)
 class WorkspaceAdmin(ObjectPermissionsAdmin):
-    section, icon = "Configuration", "domain"
+    section, icon, rank = "Configuration", "domain", -1
     edit_permission = Permission.WORKSPACE_MANAGE
     workspace_field = "pk"
     form = WorkspaceForm

@@ -6,11 +6,17 @@ from django.contrib.admin.utils import unquote
 from django.db.models import OuterRef, QuerySet, Subquery
 from django.http import Http404, HttpRequest
 from simple_history.admin import SimpleHistoryAdmin
+from simple_history.template_utils import HistoricalRecordContextHelper
 
 from apps.backoffice.editable import ServiceAdmin
 from apps.backoffice.visitor import visitor_of
 from apps.workspaces.models import User
 from apps.workspaces.permissions import Permission
+
+
+class _ReadableValues(HistoricalRecordContextHelper):
+    def prepare_delta_change_value(self, change: Any, value: Any) -> Any:
+        return f"{value:,}" if type(value) is int else super().prepare_delta_change_value(change, value)
 
 
 class AuditedAdmin(ServiceAdmin, SimpleHistoryAdmin):
@@ -34,6 +40,9 @@ class AuditedAdmin(ServiceAdmin, SimpleHistoryAdmin):
             raise Http404
         visitor_of(request).access_to(row.workspace_id).require(Permission.AUDIT_READ, row.audit_project_id)
         return SimpleHistoryAdmin.history_view(self, request, object_id, extra_context)
+
+    def get_historical_record_context_helper(self, request: HttpRequest, historical_record: Any) -> Any:
+        return _ReadableValues(self.model, historical_record, max_displayed_delta_change_chars=1000)
 
     def get_history_queryset(self, *args: Any, **kwargs: Any) -> QuerySet[Any]:
         editor = User.objects.filter(pk=OuterRef("history_user_id"))

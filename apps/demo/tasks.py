@@ -11,10 +11,13 @@ from apps.demo.traffic import Runners
 from apps.workspaces.selectors import workspace_by_slug
 
 
+chance = random.Random()
+
+
 def send_traffic() -> None:
     company = Company(workspace_by_slug(catalogue.WORKSPACE))
     with suppress(NotAuthenticated):  # a visitor has revoked the key, which ends the traffic as it would anyone's
-        runners = Runners(company.use_key(catalogue.RUNNER_KEY), random.Random())
+        runners = Runners(company.use_key(catalogue.RUNNER_KEY), chance)
         runners.make_large_runs()
         runners.live_second()
 

@@ -67,7 +67,7 @@ def test_an_edit_keeps_the_count_and_notices_another(ours, client):
     stale = client.post(url(Limit, "change", limit.pk), form | {"name": "Mine"})
     assert errors(stale) == {"__all__": ["Someone else saved this limit in the meantime."]}
     history = client.get(url(Limit, "history", limit.pk)).text
-    assert re.search(r"admin@ours.*Maximum:</strong> 1000000000 &rarr; 2000.*API key ours key", history, re.S)
+    assert re.search(r"admin@ours.*Maximum:</strong> 1,000,000,000 &rarr; 2,000.*API key ours key", history, re.S)
 
 
 def test_a_bulk_action_and_a_cascade_leave_an_entry_for_each_limit(ours, client):

@@ -74,6 +74,11 @@ class GrantAdmin(AuditedAdmin):
     fields = ("workspace", "user", "role", "project")
     add_fields = autocomplete_fields = ("user", "role", "project")
 
+    def formfield_for_foreignkey(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
+        if db_field.name == "project":
+            kwargs["help_text"] = "Leave it empty to give the role on the whole workspace."
+        return super().formfield_for_foreignkey(db_field, request, **kwargs)
+
     def create(self, access: Access, values: dict[str, Any]) -> Grant:
         return grant_role(access, **values)
 

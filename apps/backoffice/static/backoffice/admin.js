@@ -1,8 +1,11 @@
 // Select2 replaces a <select> with elements that its <label> does not name.
-window.addEventListener("load", () => {
+function nameAutocompletes() {
   for (const select of document.querySelectorAll("select.admin-autocomplete")) {
     for (const part of select.nextElementSibling.querySelectorAll("[role=combobox], [role=textbox]")) {
       part.setAttribute("aria-label", select.labels[0].textContent.trim());
     }
   }
-});
+}
+
+// In jQuery's queue, behind Django's own call that makes them.
+document.addEventListener("DOMContentLoaded", () => window.django?.jQuery?.(nameAutocompletes));

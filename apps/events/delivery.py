@@ -8,6 +8,7 @@ import msgspec
 import standardwebhooks
 from django.conf import settings
 from django.db import transaction
+from django.db.models import QuerySet
 
 from apps.core import clock
 from apps.core.database import release_connection
@@ -21,7 +22,7 @@ _EVENTS_AT_ONCE = 1000
 _TURN_SECONDS = 5
 
 
-def active_webhooks() -> Any:
+def active_webhooks() -> QuerySet[Webhook]:
     return Webhook.objects.filter(enabled=True, deleted_at=None)
 
 

@@ -7,11 +7,11 @@ from apps.events.models import SUBSCRIBABLE, URL_LENGTH, Delivery
 from apps.ui.forms import FilterForm, filter_field
 
 
-def event_types_field() -> forms.MultipleChoiceField:
+def event_types_field(widget: Any = forms.CheckboxSelectMultiple) -> forms.MultipleChoiceField:
     return forms.MultipleChoiceField(
         label="Events",
         choices=[(kind.value, f"{kind.label} ({kind.value})") for kind in SUBSCRIBABLE],
-        widget=forms.CheckboxSelectMultiple,
+        widget=widget,
         error_messages={"required": "Choose at least one."},
         help_text="You can send only events that you may read yourself. run.released carries the run's payload.",
     )

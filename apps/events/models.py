@@ -92,7 +92,9 @@ class Delivery(models.Model):
         verbose_name_plural = "deliveries"
         constraints = [models.UniqueConstraint(fields=["webhook", "event"], name="one_delivery")]
         indexes = [
+            models.Index(fields=["workspace", "id"], name="delivery_workspace"),
             models.Index(fields=["webhook", "id"], name="delivery_webhook"),
+            models.Index(fields=["webhook", "status", "id"], name="delivery_status"),
             models.Index(fields=["webhook", "due_at", "id"], condition=Q(due_at__isnull=False), name="delivery_due"),
         ]
 

@@ -23,11 +23,15 @@ def visible_to(access: Access) -> Q:
         return Q(type__in=[kind for kind in EventType.values if kind.startswith(f"{subject}.")])
 
     allowed = [about(subject) & access.rows_with(one) for subject, readers in _READERS.items() for one in readers]
-    if access.has_anywhere(Permission.DECISION_REQUEST):
+    if access.has(Permission.DECISION_REQUEST):
         allowed.append(about("decision") & Q(requester_id=access.actor.user_id or 0))
     if access.has_anywhere(Permission.LIMIT_READ):  # a project's reader sees the limits above it
         allowed.append(about("limit") & Q(project_id__isnull=True))
     return reduce(or_, allowed)
+
+
+def sees_any(access: Access) -> bool:
+    return any(access.has_anywhere(one) for readers in _READERS.values() for one in readers)
 
 
 def may_see_payloads(access: Access, project_id: int | None) -> bool:

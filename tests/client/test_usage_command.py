@@ -144,6 +144,11 @@ def test_bad_input_is_named_and_the_rest_still_counts(report, caplog, content, c
     assert cause in caplog.text
 
 
+def test_a_session_whose_total_starts_again_can_be_counted_apart(report):
+    content = lines(*CLAUDE_CODE)
+    assert [report(content), report(content, "--session", "resumed")] == [(0, 1300), (0, 2600)]
+
+
 def test_tee_passes_the_input_on(live, ctl):
     done = ctl("run", live.path, "--", "runcapctl", "usage", "--tee", input=lines(*CLAUDE_CODE))
     assert (done.returncode, done.stdout, live.listed()[0]["tokens"]) == (0, lines(*CLAUDE_CODE), 1300)

@@ -87,6 +87,7 @@ def _parser() -> ArgumentParser:
     usage.add_argument("--format", choices=get_args(Format), help="default: told from the fields")
     usage.add_argument("--model", help="default: the one that the input names")
     usage.add_argument("--step", help="a name for this part of the run")
+    usage.add_argument("--session", help="counts this input apart from others that have the same session id")
     usage.add_argument("--run", metavar="ID", help="default: RUNCAP_RUN")
     usage.add_argument("--tee", action="store_true", help="copy the input to standard output")
 

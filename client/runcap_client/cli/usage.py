@@ -44,6 +44,8 @@ class _Reporter:
 
     def send(self, number: int, report: Json) -> None:
         model = self.options.model or report.get("model")
+        if self.options.session and report["session"]:
+            report["session"] = f"{self.options.session} {report['session']}"[:200]
         if not report["format"]:
             self.complain(f"Line {number}: the usage is in no known format.")
         elif not model and report["format"] != "claude-agent-sdk":

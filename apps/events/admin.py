@@ -1,0 +1,84 @@
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+from django.contrib import admin
+from django.db.models import Prefetch, Q, prefetch_related_objects
+from django.http import HttpRequest
+from unfold.widgets import UnfoldAdminCheckboxSelectMultipleWidget
+
+from apps.backoffice.audited import AuditedAdmin
+from apps.backoffice.columns import document, preformatted
+from apps.backoffice.editable import ServiceForm
+from apps.backoffice.scoped import LogAdmin
+from apps.events import services
+from apps.events.forms import event_types_field
+from apps.events.models import Delivery, Event, Webhook
+from apps.events.visibility import sees_any, visible_to
+from apps.workspaces.access import Access
+from apps.workspaces.permissions import Permission
+
+
+class WebhookForm(ServiceForm):
+    event_types = event_types_field(UnfoldAdminCheckboxSelectMultipleWidget)
+
+
+@admin.register(Webhook)
+class WebhookAdmin(AuditedAdmin):
+    section, icon = "Events", "webhook"
+    view_permissions, edit_permission = (Permission.WORKSPACE_MANAGE,), Permission.WORKSPACE_MANAGE
+    form = WebhookForm
+    list_display = ("name", "destination", "enabled", "created_at")
+    list_filter = ("enabled",)
+    search_fields = ("name", "destination")
+    ordering = ("name",)
+    add_fields = editable_fields = ("name", "url", "event_types", "enabled")
+    fields = ("workspace", *editable_fields, "secret_made_at", "created_at")
+    removal_note = "Nothing more is sent to it, not even events that are waiting for a retry."
+
+    def create(self, access: Access, values: dict[str, Any]) -> Webhook:
+        webhook = services.create_webhook(access, **values)
+        webhook.shown_once = ("Copy the signing secret", webhook.secret)  # type: ignore[attr-defined]
+        return webhook
+
+    def update(self, access: Access, webhook: Webhook, changes: dict[str, Any]) -> Webhook:
+        return services.update_webhook(access, webhook, **changes)
+
+    def remove(self, access: Access, webhook: Webhook) -> None:
+        services.delete_webhook(access, webhook)
+
+
+@admin.register(Event)
+class EventAdmin(LogAdmin):
+    """Shows what the feed would, less the payloads."""
+
+    section, icon = "Events", "notifications"
+    list_display = ("id", "type", "at")
+    fields = ("workspace", *list_display, "shown_data")
+
+    def may_view(self, access: Access) -> bool:
+        return sees_any(access)
+
+    def visible(self, access: Access) -> Q:
+        return visible_to(access)
+
+    @admin.display(description="data")
+    def shown_data(self, event: Event) -> str:
+        return preformatted(msgspec.json.format(event.data))
+
+
+@admin.register(Delivery)
+class DeliveryAdmin(LogAdmin):
+    section, icon = "Events", "outbox"
+    view_permissions, numbered_by_lock = (Permission.WORKSPACE_MANAGE,), False
+    list_display = ("id", "webhook", "event_type", "status", "attempts", "due_at")
+    list_filter = ("webhook",)
+    fields = ("workspace", *list_display, "attempt_log")
+    attempt_log = document("log")
+
+    def prepare(self, request: HttpRequest, rows: Sequence[Any]) -> None:
+        super().prepare(request, rows)
+        prefetch_related_objects(list(rows), Prefetch("event", Event.objects.defer("data")))
+
+    def event_type(self, delivery: Delivery) -> str:
+        return delivery.event.type

@@ -188,4 +188,4 @@ def _run_worker() -> None:
 
 
 def _run_schedule() -> None:
-    beat.Service(celery).start()
+    beat.Service(celery, scheduler_cls=beat.Scheduler).start()

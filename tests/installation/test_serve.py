@@ -33,6 +33,7 @@ def test_ending_it_leaves_no_process(installation, ending):
     assert server.process.wait(20) == (-signal.SIGKILL if ending == "SIGKILL" else 0)
     eventually(lambda: not processes_of(server))
     assert "Traceback" not in server.log
+    assert sorted(installation.folder.iterdir()) == [installation.data_dir, server.log_path]
 
 
 def test_a_part_that_dies_is_started_again(installation):

@@ -4,6 +4,9 @@ workspace_pages = [
     path("", include("apps.console.urls")),
     path("", include("apps.policies.urls")),
     path("", include("apps.events.urls")),
+    path("", include("apps.prices.urls")),
+    path("", include("apps.usage.urls")),
+    path("", include("apps.alerts.urls")),
 ]
 
 urlpatterns = [

@@ -1,16 +1,20 @@
 from django.urls import include, path, re_path
 from drf_spectacular.views import SpectacularJSONAPIView
 
+from apps.alerts import api as alerts
 from apps.audit import api as audit
 from apps.core.api.routes import UnknownPath, with_optional_slash
+from apps.declarative import api as declarative
 from apps.engine import batch
 from apps.events import api as events
 from apps.installation import health
 from apps.limits import api as limits
 from apps.llm_models import api as llm_models
 from apps.policies import api as policies
+from apps.prices import api as prices
 from apps.projects import api as projects
 from apps.runs import api as runs
+from apps.usage import api as usage
 from apps.workflows import api as workflows
 from apps.workspaces import api as workspaces
 
@@ -25,6 +29,10 @@ api_routes = [
     *projects.routes,
     *workflows.routes,
     *llm_models.routes,
+    *prices.routes,
+    *usage.routes,
+    *alerts.routes,
+    *declarative.routes,
     *audit.routes,
     path("schema", SpectacularJSONAPIView.as_view()),
 ]

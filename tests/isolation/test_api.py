@@ -21,6 +21,7 @@ WAYS_TO_A_WORKSPACE = {
     "workspaces.WorkspacePermission": "content_object",
     "workspaces.ProjectPermission": "content_object__workspace",
     "workspaces.User": "grants__workspace",
+    "accounts.UnprovenAddress": "user__grants__workspace",
     "runs.Pulse": None,
 }
 

@@ -1,8 +1,11 @@
 import secrets
 from collections.abc import Sequence
+from typing import Any
 
+from allauth.account.signals import password_reset
 from django.contrib.contenttypes.models import ContentType
 from django.db import IntegrityError, transaction
+from django.dispatch import receiver
 from django.urls import reverse
 
 from apps.accounts.links import nobody_has_an_account
@@ -64,6 +67,12 @@ def found_workspace(operator: User, *, slug: str, name: str, timezone: str) -> W
 def address_is_unproven(email: str) -> bool:
     """Such an account joins a workspace only by invitation: adding it by address might let in an impostor."""
     return UnprovenAddress.objects.filter(user__email=email.strip().lower()).exists()
+
+
+@receiver(password_reset)
+def _prove_address(user: User, **_: Any) -> None:
+    """The link came by email or from the operator, and using it signed out anyone else."""
+    UnprovenAddress.objects.filter(user=user).delete()
 
 
 def invite(

@@ -28,6 +28,7 @@ def _this_month(page: WorkspacePage, reading: Reading) -> dict[str, Any]:
     shares = usage.totals(page.access, reading, window, by=Scope.PROJECT)
     return {
         "window": window,
+        "is_whole_workspace": page.access.has(Permission.LIMIT_READ),
         "shares": shares,
         "tokens": sum(share.tokens for share in shares),
         "executions": sum(share.executions for share in shares),

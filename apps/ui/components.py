@@ -56,7 +56,7 @@ def bar(used: float | None, maximum: float, reserved: float | None = 0, tone: st
     filled = min((used or 0) / maximum, 1) if maximum else 1
     held = min((reserved or 0) / maximum, 1 - filled) if maximum else 0
     return format_html(
-        '<svg class="bar {0}" aria-hidden="true"><rect class="used" width="{1}%" height="100%"/>'
+        '<svg class="bar {0}" aria-hidden="true"><rect class="filled" width="{1}%" height="100%"/>'
         '<rect class="reserved" x="{1}%" width="{2}%" height="100%"/></svg>',
         tone,
         f"{filled * 100:.1f}",

@@ -1,4 +1,4 @@
-from importlib.resources import files
+from django.core.exceptions import ImproperlyConfigured
 
 from config import environment
 from config.settings.base import BASE_DIR
@@ -49,8 +49,6 @@ TEMPLATES = [
 STATIC_URL = "/static/"
 # Assets are served from the installed packages, so there is no collectstatic step.
 WHITENOISE_USE_FINDERS = True
-# htmx and the Inter font.
-STATICFILES_DIRS = [("unfold", str(files("unfold") / "static" / "unfold"))]
 
 AUTHENTICATION_BACKENDS = [
     "allauth.account.auth_backends.AuthenticationBackend",
@@ -73,7 +71,10 @@ ACCOUNT_EMAIL_SUBJECT_PREFIX = ""
 ACCOUNT_LOGIN_ON_PASSWORD_RESET = True
 ACCOUNT_SESSION_REMEMBER = True
 # Failed sign-ins are counted by address, which behind a proxy is in X-Forwarded-For.
-ALLAUTH_TRUSTED_PROXY_COUNT = int(environment.variable("PROXY_COUNT") or 0)
+_proxies = environment.variable("PROXY_COUNT") or "0"
+if not _proxies.isdecimal():
+    raise ImproperlyConfigured(f"RUNCAP_PROXY_COUNT must be the number of proxies before Runcap, not {_proxies!r}.")
+ALLAUTH_TRUSTED_PROXY_COUNT = int(_proxies)
 # The counts are kept in the database, so that every process sees the same ones.
 CACHES = {
     "default": {

@@ -3,6 +3,7 @@
 import csv
 import re
 
+import pytest
 from playwright.sync_api import expect
 
 from apps.projects.models import Project
@@ -124,6 +125,18 @@ def test_runs_update_by_themselves_and_can_be_cancelled(page, api):
     api.finish({"id": "second"})
     expect(page.locator("#run-status")).to_have_text("Completed")
     expect(page.get_by_role("link", name="Stop run")).to_have_count(0)
+
+
+@pytest.mark.parametrize("width", [375, 1280])
+def test_a_bar_is_as_long_as_what_is_used_and_reserved(page, api, width):
+    api.limit(1000)
+    run = api.start()
+    api.report(run, 250)
+    api.call(run, estimate=100)
+    page.set_viewport_size({"width": width, "height": 800})
+    page.goto("/w/acme/limits/")
+    whole, used, reserved = (page.locator(part).bounding_box()["width"] for part in (".bar", ".filled", ".reserved"))
+    assert (used / whole, reserved / whole) == pytest.approx((0.25, 0.1), abs=0.01)
 
 
 def test_a_live_page_leads_to_sign_in_when_the_session_ends(page, api):

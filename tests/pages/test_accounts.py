@@ -3,11 +3,13 @@ import re
 import socket
 
 import pytest
+from django.contrib.sessions.models import Session
 from django.core.management import call_command
 from django.test import Client
 
 from apps.accounts.links import first_admin_link
 from apps.accounts.models import Invitation
+from apps.accounts.tasks import clear_expired_sessions
 from apps.projects.models import Project
 from apps.workspaces.models import Grant, Membership, Role, User
 from apps.workspaces.services.members import add_member, remove_member
@@ -128,6 +130,15 @@ def test_an_address_claimed_through_a_copied_link_gets_no_other_workspace(admin)
     owner, _ = set_password(link_in(command("password", "owner@example.com")))
     assert submit(owner, invitation).url == "/w/other/"
     assert claimant.get("/w/other/").url.startswith("/accounts/login/")
+    assert "already has a password" in command("workspace", "create", "third", "--admin", "owner@example.com")
+
+
+def test_expired_sessions_are_cleared(admin, clock):
+    clear_expired_sessions()
+    assert Session.objects.count() == 1
+    clock.shift(15 * 86400)
+    clear_expired_sessions()
+    assert Session.objects.count() == 0
 
 
 @pytest.mark.parametrize("change", ["sender removed", "project deleted", "role deleted", "withdrawn", "expired"])

@@ -37,6 +37,12 @@ def test_one_refused_window_creates_none_and_keeps_what_was_typed(admin, api):
     assert saved(api) == [("month", 5)]
 
 
+def test_a_period_that_is_already_limited_is_pointed_out_before_saving(admin, api):
+    api.limit(5, name="Daily")
+    assert admin.get(NEW).context["form"].rows[0].chosen_period == "week"
+    assert "“Daily” already covers this" in text_of(submit(admin, NEW, new1__period="day", intent="warn"))
+
+
 def test_two_windows_cannot_share_a_period(admin, api):
     response = submit(admin, NEW, **TWO_WINDOWS | {"new2__period": "day"})
     assert response.context["form"].rows[1].errors == {"period": ["Another window has this period."]}

@@ -153,11 +153,12 @@ class EditLimit(OnOneLimit, LimitFormPage):
         }
 
     def _windows(self) -> Sequence[Cap]:
+        """The one that was asked for comes first, where the cursor lands."""
         if not self.cap.has_window:
             return [self.cap]
         caps = self.configuration.caps_of(self.cap.subject)
         windows = (cap for cap in caps if cap.kind == self.cap.kind and cap.has_window)
-        return sorted(windows, key=lambda cap: list(Period).index(cap.period))
+        return sorted(windows, key=lambda cap: (cap is not self.cap, list(Period).index(cap.period)))
 
 
 class RemoveLimit(OnOneLimit, ConfirmPage):

@@ -154,10 +154,17 @@ class LimitForm(forms.Form):
             cap = saved.get(prefix)
             rows.append(WindowForm(data, prefix, self.kind, [cap.period] if cap else self.periods, cap))
         if not rows or (self.data.get("intent") == "add" and len(rows) < len(self.periods)):
-            taken = {row.chosen_period for row in rows} | {cap.period for cap in self._siblings()}
-            prefix = next(prefix for prefix in _NEW_ROWS if prefix not in prefixes)
-            rows.append(WindowForm(None, prefix, self.kind, sorted(self.periods, key=taken.__contains__), None))
+            rows.append(self._new_row(rows))
         return rows
+
+    def _new_row(self, rows: Sequence[WindowForm]) -> WindowForm:
+        """It starts on a period that is still free."""
+        in_form, limited = {row.chosen_period for row in rows}, {cap.period for cap in self._siblings()}
+        periods = sorted(self.periods, key=lambda period: (period in in_form, period in limited))
+        prefix = next(prefix for prefix in _NEW_ROWS if all(row.prefix != prefix for row in rows))
+        row = WindowForm(None, prefix, self.kind, periods, None)
+        row.fields["maximum"].widget.attrs["autofocus"] = bool(rows)
+        return row
 
     def _siblings(self) -> list[Cap]:
         return [cap for cap in self.configuration.caps_of(self.chosen_subject) if cap.kind == self.kind]
@@ -180,6 +187,11 @@ class LimitForm(forms.Form):
         """For a form that is still being filled in."""
         for form in (self, *self.rows):
             form.errors.clear()
+
+    def twins(self) -> list[Cap]:
+        """Saved limits that a new window would repeat."""
+        edited, new = {row.saved for row in self.rows}, {row.chosen_period for row in self.rows if not row.saved}
+        return [cap for cap in self._siblings() if cap.period in new and cap not in edited]
 
     def overlaps(self) -> list[tuple[Period, str]]:
         """Of what has been typed so far. An overlap between two of its windows is told once."""

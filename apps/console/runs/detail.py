@@ -91,7 +91,7 @@ class RunPage(OnOneRun):
 
 def _timeline(row: RunRow) -> list[Moment]:
     run, answer = row.run, row.answer
-    waited = run.started_at != run.created_at and not (run.started_at is None and run.finished_at == run.created_at)
+    waited = (run.started_at or run.finished_at) != run.created_at
     moments = [
         ("Triggered, and put On Hold" if waited else "Triggered", run.created_at, False),
         ("Started", run.started_at, False),

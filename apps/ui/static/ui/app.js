@@ -47,7 +47,7 @@ on("click", "[data-copy]", async (button) => {
   button.querySelector("span").textContent = navigator.clipboard ? "Copied" : "Selected";
 });
 
-on("input", "[data-amount]", async (input) => {
+async function showAmount(input) {
   if (!input.nextElementSibling?.matches("output")) {
     input.after(Object.assign(document.createElement("output"), { className: "understood" }));
   }
@@ -60,6 +60,12 @@ on("input", "[data-amount]", async (input) => {
   input.removeAttribute("aria-invalid");
   input.nextElementSibling.textContent = answer.text;
   input.nextElementSibling.classList.toggle("unclear", !answer.understood);
+}
+on("input", "[data-amount]", showAmount);
+htmx.onLoad((content) => {
+  for (const input of content.querySelectorAll("[data-amount]:not([aria-invalid])")) {
+    if (/[^\d,]/.test(input.value)) showAmount(input);
+  }
 });
 
 // A live part holds still while someone is using it, and rests while nobody can see it.
@@ -68,7 +74,9 @@ on("htmx:beforeRequest", "[data-live]", (region, event) => {
   const selection = getSelection();
   const inUse =
     region.querySelector(":focus-visible, :active, details[open]") ||
+    [...region.querySelectorAll(".table")].some((box) => box.scrollLeft) ||
     (!selection.isCollapsed && selection.containsNode(region, true));
+  document.getElementById("paused").hidden = !inUse;
   if (document.hidden || dialog?.open || inUse) event.preventDefault();
 });
 

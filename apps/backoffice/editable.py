@@ -136,7 +136,9 @@ class ServiceAdmin(ScopedAdmin):
             ids = [access.workspace_id for access in self.accesses(request) if self.may_add(access)]
             workspaces = db_field.related_model.objects.filter(pk__in=ids).order_by("name")
             initial = ids[0] if len(ids) == 1 else None
-            return forms.ModelChoiceField(workspaces, initial=initial, empty_label="Choose one", widget=UnfoldAdminSelectWidget)
+            return forms.ModelChoiceField(
+                workspaces, initial=initial, empty_label="Choose one", widget=UnfoldAdminSelectWidget
+            )
         # Without Django's wrapper, whose pop-ups would only lead away from the form.
         related = self.admin_site.get_model_admin(db_field.related_model)
         field = self.formfield_for_foreignkey(db_field, request, queryset=related.choices(request), **kwargs)

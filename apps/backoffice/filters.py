@@ -32,7 +32,7 @@ class WorkspaceFilter(admin.SimpleListFilter):
 class RelatedFilter(admin.RelatedFieldListFilter):
     """Offers what the person may see of the related model. Django's own offers every workspace's."""
 
-    def field_choices(self, field: Any, request: HttpRequest, model_admin: Any) -> list[tuple[Any, str]]:
+    def field_choices(self, field: Any, request: HttpRequest, model_admin: Any) -> list[Any]:
         related = model_admin.admin_site.get_model_admin(field.related_model)
         listed = [access.workspace_id for access in model_admin.listed_accesses(request)]
         rows = related.choices(request).filter(workspace_id__in=listed)

@@ -34,12 +34,15 @@ def role_holders(access: Access) -> Q:
     return members | keys if access.has(Permission.WORKSPACE_MANAGE) else members
 
 
+class RolesField(forms.ModelMultipleChoiceField[Role]):
+    def label_from_instance(self, obj: Role) -> str:
+        return f"{obj}: {', '.join(obj.permissions)}"
+
+
 class RolesForm(forms.Form):
     def __init__(self, data: Any, roles: QuerySet[Role], held: list[int]) -> None:
         super().__init__(data, initial={"roles": held})
-        field = forms.ModelMultipleChoiceField(roles, required=False, widget=UnfoldAdminCheckboxSelectMultipleWidget)
-        field.label_from_instance = lambda role: f"{role}: {', '.join(role.permissions)}"  # type: ignore[method-assign]
-        self.fields["roles"] = field
+        self.fields["roles"] = RolesField(roles, required=False, widget=UnfoldAdminCheckboxSelectMultipleWidget)
 
 
 class ObjectPermissionsAdmin(AuditedAdmin):
@@ -59,7 +62,7 @@ class ObjectPermissionsAdmin(AuditedAdmin):
 
     def permissions_view(self, request: HttpRequest, object_pk: str) -> HttpResponse:
         place, access = self._managed(request, object_pk)
-        rows = get_user_obj_perms_model(place).objects.filter(content_object=place)
+        rows = get_user_obj_perms_model(place)._default_manager.filter(content_object=place)
         permissions, roles = defaultdict(list), defaultdict(list)
         for user_id, codename in rows.order_by("permission__codename").values_list("user", "permission__codename"):
             permissions[user_id].append(BY_CODENAME[codename].value)

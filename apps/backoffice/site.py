@@ -120,7 +120,3 @@ class _Autocomplete(AutocompleteJsonView):
 
     def serialize_result(self, obj: Model, to_field_name: str) -> dict[str, str]:
         return {"id": str(obj.pk), "text": self.model_admin.choice_label(self.request, obj)}
-
-
-def timezone_label(request: HttpRequest) -> list[str]:
-    return [f"Times in {timezone.get_current_timezone_name()}", ""]

@@ -1,11 +1,12 @@
 """The sample company's configuration: how it was set up, and who changed what during the month."""
 
+import random
 from collections.abc import Callable
 from datetime import timedelta
 from typing import Any
 
 from apps.core import clock
-from apps.demo import catalogue
+from apps.demo import catalogue, policies
 from apps.demo.catalogue import ADMIN, AUDITOR, ENGINEER, LEAD, OPERATOR
 from apps.limits.matrix import Kind, Mode, Period, Scope
 from apps.limits.meter import Reading
@@ -63,6 +64,9 @@ class Company:
         admin = self.person()
         places = [project_by_slug(admin, slug) for slug in projects]
         return create_key(admin, name=name, role=role_by_name(admin, role), projects=places, **fields)[1]
+
+    def ask_for_decisions(self, chance: random.Random) -> None:
+        policies.act(self.use_key(catalogue.RUNNER_KEY), self.person(), chance)
 
     def set_up(self) -> None:
         admin = self.person()

@@ -14,7 +14,7 @@ from django.db import transaction
 
 from apps.core import clock
 from apps.core.errors import Conflict
-from apps.demo import catalogue
+from apps.demo import catalogue, policies
 from apps.demo.company import Company
 from apps.demo.traffic import Runners
 from apps.usage.services import roll_up
@@ -48,6 +48,7 @@ def make_history() -> Credentials:
         User.objects.create_superuser(catalogue.OPERATOR)
         company = Company.found(catalogue.WORKSPACE, "Acme", _ZONE.key, parallel_limit=8)
         company.set_up()
+        policies.set_up(company.person())
         Company.found("acme-labs", "Acme Labs", "America/New_York", parallel_limit=4)
         runners = Runners(company.use_key(catalogue.RUNNER_KEY), chance)
 
@@ -61,12 +62,16 @@ def make_history() -> Credentials:
                 if hour == 13 and days_ago in changes:
                     changes[days_ago]()
                     runners = Runners(company.use_key(catalogue.RUNNER_KEY), chance)
+                if hour == 9:
+                    company.ask_for_decisions(chance)
             _busy_spell(runners, moment, chance, numbers)
 
     for second in range(0, _LIVE_SECONDS, 2):
         with clock.set_to(live_from + timedelta(seconds=second)):
             runners.make_large_runs()
             runners.live_second()
+            if second % 10 == 0:
+                company.ask_for_decisions(chance)
     roll_up()
 
     password = secrets.token_hex(8)

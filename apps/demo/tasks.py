@@ -3,13 +3,12 @@ from contextlib import suppress
 
 from django.conf import settings
 
-from apps.core.errors import NotAuthenticated
+from apps.core.errors import Forbidden, NotAuthenticated, NotFound
 from apps.core.jobs import every
 from apps.demo import catalogue
 from apps.demo.company import Company
 from apps.demo.traffic import Runners
 from apps.workspaces.selectors import workspace_by_slug
-
 
 chance = random.Random()
 
@@ -22,5 +21,11 @@ def send_traffic() -> None:
         runners.live_second()
 
 
+def ask_for_decisions() -> None:
+    with suppress(NotAuthenticated, Forbidden, NotFound):  # likewise, or has taken the approver's role away
+        Company(workspace_by_slug(catalogue.WORKSPACE)).ask_for_decisions(chance)
+
+
 if settings.DEMO:
+    every(15)(ask_for_decisions)
     every(1)(send_traffic)

@@ -15,6 +15,7 @@ from apps.engine.dispatch import submit_all
 from apps.limits.matrix import Kind, Scope
 from apps.limits.meter import Reading
 from apps.runs import bodies
+from apps.runs.formats import MOST_TOKENS
 from apps.runs.models import Run, RunStatus
 from apps.runs.operations import CALL, FINISH, START, USAGE
 from apps.workspaces.access import Access
@@ -75,7 +76,7 @@ class Runners:
                 start = _start(job, int(window.label.replace("-", "")))
                 tokens = round(standing.cap.maximum * share) - (standing.used or 0)
                 runs = Run.objects.filter(workspace_id=self._access.workspace_id, external_id=start.body.id)
-                if 0 < tokens <= bodies.MOST_TOKENS and not runs.exists():
+                if 0 < tokens <= MOST_TOKENS and not runs.exists():
                     step, model = next(iter(job.steps.items()))
                     report = bodies.Report(model=model, step=step, tokens=tokens)
                     finish = Command(FINISH, bodies.Finish(outcome="completed", report=report), start.body.id)

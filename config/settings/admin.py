@@ -37,7 +37,6 @@ UNFOLD = {
     "COLORS": {"primary": _INDIGO, "base": _GREY},
     "STYLES": ["/static/backoffice/admin.css"],
     "SCRIPTS": ["/static/backoffice/admin.js"],
-    "ENVIRONMENT": "apps.backoffice.site.timezone_label",
 }
 
 # config.cli sets both variables for `runcap serve --demo`.

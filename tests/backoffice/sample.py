@@ -1,5 +1,7 @@
 """A workspace with a row of every model, and ways to drive the admin."""
 
+import pkgutil
+from importlib import import_module
 from types import SimpleNamespace
 
 from django.contrib import admin
@@ -13,6 +15,7 @@ from apps.usage.services import roll_up
 from apps.workspaces.selectors import role_by_name
 from tests.api import Api
 from tests.factories import RoleFactory, WorkspaceFactory, operator
+from tests.isolation import seeds
 from tests.people import member
 
 
@@ -64,3 +67,13 @@ def furnish(slug, text=None):
     roll_up()
     admins = role_by_name(access, "Admins")
     return SimpleNamespace(workspace=workspace, api=api, project=project, role=role, admins=admins, admin=person)
+
+
+def furnish_fully(slug, text=None):
+    """With each area's objects as well, from the seeds of the API's isolation test."""
+    sample = furnish(slug, text)
+    sample.api.workflow(f"{slug}/{slug}")
+    for module in pkgutil.iter_modules(seeds.__path__):
+        if module.name != "limits_and_runs":  # `furnish` has made those
+            import_module(f"{seeds.__name__}.{module.name}").seed(sample.api, slug)
+    return sample

@@ -16,7 +16,7 @@ from apps.runs.models import Payload, Run
 from apps.workspaces.models import ApiKey, Grant, User
 from apps.workspaces.permissions import Permission
 from apps.workspaces.services.members import add_member
-from tests.backoffice.sample import furnish, furnish_project, registered, url
+from tests.backoffice.sample import furnish_fully, furnish_project, registered, url
 from tests.factories import PASSWORD, UserFactory, operator
 from tests.people import member, signed_in
 
@@ -86,14 +86,14 @@ def assert_out_of_reach(client, rows, user_id):
 def test_every_model_is_registered_or_has_its_reason():
     # History records are shown as each row's History.
     models = {model for model in apps.get_models() if not issubclass(model, HistoricalChanges)}
-    models = {model for model in models if model._meta.app_label not in ("policies", "events")}
+    models = {model for model in models if model._meta.app_label != "policies"}
     assert {model._meta.label for model in models - registered().keys()} == NOT_REGISTERED.keys()
     assert admin.site.check(None) == []
     assert checks.run_checks(tags=["admin", "urls"]) == []
 
 
 def test_another_workspace_is_neither_shown_nor_changed(ours):
-    theirs, rows = made_by(lambda: furnish("foreign"))
+    theirs, rows = made_by(lambda: furnish_fully("foreign"))
     assert {model._meta.label for model, pks in rows.items() if not pks} <= {
         "admin.LogEntry",
         "accounts.UnprovenAddress",
@@ -114,7 +114,7 @@ def test_another_workspace_is_neither_shown_nor_changed(ours):
 
 
 def test_being_an_admin_in_one_workspace_gives_nothing_in_another(ours):
-    theirs, rows = made_by(lambda: furnish("foreign"))
+    theirs, rows = made_by(lambda: furnish_fully("foreign"))
     add_member(operator(theirs.workspace), ours.admin.email)
     client = signed_in(ours.admin)
     del rows[type(theirs.workspace)]  # any member may see its settings
@@ -135,7 +135,7 @@ def test_a_role_on_one_project_shows_no_other_project(ours):
 
 
 def test_every_page_of_every_row_opens_and_keeps_markup_as_text(db, clock):
-    sample, rows = made_by(lambda: furnish("ours", "<xmp>'\"&"))
+    sample, rows = made_by(lambda: furnish_fully("ours", "<xmp>'\"&"))
     client = signed_in(UserFactory(is_superuser=True))
     digests = list(ApiKey.objects.values_list("digest", flat=True))
 

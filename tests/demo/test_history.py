@@ -6,7 +6,8 @@ import pytest
 from apps.audit.models import AuditEntry
 from apps.core.errors import Conflict
 from apps.demo.history import make_history
-from apps.demo.tasks import send_traffic
+from apps.demo.tasks import ask_for_decisions, send_traffic
+from apps.policies.models import Decision
 from apps.runs.engine.recount import differences
 from apps.runs.models import Intervention, LedgerEntry, Reason, Run
 from apps.workspaces.locks import peek
@@ -22,6 +23,8 @@ def assert_a_minute_shows_everything(api, clock):
     for _ in range(60):
         clock.shift(timedelta(seconds=1))
         send_traffic()
+    ask_for_decisions()
+    assert Decision.objects.filter(created_at__gt=began).exists()
     effects = Intervention.objects.filter(at__gt=began)
     assert {"held", "skipped", "stopped"} <= set(effects.values_list("effect", flat=True))
     assert effects.filter(effect="held", run__started_at__isnull=False).exists()

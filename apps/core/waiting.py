@@ -2,11 +2,14 @@
 
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Hashable
+from typing import Generic, TypeVar
 
 from django.conf import settings
 
 from apps.core.database import release_connection
+
+K = TypeVar("K", bound=Hashable)
 
 LONGEST_WAIT_SECONDS = 30
 _POLL_SECONDS = 0.1
@@ -15,17 +18,56 @@ _POLL_SECONDS = 0.1
 _seats = threading.BoundedSemaphore(settings.WEB_THREADS // 2)
 
 
-def wait_until(happened: Callable[[], bool], seconds: float) -> bool:
-    """Returns False, at once, if too many requests are waiting already."""
-    if not _seats.acquire(blocking=False):
-        return False
-    try:
-        deadline = time.monotonic() + min(seconds, LONGEST_WAIT_SECONDS)
-        while (left := deadline - time.monotonic()) > 0:
+class Watch(Generic[K]):
+    """Requests that wait for the same kind of thing. One of them asks the database for them all."""
+
+    def __init__(self, which_happened: Callable[[Collection[K]], Collection[K]]) -> None:
+        self._which_happened = which_happened
+        self._changed = threading.Condition()
+        self._waiting: dict[object, K] = {}
+        self._someone_polls = False
+
+    def wait(self, key: K, seconds: float) -> bool:
+        """Returns False, at once, if too many requests are waiting already."""
+        if not _seats.acquire(blocking=False):
+            return False
+        ticket, deadline = object(), time.monotonic() + min(seconds, LONGEST_WAIT_SECONDS)
+        try:
             release_connection()
-            time.sleep(min(_POLL_SECONDS, left))
-            if happened():
-                break
-    finally:
-        _seats.release()
-    return True
+            with self._changed:
+                self._waiting[ticket] = key
+                self._changed.wait_for(
+                    lambda: ticket not in self._waiting or not self._someone_polls, deadline - time.monotonic()
+                )
+                if self._someone_polls or ticket not in self._waiting:
+                    return True
+                self._someone_polls = True
+            self._poll(ticket, deadline)
+        finally:
+            with self._changed:
+                self._waiting.pop(ticket, None)
+            _seats.release()
+        return True
+
+    def _poll(self, own_ticket: object, deadline: float) -> None:
+        try:
+            while own_ticket in self._waiting and (left := deadline - time.monotonic()) > 0:
+                time.sleep(min(_POLL_SECONDS, left))
+                with self._changed:
+                    asked = dict(self._waiting)
+                happened = self._which_happened(set(asked.values()))
+                release_connection()
+                with self._changed:
+                    for ticket in [ticket for ticket, key in asked.items() if key in happened]:
+                        self._waiting.pop(ticket, None)
+                    if happened:
+                        self._changed.notify_all()
+        finally:
+            with self._changed:
+                self._someone_polls = False
+                self._changed.notify_all()
+
+
+def wait_until(happened: Callable[[], bool], seconds: float) -> bool:
+    """For a wait that shares its query with no other."""
+    return Watch[None](lambda keys: keys if happened() else ()).wait(None, seconds)

@@ -1,4 +1,5 @@
 import time
+from collections.abc import Collection
 from typing import Any
 
 from django.db.models import QuerySet
@@ -14,7 +15,7 @@ from apps.core.api.schema import page_schema
 from apps.core.api.serializers import BodySerializer, WaitQuery
 from apps.core.links import absolute_url
 from apps.core.validation import NAME_LENGTH
-from apps.core.waiting import LONGEST_WAIT_SECONDS, wait_until
+from apps.core.waiting import LONGEST_WAIT_SECONDS, Watch
 from apps.engine.commands import Body
 from apps.events import feed, selectors, services
 from apps.events.models import SUBSCRIBABLE, URL_LENGTH, Delivery, Webhook
@@ -22,6 +23,14 @@ from apps.workspaces.access import confirmed
 from apps.workspaces.api import ApiView
 from apps.workspaces.locks import peek
 from apps.workspaces.resources import DetailView, ListView, document
+
+
+def _overtaken(cursors: Collection[tuple[int, int]]) -> set[tuple[int, int]]:
+    newest = {workspace_id: feed.newest_id(workspace_id) for workspace_id in dict(cursors)}
+    return {(workspace_id, cursor) for workspace_id, cursor in cursors if newest[workspace_id] > cursor}
+
+
+_news = Watch(_overtaken)
 
 
 class FeedQuery(WaitQuery):
@@ -44,7 +53,7 @@ class Feed(ApiView):
         deadline = time.monotonic() + min(query["wait"], LONGEST_WAIT_SECONDS)
         page, more = feed.read(access, after, most)
         while not page.results and (seconds := deadline - time.monotonic()) > 0:
-            if not wait_until(feed.events_after(workspace_id, int(page.cursor)).exists, seconds):
+            if not _news.wait((workspace_id, int(page.cursor)), seconds):
                 return Response(page, headers={"Retry-After": "2"})
             # The key may have been revoked in the meantime.
             page, more = feed.read(confirmed(access, peek(workspace_id)), int(page.cursor), most)

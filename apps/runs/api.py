@@ -1,3 +1,4 @@
+from collections.abc import Collection
 from typing import Any
 
 import msgspec
@@ -11,14 +12,25 @@ from apps.core.api.json import read_body
 from apps.core.api.pages import PageQuery, page_of_rows, without_paging
 from apps.core.api.schema import page_schema
 from apps.core.api.serializers import WaitQuery
-from apps.core.waiting import wait_until
+from apps.core.waiting import Watch
 from apps.engine.api import CommandView
-from apps.engine.commands import Operation
+from apps.engine.commands import Command, Operation
+from apps.engine.dispatch import submit
 from apps.limits.meter import Reading
 from apps.runs import bodies, operations, selectors, services
 from apps.runs.answers import RunAnswer
+from apps.runs.engine.store import RUNS
 from apps.runs.models import LedgerEntry, Reason, Run, RunStatus
 from apps.workspaces.api import ApiView
+
+
+def _no_longer_waiting(keys: Collection[tuple[int, str]]) -> set[tuple[int, str]]:
+    runs = RUNS.find(["workspace_id", "external_id"], keys)
+    return {(run.workspace_id, run.external_id) for run in runs if run.status != RunStatus.ON_HOLD}
+
+
+_turns = Watch(_no_longer_waiting)
+_NO_SEAT = {"Retry-After": "2"}
 
 
 class RunQuery(PageQuery):
@@ -69,11 +81,10 @@ class RunDetail(ApiView):
         run = selectors.run_by_id(self.access, id)
         headers = {}
         if seconds and run.status == RunStatus.ON_HOLD:
-            still_waiting = Run.objects.filter(pk=run.pk, status=RunStatus.ON_HOLD)
-            if wait_until(lambda: not still_waiting.exists(), seconds):
+            if _turns.wait((run.workspace_id, id), seconds):
                 run.refresh_from_db()
             else:
-                headers["Retry-After"] = "2"
+                headers = _NO_SEAT
         (answer,) = _describe(run.workspace_id, [run])
         if selectors.may_see_payload(self.access, run):
             answer.payload = msgspec.Raw(selectors.payload_of(run) or "null")
@@ -87,6 +98,22 @@ def _command_view(operation: Operation, operation_id: str, description: str) -> 
             return self.send(operation, id)
 
     return RunCommand
+
+
+class Heartbeat(CommandView):
+    @extend_schema("heartbeat", [WaitQuery], request=bodies.Heartbeat, responses=RunAnswer)
+    def post(self, request: Request, id: str) -> Response:
+        """Renews the lease. With `wait`, answers as soon as the run is no longer On Hold. It may answer earlier."""
+        seconds = WaitQuery.read(request)["wait"] if request.query_params else 0
+        access = self.unconfirmed_access
+        heartbeat = Command(operations.HEARTBEAT, read_body(request, bodies.Heartbeat), id)
+        answer = submit(access, heartbeat).body
+        if seconds and answer.status == RunStatus.ON_HOLD:
+            if not _turns.wait((access.workspace_id, id), seconds):
+                return Response(answer, headers=_NO_SEAT)
+            # Only read: the caller may have died meanwhile, and a second heartbeat would speak for it.
+            (answer,) = _describe(access.workspace_id, [selectors.run_by_id(self.access, id)])
+        return Response(answer)
 
 
 class Usage(CommandView):
@@ -113,7 +140,6 @@ class VoidReport(ApiView):
 
 
 Calls = _command_view(operations.CALL, "ask_to_call", "Asks whether the run may call a model, and reserves.")
-Heartbeat = _command_view(operations.HEARTBEAT, "heartbeat", "Renews the lease.")
 Finish = _command_view(operations.FINISH, "finish_run", "Ends the run, or withdraws one that is On Hold.")
 Stop = _command_view(operations.STOP, "stop_run", "Stops a Running run, or cancels one that is On Hold.")
 

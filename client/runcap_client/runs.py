@@ -172,18 +172,18 @@ class Run:
                 self._finished.wait(min(1, pace.longest()))
 
     def _ask_again(self, pace: Pace) -> None:
+        """By a heartbeat, which also keeps the place in line."""
         position = self.state.queue_position or 1
         if position > FRONT_OF_LINE:
             self._finished.wait(pace.in_line(position))
-        else:
-            seconds = pace.longest()
-            reply = self._link.request("GET", f"{self._path}?wait={seconds:.3f}", wait=seconds)
-            if reply.body["directive"] == "go":
-                self._hear(reply.body)
-                return
-            if reply.retry_after:
-                self._finished.wait(pace.turned_away(reply.retry_after))
-        self._hear(self._heartbeat())  # it keeps the place in line
+            self._hear(self._heartbeat())
+            return
+        seconds = pace.longest()
+        reply = self._link.request("POST", f"{self._path}/heartbeat?wait={seconds:.3f}", {}, wait=seconds)
+        if reply.body["reason"] != "lease_expired":  # which the next heartbeat undoes
+            self._hear(reply.body)
+        if reply.retry_after:
+            self._finished.wait(pace.turned_away(max(reply.retry_after, position / 2)))
 
     def _heartbeat(self) -> Json:
         return self._link.request("POST", f"{self._path}/heartbeat", {}).body

@@ -35,7 +35,7 @@ class Pace:
 
     def turned_away(self, retry_after: float) -> float:
         """The longer the wait has been, the less a late answer adds to it."""
-        return self._spread(max(retry_after, (time.monotonic() - self._began) / 2))
+        return self._spread(max(retry_after, time.monotonic() - self._began))
 
     def _spread(self, seconds: float) -> float:
         return min(seconds, self.longest()) * random.uniform(0.8, 1)

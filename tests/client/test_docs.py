@@ -1,0 +1,65 @@
+"""Runs the examples on the pages for runners, as they are written."""
+
+import re
+import subprocess
+import sys
+from http.server import ThreadingHTTPServer
+from pathlib import Path
+
+import pytest
+
+from benchmarks.harness import free_port
+from tests.client.test_usage_command import CLAUDE_CODE, lines
+from tests.events.receiver import serving
+from tests.processes import eventually
+
+DOCS = Path(__file__).parents[2] / "docs"
+PROGRAMS = {"python": [sys.executable, "-c"], "sh": ["bash", "-eo", "pipefail", "-c"]}
+
+
+def examples(page):
+    found = re.findall(r"^```(python|sh|yaml)\n(.*?)^```", (DOCS / page).read_text(), re.MULTILINE | re.DOTALL)
+    return [("sh", code.partition("run: ")[2]) if kind == "yaml" else (kind, code) for kind, code in found]
+
+
+@pytest.fixture
+def execute(tmp_path):
+    def execute(kind, code):
+        done = subprocess.run([*PROGRAMS[kind], code], cwd=tmp_path, capture_output=True, text=True, timeout=120)
+        assert done.returncode == 0, f"{code}\n{done.stdout}{done.stderr}"
+        return done.stdout
+
+    return execute
+
+
+@pytest.mark.parametrize(
+    ("page", "tokens"),
+    [("python.md", [1300, 1140, 1300]), ("shell.md", [0, 1300, 1300, 0]), ("http.md", [1300, 900])],
+)
+def test_every_example_works(live, provider, execute, tmp_path, monkeypatch, page, tokens):
+    for name, script in (("claude", f"cat <<'END'\n{lines(*CLAUDE_CODE)}END"), ("review.sh", "true")):
+        (tmp_path / name).write_text(f"#!/bin/sh\n{script}\n")
+        (tmp_path / name).chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
+    for kind, code in examples(page):
+        execute(kind, code.replace("core/review", live.path))
+    assert [(run["status"], run["tokens"]) for run in live.listed()] == [("completed", n) for n in tokens]
+
+
+def test_the_dispatcher(installation, connect, execute, monkeypatch):
+    (_, dispatcher), registration, feed = examples("dispatcher.md")
+    installation.environment["RUNCAP_WEBHOOK_ALLOWED_NETWORKS"] = "127.0.0.1"
+    api = connect(installation.serve("--workers", "1"), installation.new_workspace())
+    api.workflow()
+    slots, port = api.limit(0, "parallel", "core"), free_port()
+    monkeypatch.setenv("DISPATCHER_URL", f"http://127.0.0.1:{port}/")
+    monkeypatch.setenv("WEBHOOK_SECRET", execute(*registration).strip())
+    program = {"__name__": "dispatcher"}
+    exec(dispatcher, program)
+
+    with serving(ThreadingHTTPServer(("127.0.0.1", port), program["Events"])):
+        for text in ("a", "bb", "ccc"):
+            program["on_ticket"]({"id": text, "text": text})
+        api.edit(slots, maximum=1)
+        eventually(lambda: [run["tokens"] for run in api.results("/runs?status=completed")] == [3, 2, 1])
+    assert execute(*feed).splitlines()[:3] == ["run.released a", "run.released bb", "run.released ccc"]

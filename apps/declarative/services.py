@@ -1,0 +1,127 @@
+"""Applies a document through the services that pages and the API use, each of which checks its own permission."""
+
+from contextlib import suppress
+from functools import cached_property
+from typing import Any
+
+from apps.core.errors import Conflict, Invalid, Refusal, TooLarge
+from apps.declarative import rules, selectors
+from apps.declarative.documents import Config, ConfigDifference
+from apps.limits import services as limits
+from apps.limits.configuration import Configuration
+from apps.limits.meter import Reading
+from apps.limits.selectors import subject_named
+from apps.llm_models import services as llm_models
+from apps.policies import services as policies
+from apps.policies.definitions import definition_from
+from apps.policies.selectors import visible_policies
+from apps.projects import services as projects
+from apps.projects.selectors import project_by_slug
+from apps.workflows import services as workflows
+from apps.workspaces.access import Access
+from apps.workspaces.editing import editing
+from apps.workspaces.permissions import Permission
+
+# Runs wait while a document is applied.
+MOST_CHANGES = 2500
+
+
+class _Undo(Exception):
+    pass
+
+
+def apply(
+    access: Access, config: Config, *, dry_run: bool = False, prune: bool = False, confirm_restart: bool = False
+) -> ConfigDifference:
+    """All or nothing. A dry run does it all and undoes it, so that it meets the refusals that applying would."""
+    if prune and config.partial:
+        detail = "This was exported with a key that sees only part of the workspace, so pruning would remove the rest."
+        raise Invalid(detail, attr="partial")
+    wanted = rules.items_of(config)
+    with suppress(_Undo), editing(access) as access:
+        present = selectors.present(access)
+        steps = rules.steps_between(rules.items_of(present.config), wanted, config, prune=prune)
+        if len(steps) > MOST_CHANGES:
+            raise TooLarge(f"This makes {len(steps):,} changes. Apply at most {MOST_CHANGES:,} at a time.")
+        writer = _Writer(access, present, confirm_restart or dry_run)
+        for step in steps:
+            writer.take(step)
+        if dry_run or not steps:
+            raise _Undo
+    return ConfigDifference(applied=not dry_run, changes=[step.change for step in steps])
+
+
+class _Writer:
+    def __init__(self, access: Access, present: selectors.Present, may_restart: bool) -> None:
+        self.access, self.present, self.may_restart = access, present, may_restart
+
+    def take(self, step: rules.Step) -> None:
+        row = self.present.rows[id(step.old.entry)] if step.old else None
+        if step.new is None:
+            try:
+                self._remove(step.change.type, row)
+            except Refusal as refusal:
+                refusal.detail = f"The {step.change.type} “{step.change.key}” cannot be pruned. {refusal.detail}"
+                raise
+            return
+        with rules.placed_at(step.new.attr):
+            if step.change.type == "policy":
+                self._publish(step, step.new)
+            elif row:
+                self._update(step.change.type, row, step.new.values)
+            else:
+                self._create(step.change.type, step.new)
+
+    @cached_property
+    def _configuration(self) -> Configuration:
+        """Inside an edit each reading compiles it again. By the first limit, every subject is in place."""
+        return Reading(self.access.workspace_id).configuration
+
+    def _create(self, type: str, item: rules.Item) -> None:
+        access, entry, values = self.access, item.entry, item.values
+        if type == "project":
+            projects.create_project(access, slug=entry.slug, **values)
+        elif type == "workflow":
+            assert item.owner
+            workflows.create_workflow(access, project_by_slug(access, item.owner[1]), slug=entry.slug, **values)
+        elif type == "model":
+            llm_models.create_model(access, slug=entry.slug, **values)
+        else:
+            access.require_anywhere(Permission.LIMIT_EDIT)
+            subject = subject_named(self._configuration, entry.scope, entry.subject)
+            limits.create_limit(access, subject, kind=entry.kind.value, period=entry.period or "", **values)
+
+    def _update(self, type: str, row: Any, values: dict[str, Any]) -> None:
+        if type == "project":
+            projects.update_project(self.access, row, **values)
+        elif type == "workflow":
+            workflows.update_workflow(self.access, row, **values)
+        elif type == "model":
+            llm_models.update_model(self.access, row, **values)
+        else:
+            limits.update_limit(self.access, row.pk, **values)
+
+    def _remove(self, type: str, row: Any) -> None:
+        if type == "project":
+            projects.delete_project(self.access, row)
+        elif type == "workflow":
+            workflows.delete_workflow(self.access, row)
+        elif type == "model":
+            llm_models.delete_model(self.access, row)
+        elif type == "limit":
+            limits.delete_limit(self.access, row.pk)
+        else:
+            policies.delete_policy(self.access, row.slug)
+
+    def _publish(self, step: rules.Step, item: rules.Item) -> None:
+        access, slug = self.access, item.entry.slug
+        access.require(Permission.POLICY_EDIT)
+        former = visible_policies(access).filter(slug=slug).first()
+        policies.save_draft(access, slug, definition_from(item.values))
+        try:
+            policies.publish(access, slug, confirm_restart=self.may_restart)
+        except Conflict as refusal:
+            refusal.attr = "counters"
+            raise
+        if former and former.has_unpublished_changes:  # someone's work in progress stays the draft
+            policies.save_draft(access, slug, former.draft_definition)

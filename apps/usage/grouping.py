@@ -1,16 +1,26 @@
 """How ledger entries are summed. The job and the selectors share it, and so cut days alike."""
 
 from collections.abc import Sequence
-from datetime import date, datetime
+from datetime import date, datetime, time, timedelta
 from typing import Any
 
-from django.db.models import Case, Count, Expression, Q, Sum, Value, When
+from django.db.models import BigIntegerField, Case, Count, Expression, Q, Sum, Value, When
+from django.db.models.functions import Coalesce
 
 from apps.limits.matrix import Period
-from apps.limits.windows import Calendar
+from apps.limits.windows import Calendar, Window
 from apps.runs.models import LedgerEntry
+from apps.usage.models import MODEL
 
+INSTANT = timedelta(microseconds=1)
 LEDGER_MEASURES = {"used": Sum("tokens", default=0), "started": Count("pk", filter=Q(kind=LedgerEntry.Kind.EXECUTION))}
+
+# How the ledger gives each key of the sums that is not simply one of its columns.
+KEYS = {MODEL: Coalesce(MODEL, 0, output_field=BigIntegerField())}
+
+
+def midnight(calendar: Calendar, day: date) -> datetime:
+    return calendar.window(Period.DAY, datetime.combine(day, time(12), calendar.zone)).start
 
 
 def day_starts(calendar: Calendar, first: datetime, last: datetime) -> dict[date, datetime]:
@@ -19,6 +29,10 @@ def day_starts(calendar: Calendar, first: datetime, last: datetime) -> dict[date
     while windows[-1].end <= last:
         windows.append(calendar.window(Period.DAY, windows[-1].end))
     return {date.fromisoformat(window.label): window.start for window in windows}
+
+
+def days_of(calendar: Calendar, window: Window) -> dict[date, datetime]:
+    return day_starts(calendar, window.start, window.end - INSTANT)
 
 
 def last_passed(lookup: str, edges: Sequence[Any], offset: int = 0) -> Expression:

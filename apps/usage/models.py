@@ -1,12 +1,18 @@
-"""The ledger, summed by day. Nothing here is the truth: the job can make all of it again."""
+"""The ledger, summed up. Nothing here is the truth: the job can make all of it again."""
 
 from django.db import models
 
+from apps.core.validation import NAME_LENGTH
+from apps.limits.matrix import Scope
 from apps.workspaces.models import Workspace, hot_reference
 
-PROJECT, WORKFLOW, MODEL = DIMENSIONS = ("project_id", "workflow_id", "llm_model_id")
+PROJECT, WORKFLOW, MODEL, STEP = DIMENSIONS = ("project_id", "workflow_id", "llm_model_id", "step")
+DIMENSION_OF = {Scope.PROJECT: PROJECT, Scope.WORKFLOW: WORKFLOW, Scope.MODEL: MODEL}
 # Each entry is added once at each grain, so that a question reads no more detail than it needs. Coarsest first.
-GRAINS = ((MODEL,), (PROJECT,), (PROJECT, MODEL), (PROJECT, WORKFLOW), (PROJECT, WORKFLOW, MODEL))
+GRAINS = (
+    *((), (MODEL,), (PROJECT,), (STEP,), (PROJECT, MODEL), (PROJECT, WORKFLOW)),
+    *((PROJECT, WORKFLOW, MODEL), DIMENSIONS),
+)
 MEASURES = ("tokens", "executions")
 KEY = ("workspace_id", "day", "grain", *DIMENSIONS, "counts_after")
 
@@ -16,10 +22,11 @@ class DailyUsage(models.Model):
     workspace = hot_reference("workspaces.Workspace")
     day = models.DateField()  # in the cursor's timezone
     grain = models.SmallIntegerField()  # an index into GRAINS
-    # 0 where the grain leaves it out, and for entries without a model.
+    # 0 or blank where the grain leaves it out, and for entries without a model or a step.
     project_id = models.BigIntegerField(default=0)
     workflow_id = models.BigIntegerField(default=0)
     llm_model_id = models.BigIntegerField(default=0)
+    step = models.CharField(max_length=NAME_LENGTH, blank=True)
     # That of the newest limit that counts these entries, so that no limit's creation divides a row.
     counts_after = models.BigIntegerField()
     tokens = models.BigIntegerField()

@@ -91,7 +91,10 @@ def _sum_entries(workspace: Workspace, after_id: int, last_id: int) -> list[Dail
     sums: dict[tuple[Any, ...], list[int]] = defaultdict(lambda: [0, 0])
     for day, creation, *ids, tokens, executions in groups.annotate(**LEDGER_MEASURES):
         for grain, kept in enumerate(GRAINS):
-            place = [pk if pk and name in kept else 0 for name, pk in zip(DIMENSIONS, ids, strict=True)]
+            place = [
+                pk if pk and name in kept else "" if name == "step" else 0
+                for name, pk in zip(DIMENSIONS, ids, strict=True)
+            ]
             amounts = sums[workspace.pk, days[day], grain, *place, creations[creation]]
             amounts[0] += tokens
             amounts[1] += executions

@@ -1,0 +1,165 @@
+"""Usage over whole days: the summed days, plus the end of the ledger that the job has yet to reach.
+
+Nothing here checks a permission.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from datetime import date, timedelta
+from operator import add
+from typing import Any, NamedTuple, TypeVar
+
+from django.db.models import Q, QuerySet, Sum
+
+from apps.limits.matrix import Period, Scope
+from apps.limits.meter import Meter
+from apps.limits.rules import Subject
+from apps.limits.windows import Window
+from apps.runs.models import LedgerEntry
+from apps.usage.grouping import KEYS, LEDGER_MEASURES, days_of, last_passed, midnight
+from apps.usage.models import DIMENSION_OF, GRAINS, MEASURES, PROJECT, Cursor, DailyUsage
+from apps.workspaces.locks import first_id
+
+T = TypeVar("T")
+# The values that each dimension is confined to.
+Place = Mapping[str, Collection[Any]]
+DAY = "day"
+
+
+class Amounts(NamedTuple):
+    tokens: int = 0
+    executions: int = 0
+
+    def of(self, kind: str) -> int:
+        return int(getattr(self, kind))
+
+    def plus(self, other: Iterable[int]) -> "Amounts":
+        return Amounts(*map(add, self, other))
+
+
+def current_window(meter: Meter, period: str = Period.MONTH) -> Window:
+    return meter.configuration.calendar.window(period, meter.now)
+
+
+def today(meter: Meter) -> date:
+    return date.fromisoformat(current_window(meter, Period.DAY).label)
+
+
+def between(meter: Meter, first: date, last: date) -> Window:
+    """Both days are included."""
+    calendar = meter.configuration.calendar
+    return Window(midnight(calendar, first), midnight(calendar, last + timedelta(days=1)), first.isoformat())
+
+
+def last_days(meter: Meter, number: int) -> Window:
+    """Today, and the days before it."""
+    return between(meter, today(meter) - timedelta(days=number - 1), today(meter))
+
+
+def place_of(subject: Subject | None) -> dict[str, list[int]]:
+    if subject is None or subject.scope == Scope.WORKSPACE:
+        return {}
+    in_project = {PROJECT: [subject.project_id]} if subject.project_id else {}
+    return in_project | {DIMENSION_OF[subject.scope]: [subject.id]}
+
+
+def inside(place: Place) -> Q:
+    return Q(**{f"{dimension}__in": values for dimension, values in place.items()})
+
+
+class Summary:
+    """A window's usage, as of one position of the job. Get one from `summed`."""
+
+    def __init__(self, meter: Meter, window: Window, rolled_to: int | None) -> None:
+        self.workspace_id, self.window, self.rolled_to = meter.configuration.workspace_id, window, rolled_to
+        self.starts = days_of(meter.configuration.calendar, window)
+        self.days = list(self.starts)
+        if self.starts[self.days[0]] != window.start:
+            raise ValueError("A window is whole days in the workspace's timezone.")
+
+    def tail(self) -> QuerySet[LedgerEntry]:
+        """The entries that the job has yet to reach. If it has not begun, those since the window's start."""
+        if self.rolled_to:
+            return LedgerEntry.objects.filter(pk__gt=self.rolled_to, pk__lt=first_id(self.workspace_id + 1))
+        return LedgerEntry.objects.filter(workspace_id=self.workspace_id, counted_at__gte=self.window.start)
+
+    def rolled(self, where: Q) -> QuerySet[DailyUsage]:
+        # A list of days, not a range, lets the index be searched by grain and subject as well.
+        days = self.days if self.rolled_to else []
+        return DailyUsage.objects.filter(where, workspace_id=self.workspace_id, day__in=days)
+
+    def unrolled(self, by: Sequence[str], where: Q, measures: Mapping[str, Any] = LEDGER_MEASURES) -> list[list[Any]]:
+        """The tail's sums in the window: the values of `by`, and then the measures."""
+        entries = self.tail().filter(where, counted_at__gte=self.window.start, counted_at__lt=self.window.end)
+        keys = [
+            last_passed("counted_at__gte", list(self.starts.values())) if name == DAY else KEYS.get(name, name)
+            for name in by
+        ]
+        groups = [list(group) for group in entries.values_list(*keys).annotate(**measures)]
+        if DAY in by:
+            for group in groups:
+                group[by.index(DAY)] = self.days[group[by.index(DAY)]]
+        return groups
+
+    def sums(self, by: Sequence[str], place: Place, counts_after: int = 0) -> dict[tuple[Any, ...], Amounts]:
+        """By the day, by dimensions, or by both. Where nothing was used, it gives zeros."""
+        rolled = self.rolled(inside(place) & Q(grain=grain_for({*by, *place}), counts_after__gte=counts_after))
+        groups: list[Sequence[Any]] = list(rolled.values_list(*by).annotate(*(Sum(name) for name in MEASURES)))
+        groups += self.unrolled(by, inside(place) & Q(position__gt=counts_after))
+        sums: dict[tuple[Any, ...], Amounts] = defaultdict(Amounts)
+        for group in groups:
+            key = tuple(group[: len(by)])
+            sums[key] = sums[key].plus(group[len(by) :])
+        return sums
+
+    def series(self, place: Place, counts_after: int = 0) -> dict[date, Amounts]:
+        """Every day, in order."""
+        sums = self.sums([DAY], place, counts_after)
+        return {day: sums[day,] for day in self.days}
+
+
+def grain_for(dimensions: Collection[str]) -> int:
+    return next(index for index, kept in enumerate(GRAINS) if set(dimensions) <= {DAY, *kept})
+
+
+def summed(meter: Meter, window: Window, read: Callable[[Summary], T]) -> T:
+    """Reads again if the job moved in the meantime, which inside a `snapshot` it cannot."""
+    configuration = meter.configuration
+    cursor = Cursor.objects.filter(pk=configuration.workspace_id, timezone=configuration.calendar.zone.key)
+    position = cursor.values_list("last_id", flat=True)
+    while True:
+        rolled_to = position.first()
+        result = read(Summary(meter, window, rolled_to))
+        if rolled_to == position.first():
+            return result
+
+
+def histories(meter: Meter, window: Window, subjects: Collection[Subject]) -> dict[Subject, list[Amounts]]:
+    """Each subject's days in order, in the same four queries for any number of subjects."""
+    places: dict[Scope, dict[str, set[int]]] = {subject.scope: defaultdict(set) for subject in subjects}
+    for subject in subjects:
+        for dimension, ids in place_of(subject).items():
+            places[subject.scope][dimension].update(ids)
+    scope_at = {grain_for(place): scope for scope, place in places.items()}
+    dimensions = list(DIMENSION_OF.values())
+
+    def read(summary: Summary) -> dict[Subject, list[Amounts]]:
+        sums: dict[tuple[Scope, int, date], Amounts] = defaultdict(Amounts)
+
+        def count(scopes: Iterable[Scope], day: date, *values: int) -> None:
+            ids = dict(zip(DIMENSION_OF, values, strict=False))
+            for scope in scopes:
+                key = scope, ids.get(scope, summary.workspace_id), day
+                sums[key] = sums[key].plus(values[len(dimensions) :])
+
+        first, *others = (
+            summary.rolled(inside(places[scope]) & Q(grain=grain)).values_list("grain", DAY, *dimensions, *MEASURES)
+            for grain, scope in scope_at.items()
+        )
+        for grain, *group in first.union(*others, all=True):
+            count([scope_at[grain]], *group)
+        for group in summary.unrolled([DAY, *dimensions], Q()):
+            count(places, *group)
+        return {subject: [sums[subject.scope, subject.id, day] for day in summary.days] for subject in subjects}
+
+    return summed(meter, window, read)

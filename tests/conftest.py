@@ -22,7 +22,8 @@ def pytest_collection_modifyitems(config, items):
 
 
 @pytest.fixture(autouse=True)
-def _quick_passwords(settings):
+def _quick_set_up(settings):
+    settings.WHITENOISE_AUTOREFRESH = True  # or each new test client would first list every static file
     settings.PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
 
 

@@ -1,7 +1,8 @@
 import csv
-import hashlib
 import io
 import json
+import subprocess
+import sys
 
 import pytest
 
@@ -20,21 +21,22 @@ def test_exported_cells_stay_text(admin, workspace, name):
     assert f"{row['chain_head_number']}:{row['chain_head_digest']}" == str(ChainHead.objects.get())
 
 
-def test_an_export_can_be_verified_as_the_manual_says(admin, api, monkeypatch):
+def test_an_export_can_be_verified_as_the_manual_says(admin, api, monkeypatch, settings):
     monkeypatch.setattr("apps.console.audit.export._ROWS_AT_ONCE", 3)
     api.edit(api.limit(1, name="Café"), maximum=2)
     download = admin.get("/w/acme/audit/export.jsonl")
     api.limit(3, period="week")  # after the head was taken
-    digest = ""
-    for line in text_of(download).splitlines():
-        entry = json.loads(line)
-        stated, head = entry.pop("digest"), (entry.pop("chain_head_number"), entry.pop("chain_head_digest"))
-        digest = hashlib.sha256(
-            (digest + json.dumps(entry, sort_keys=True, separators=(",", ":"))).encode()
-        ).hexdigest()
-        assert digest == stated
-    assert (entry["number"], digest) == head
-    assert entry["after"]["maximum"] == 2
+    script = (settings.BASE_DIR / "docs" / "auditors.md").read_text().split("```python")[1].split("```")[0]
+
+    def verify(lines):
+        result = subprocess.run([sys.executable, "-c", script], input="".join(lines), capture_output=True, text=True)
+        return result.stdout + result.stderr
+
+    lines = text_of(download).splitlines(keepends=True)
+    assert json.loads(lines[-1])["after"]["maximum"] == 2
+    assert f"Intact up to entry {len(lines)}" in verify(lines)
+    assert "ends before the chain's head" in verify(lines[:-1])
+    assert "breaks at entry" in verify([*lines[:-1], lines[-1].replace('"maximum": 2', '"maximum": 1')])
 
 
 def test_dates_are_whole_days_in_the_workspaces_timezone(admin, api, clock):

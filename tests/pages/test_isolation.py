@@ -77,7 +77,7 @@ def test_another_workspaces_ids_name_nothing_even_for_an_admin_of_both(workspace
     client, before = signed_in(User.objects.create_superuser("operator@example.com")), rows_of(other)
     for name, arguments in pages():
         for argument in set(arguments) - {"workspace", *CONSTANTS}:
-            url = address(name, arguments, ours | {argument: theirs[argument]})
+            url = address(name, arguments, ours | {(name, argument): theirs[argument]})
             assert client.get(url).status_code == 404, url
             assert client.post(url, {"reason": "typed"}).status_code == 404, url
     assert rows_of(other) == before
@@ -134,8 +134,9 @@ def test_a_role_on_one_project_shows_and_changes_nothing_of_another(admin, works
 
     before = rows_of(workspace)
     for action, values in list(filled_forms(admin, neighbours)):
-        if "/limits/new/" not in action:  # it offers each person their own workflows
-            assert client.post(action, values).status_code in (403, 404), action
+        # A form for something new may be open to them, with their own project's choices.
+        refusals = (400, 403) if "/new/" in action else (403, 404)
+        assert client.post(action, values).status_code in refusals, action
     assert rows_of(workspace) == before
 
 

@@ -16,14 +16,15 @@ from apps.workspaces.services.workspaces import update_plan, update_workspace
 from tests.api import Api
 from tests.factories import RoleFactory, operator
 from tests.people import member
+from tests.policies.calls import draft, publish, refund, refunds
 
 MARKUP = '<img src=x id="injected">'
-# These name no object, so they are the same in every workspace.
-CONSTANTS = {"kind": "tokens", "extension": "csv"}
+# These are the same in every workspace.
+CONSTANTS = {"kind": "tokens", "extension": "csv", "number": 1, "name": "refunded"}
 
 
 def fill(workspace, word):
-    """Returns the URL arguments. Every name holds `word`, and every name that may holds markup."""
+    """Returns the URL arguments, by name or by page and name. Every name holds `word` and, if it may, markup."""
     name, path = f"{word} {MARKUP}", f"{word}-project/{word}-workflow"
     access = operator(workspace)
     update_workspace(access, name=name)
@@ -55,7 +56,15 @@ def fill(workspace, word):
 
     webhook = create_webhook(access, url="https://hooks.invalid/", name=name)  # no worker runs, so nothing is sent
 
+    publish(api, refunds(name=name), f"{word}-policy")
+    draft(api, refunds(name=name, default="block"), f"{word}-policy")
+    refund(api, 60_000, name, id=f"{word}-approval")
+    refund(api, 1, name, id=f"{word}-hold")
+
     return CONSTANTS | {
+        "slug": f"{word}-policy",
+        "id": f"{word}-approval",
+        ("decision_resolve", "id"): f"{word}-hold",
         "webhook": webhook.pk,
         "delivery": send_test(access, webhook).pk,
         "workspace": workspace.slug,
@@ -93,7 +102,7 @@ def pages():
 
 
 def address(name, arguments, world):
-    return reverse(name, kwargs={argument: world[argument] for argument in arguments})
+    return reverse(name, kwargs={argument: world.get((name, argument)) or world[argument] for argument in arguments})
 
 
 def addresses(world):

@@ -9,11 +9,12 @@ from rest_framework.response import Response
 from apps.core.api.pages import PageQuery, page_of_items, without_paging
 from apps.core.api.serializers import BodySerializer
 from apps.core.errors import Invalid
-from apps.core.validation import LARGEST_AMOUNT, NAME_LENGTH
+from apps.core.validation import NAME_LENGTH
 from apps.limits import selectors, services
+from apps.limits.amounts import LimitAmount, read_amount
 from apps.limits.matrix import Kind, Mode, Period, Scope, Status
 from apps.limits.meter import Reading
-from apps.limits.rules import Standing
+from apps.limits.rules import Standing, in_api
 from apps.workspaces.api import ApiView
 from apps.workspaces.permissions import Permission
 from apps.workspaces.resources import document
@@ -29,12 +30,13 @@ class LimitSerializer(BodySerializer):
     scope = serializers.ChoiceField(Scope.values)
     subject = serializers.CharField(max_length=201, required=False, allow_null=True)
     period = serializers.ChoiceField(_PERIODS, required=False, allow_null=True)
-    maximum = serializers.IntegerField(min_value=0, max_value=LARGEST_AMOUNT)
+    maximum = LimitAmount(help_text="Without temporary increases.")
     warning_percent = serializers.IntegerField(min_value=1, max_value=99, required=False, allow_null=True)
     enabled = serializers.BooleanField(required=False)
     mode = serializers.ChoiceField(Mode.values, required=False)
-    used = serializers.IntegerField(read_only=True, allow_null=True)
-    reserved = serializers.IntegerField(read_only=True, allow_null=True)
+    effective_maximum = LimitAmount(read_only=True, help_text="What is enforced now: with temporary increases.")
+    used = LimitAmount(read_only=True, allow_null=True)
+    reserved = LimitAmount(read_only=True, allow_null=True)
     resets_at = serializers.DateTimeField(read_only=True, allow_null=True)
     status = serializers.ChoiceField(Status.values, read_only=True)
     warnings = serializers.ListField(child=serializers.CharField(), read_only=True)
@@ -60,12 +62,13 @@ class LimitView(ApiView):
                 "scope": cap.subject.scope,
                 "subject": cap.subject.path,
                 "period": cap.period or None,
-                "maximum": cap.maximum,
+                "maximum": in_api(cap.kind, cap.base_maximum),
+                "effective_maximum": in_api(cap.kind, cap.maximum),
                 "warning_percent": cap.warning_percent,
                 "enabled": cap.enabled,
                 "mode": cap.mode,
-                "used": standing.used,
-                "reserved": standing.reserved,
+                "used": in_api(cap.kind, standing.used),
+                "reserved": in_api(cap.kind, standing.reserved),
                 "resets_at": standing.resets_at,
                 "status": standing.status,
                 "warnings": selectors.warnings_for(self.access, reading.configuration, cap),
@@ -97,6 +100,7 @@ class LimitList(LimitView):
     def post(self, request: Request) -> Response:
         self.access.require_anywhere(Permission.LIMIT_EDIT)
         fields = LimitSerializer.read(request)
+        fields["maximum"] = read_amount(fields["kind"], fields["maximum"], "maximum")
         configuration = Reading(self.access.workspace_id).configuration
         subject = selectors.subject_named(configuration, fields.pop("scope"), fields.pop("subject", None))
         limit = services.create_limit(self.access, subject, period=fields.pop("period", None) or "", **fields)
@@ -113,6 +117,8 @@ class LimitDetail(LimitView):
         for name in _FIXED:
             if changes.pop(name, current[name]) != current[name]:
                 raise Invalid(f"A limit's {name} never changes. Create another limit.", attr=name, code="fixed")
+        if "maximum" in changes:
+            changes["maximum"] = read_amount(current["kind"], changes["maximum"], "maximum")
         services.update_limit(self.access, id, **changes)
         return Response(self.limit(id))
 

@@ -2,17 +2,19 @@
 
 import threading
 from collections import defaultdict
+from datetime import datetime
 from functools import cached_property
 
 from cachetools import LRUCache
 
-from apps.limits.matrix import Kind, Mode, Period, Scope
-from apps.limits.models import Limit
-from apps.limits.rules import Cap, Subject
+from apps.limits.matrix import SPENDING_KINDS, Kind, Mode, Period, Scope
+from apps.limits.models import Increase, Limit
+from apps.limits.rules import Cap, Subject, largest
 from apps.limits.windows import Calendar
 from apps.llm_models.models import LlmModel
 from apps.llm_models.rules import Resolver
 from apps.llm_models.selectors import known_models
+from apps.prices.price_list import PriceList
 from apps.projects.models import Project
 from apps.workflows.models import Workflow
 from apps.workspaces.access import BEING_EDITED
@@ -43,14 +45,35 @@ class Route:
         return [cap for cap in self.caps if cap.enabled]
 
     @cached_property
-    def token_caps(self) -> list[Cap]:
-        return [cap for cap in self.active_caps if cap.kind == Kind.TOKENS]
+    def spending_caps(self) -> list[Cap]:
+        return [cap for cap in self.active_caps if cap.kind in SPENDING_KINDS]
+
+
+class _Increases:
+    """The temporary increases in force at one moment, by limit. One lapses with no edit, so with no new version."""
+
+    def __init__(self, workspace_id: int, now: datetime) -> None:
+        self.amounts: dict[int, int] = defaultdict(int)
+        self.ends: dict[int, datetime] = {}
+        self._since: datetime | None = None
+        granted = Increase.objects.filter(workspace_id=workspace_id, status=Increase.Status.GRANTED)
+        for limit_id, amount, until in granted.order_by("until").values_list("limit_id", "amount", "until"):
+            if until <= now:
+                self._since = until
+            else:
+                self.amounts[limit_id] += amount
+                self.ends.setdefault(limit_id, until)
+        self._until = min(self.ends.values(), default=None)
+
+    def are_the_same_at(self, moment: datetime) -> bool:
+        return (self._since is None or self._since <= moment) and (self._until is None or moment < self._until)
 
 
 class Configuration:
-    def __init__(self, workspace_id: int, version: int) -> None:
+    def __init__(self, workspace_id: int, version: int, now: datetime) -> None:
         self.workspace_id = workspace_id
         self.version = version
+        self._increases = _Increases(workspace_id, now)
         # Readers hold no lock, so an edit may land between these queries. Each row is read before the
         # rows that it refers to, which are never deleted, so that no reference can dangle.
         limit_rows = list(Limit.objects.filter(workspace_id=workspace_id).order_by("pk").values_list(*_LIMIT))
@@ -60,6 +83,7 @@ class Configuration:
         self.calendar = Calendar(workspace.timezone, workspace.week_start)
         self.refuses_unchecked = workspace.on_check_failure == Workspace.OnCheckFailure.REFUSE
         self.resolver = Resolver(known_models(workspace_id))
+        self.prices = PriceList(workspace_id, self.resolver, self.calendar.zone)
         self.workspace = Subject(Scope.WORKSPACE, workspace_id, None, workspace.name)
         self._subjects: dict[tuple[str, int], Subject] = {(Scope.WORKSPACE, workspace_id): self.workspace}
         self._by_path: dict[tuple[str, str | None], Subject] = {(Scope.WORKSPACE, None): self.workspace}
@@ -92,18 +116,21 @@ class Configuration:
         ) in limit_rows:
             subject = self.subject(scope, project_id or workflow_id or model_id or workspace_id)
             maximum, warning, enabled = amounts
+            increase = min(self._increases.amounts[pk], largest(kind) - maximum)
             cap = Cap(
                 pk,
                 name,
                 Kind(kind),
                 subject,
                 Period(period),
-                maximum,
+                maximum + increase,
                 warning,
                 enabled,
                 Mode(mode),
                 after,
                 rev,
+                increase,
+                self._increases.ends.get(pk),
             )
             self.caps[pk] = cap
             self._caps_of[scope, subject.id].append(cap)
@@ -113,6 +140,9 @@ class Configuration:
             name = f"{workspace.plan.name} plan"
             self.plan_cap = Cap(None, name, Kind.PARALLEL, self.workspace, Period.NONE, maximum)
             self._caps_of[Scope.WORKSPACE, workspace_id].append(self.plan_cap)
+
+    def holds_at(self, lock: Lock) -> bool:
+        return self.version == lock.config_version and self._increases.are_the_same_at(lock.now)
 
     def _add(self, subject: Subject, live: bool) -> None:
         self._subjects[subject.scope, subject.id] = subject
@@ -163,11 +193,11 @@ _cache_mutex = threading.Lock()
 
 def configuration_at(lock: Lock) -> Configuration:
     if lock.config_version == BEING_EDITED:
-        return Configuration(lock.workspace_id, BEING_EDITED)
+        return Configuration(lock.workspace_id, BEING_EDITED, lock.now)
     with _cache_mutex:
         configuration = _cache.get(lock.workspace_id)
-    if configuration is None or configuration.version != lock.config_version:
-        configuration = Configuration(lock.workspace_id, lock.config_version)
+    if configuration is None or not configuration.holds_at(lock):
+        configuration = Configuration(lock.workspace_id, lock.config_version, lock.now)
         with _cache_mutex:
             _cache[lock.workspace_id] = configuration
     return configuration

@@ -5,6 +5,7 @@ from django.db import models
 
 class Kind(models.TextChoices):
     TOKENS = "tokens", "Tokens"
+    COST = "cost", "Cost"
     EXECUTIONS = "executions", "Executions"
     PARALLEL = "parallel", "Parallel executions"
 
@@ -40,15 +41,19 @@ class Status(models.TextChoices):
 
 
 CALENDAR_PERIODS = (Period.DAY, Period.WEEK, Period.MONTH)
-_TOKEN_PERIODS = (*CALENDAR_PERIODS, Period.RUN)
+# What LLM calls use up. These kinds are reserved, can be limited per run, and stop runs that are under way.
+SPENDING_KINDS = (Kind.TOKENS, Kind.COST)
+_SPENDING_PERIODS = (*CALENDAR_PERIODS, Period.RUN)
+_SPENDING_SCOPES = {
+    Scope.WORKSPACE: _SPENDING_PERIODS,
+    Scope.PROJECT: _SPENDING_PERIODS,
+    Scope.WORKFLOW: _SPENDING_PERIODS,
+    Scope.MODEL: CALENDAR_PERIODS,
+}
 
 MATRIX: dict[Kind, dict[Scope, tuple[Period, ...]]] = {
-    Kind.TOKENS: {
-        Scope.WORKSPACE: _TOKEN_PERIODS,
-        Scope.PROJECT: _TOKEN_PERIODS,
-        Scope.WORKFLOW: _TOKEN_PERIODS,
-        Scope.MODEL: CALENDAR_PERIODS,
-    },
+    Kind.TOKENS: _SPENDING_SCOPES,
+    Kind.COST: _SPENDING_SCOPES,
     Kind.EXECUTIONS: {Scope.PROJECT: CALENDAR_PERIODS, Scope.WORKFLOW: CALENDAR_PERIODS},
     Kind.PARALLEL: {Scope.PROJECT: (Period.NONE,)},
 }

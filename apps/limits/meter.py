@@ -5,7 +5,7 @@ from datetime import datetime
 
 from apps.core.errors import UsageUnavailable
 from apps.limits.configuration import Configuration, configuration_at
-from apps.limits.matrix import Kind, Period
+from apps.limits.matrix import SPENDING_KINDS, Kind, Period
 from apps.limits.rules import Cap, Standing
 from apps.limits.totals import Totals, reserved_key, running_key, used_key
 from apps.workspaces.locks import Lock, peek
@@ -17,6 +17,7 @@ class Meter:
         self.now = lock.now
         self.totals = Totals(lock.workspace_id, available=not lock.totals_stale)
         self._sources: dict[Cap, tuple[str | None, str | None, datetime | None]] = {}
+        self._counted: dict[Cap, None] = {}  # an ordered set
 
     def _source(self, cap: Cap) -> tuple[str | None, str | None, datetime | None]:
         """The keys of what is used and reserved, and when the first resets."""
@@ -27,7 +28,7 @@ class Meter:
                 self._sources[cap] = None, None, None
             else:
                 window = self.configuration.calendar.window(cap.period, self.now)
-                reserved = reserved_key(cap.subject) if cap.kind == Kind.TOKENS else None
+                reserved = reserved_key(cap.subject, cap.kind) if cap.kind in SPENDING_KINDS else None
                 self._sources[cap] = used_key(cap, window), reserved, window.end
         return self._sources[cap]
 
@@ -51,6 +52,12 @@ class Meter:
         if cap.has_window and position > cap.counts_after:
             window = self.configuration.calendar.window(cap.period, at)
             self.totals.add(used_key(cap, window), change, window.end)
+            self._counted[cap] = None
+
+    def rises(self) -> dict[Cap, int]:
+        """How much more each limit that is on has used in its current window, since the totals were flushed."""
+        added = ((cap, self.totals.added.get(self._source(cap)[0] or "", 0)) for cap in self._counted if cap.enabled)
+        return {cap: change for cap, change in added if change > 0}
 
 
 class Reading(Meter):

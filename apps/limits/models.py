@@ -1,3 +1,4 @@
+from datetime import UTC
 from functools import reduce
 from operator import or_
 from typing import Any
@@ -9,8 +10,10 @@ from django.db.models import Q
 from django.db.models.functions import Coalesce
 
 from apps.core import clock
-from apps.core.validation import LARGEST_AMOUNT, name_field
+from apps.core.money import LARGEST_COST
+from apps.core.validation import LARGEST_AMOUNT, NAME_LENGTH, name_field, validate_one_line
 from apps.limits.matrix import CALENDAR_PERIODS, MATRIX, Kind, Mode, Period, Scope
+from apps.limits.rules import amount, figure, in_api, largest
 from apps.llm_models.models import LlmModel
 from apps.projects.models import Project
 from apps.workflows.models import Workflow
@@ -36,6 +39,7 @@ _SUBJECT_FITS_SCOPE = reduce(
         for scope in Scope
     ),
 )
+_MAXIMUM_FITS_KIND = Q(maximum__range=(0, LARGEST_AMOUNT)) | Q(kind=Kind.COST.value, maximum__range=(0, LARGEST_COST))
 _WARNING_FITS_PERIOD = Q(warning_percent=None) | Q(
     warning_percent__range=(1, 99), period__in=[period.value for period in CALENDAR_PERIODS]
 )
@@ -53,7 +57,8 @@ class Limit(WorkspaceOwned):
     workflow = models.ForeignKey(Workflow, models.PROTECT, null=True, blank=True, related_name="limits")
     llm_model = models.ForeignKey(LlmModel, models.PROTECT, null=True, blank=True, related_name="limits")
     period = models.CharField(max_length=16, choices=Period, blank=True)
-    maximum = models.BigIntegerField(validators=[MinValueValidator(0), MaxValueValidator(LARGEST_AMOUNT)])
+    # A cost is in nano-dollars.
+    maximum = models.BigIntegerField(validators=[MinValueValidator(0)])
     warning_percent = models.SmallIntegerField(
         null=True, blank=True, validators=[MinValueValidator(1), MaxValueValidator(99)]
     )
@@ -71,7 +76,7 @@ class Limit(WorkspaceOwned):
             models.CheckConstraint(condition=_IN_MATRIX, name="limit_in_matrix"),
             models.CheckConstraint(condition=_SUBJECT_FITS_SCOPE, name="limit_subject_fits_scope"),
             models.CheckConstraint(condition=_WARNING_FITS_PERIOD, name="limit_warning_fits_period"),
-            models.CheckConstraint(condition=Q(maximum__range=(0, LARGEST_AMOUNT)), name="limit_maximum"),
+            models.CheckConstraint(condition=_MAXIMUM_FITS_KIND, name="limit_maximum"),
             models.UniqueConstraint(
                 "workspace",
                 "kind",
@@ -98,6 +103,8 @@ class Limit(WorkspaceOwned):
             raise ValidationError({"period": f"{what} for a {self.scope} takes {allowed}."})
         if self.warning_percent is not None and self.period not in CALENDAR_PERIODS:
             raise ValidationError({"warning_percent": "Only a limit per day, week or month has a warning."})
+        if isinstance(self.maximum, int) and self.maximum > largest(self.kind):
+            raise ValidationError({"maximum": f"The most allowed is {figure(self.kind, largest(self.kind))}."})
 
     @property
     def subject(self) -> Project | Workflow | LlmModel | None:
@@ -115,10 +122,67 @@ class Limit(WorkspaceOwned):
             "scope": self.scope,
             "subject": subject.path if isinstance(subject, Workflow) else subject and subject.slug,
             "period": self.period or None,
-            "maximum": self.maximum,
+            "maximum": in_api(self.kind, self.maximum),
             "warning_percent": self.warning_percent,
             "enabled": self.enabled,
             "mode": self.mode,
+        }
+
+
+class Increase(WorkspaceOwned):
+    """More room in a limit for a while, or a request for it. It counts while it is granted and `until` is ahead."""
+
+    entity_type = "limit_increase"
+
+    class Status(models.TextChoices):
+        REQUESTED = "requested", "Requested"
+        GRANTED = "granted", "Granted"
+        DECLINED = "declined", "Declined"
+        WITHDRAWN = "withdrawn", "Withdrawn"
+        ENDED = "ended", "Ended early"
+        LAPSED = "lapsed", "Lapsed"
+
+    OPEN = (Status.REQUESTED, Status.GRANTED)
+
+    limit = models.ForeignKey(Limit, models.PROTECT, related_name="increases")
+    amount = models.BigIntegerField(validators=[MinValueValidator(1, "Add more than nothing.")])
+    until = models.DateTimeField()
+    reason = models.CharField(max_length=1000, blank=True, validators=[validate_one_line])
+    status = models.CharField(max_length=16, choices=Status)
+    created_at = models.DateTimeField(default=clock.now, editable=False)
+    # Names and a plain id, which outlive the people. Nobody requested one that an admin simply added.
+    requested_by = models.CharField(max_length=2 * NAME_LENGTH, blank=True)
+    requester_id = models.BigIntegerField(null=True, blank=True)
+    answered_by = models.CharField(max_length=2 * NAME_LENGTH, blank=True)
+    note = models.CharField(max_length=1000, blank=True, validators=[validate_one_line])
+
+    class Meta:
+        verbose_name = "temporary increase"
+        indexes = [models.Index(fields=["status", "until"], name="increase_due")]
+
+    def __str__(self) -> str:
+        return f"{amount(Kind(self.limit.kind), self.amount)} more for {self.limit.name[:150]}"
+
+    @property
+    def current_status(self) -> "Increase.Status":
+        """It lapses at its instant. The row says so a moment later."""
+        lapsed = self.status in self.OPEN and self.until <= clock.now()
+        return self.Status.LAPSED if lapsed else self.Status(self.status)
+
+    @property
+    def audit_project_id(self) -> int | None:
+        return self.limit.audit_project_id
+
+    def audit_values(self) -> dict[str, Any]:
+        return {
+            "limit": self.limit.name,
+            "amount": in_api(self.limit.kind, self.amount),
+            "until": self.until.astimezone(UTC).isoformat(),
+            "reason": self.reason,
+            "status": self.status,
+            "requested_by": self.requested_by or None,
+            "answered_by": self.answered_by or None,
+            "note": self.note,
         }
 
 

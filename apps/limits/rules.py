@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
 
+from apps.core import money
+from apps.core.validation import LARGEST_AMOUNT
 from apps.limits.matrix import CALENDAR_PERIODS, Kind, Mode, Period, Scope, Status
 
 
@@ -29,16 +31,33 @@ class Cap:
     kind: Kind
     subject: Subject
     period: Period
-    maximum: int
+    maximum: int  # as it is enforced, so with any temporary increases
     warning_percent: int | None = None
     enabled: bool = True
     mode: Mode = Mode.ENFORCE
     counts_after: int = 0
     revision: int = 0
+    increase: int = 0
+    increase_ends_at: datetime | None = None  # the next to lapse, if there are several
+
+    @property
+    def base_maximum(self) -> int:
+        """As it is saved and edited."""
+        return self.maximum - self.increase
 
     @property
     def has_window(self) -> bool:
         return self.period in CALENDAR_PERIODS
+
+
+class Spend(NamedTuple):
+    """An amount of each spending kind."""
+
+    tokens: int
+    cost: int
+
+    def of(self, kind: Kind) -> int:
+        return self.cost if kind == Kind.COST else self.tokens
 
 
 class Standing(NamedTuple):
@@ -72,7 +91,26 @@ _UNITS = {Kind.TOKENS: "token", Kind.EXECUTIONS: "execution", Kind.PARALLEL: "ru
 _LENGTH = {period: rank for rank, period in enumerate(Period)}
 
 
+def largest(kind: str) -> int:
+    return money.LARGEST_COST if kind == Kind.COST else LARGEST_AMOUNT
+
+
+def in_api(kind: str, count: int | None) -> int | str | None:
+    """Money is a decimal string there, and in the audit trail."""
+    return money.as_decimal(count) if kind == Kind.COST and count is not None else count
+
+
+def figure(kind: str, count: int, *, exact: bool = False) -> str:
+    """As in "8,000,000" or "$250.00"."""
+    if kind == Kind.COST:
+        return money.show_exact(count) if exact else money.show(count)
+    return f"{count:,}"
+
+
 def amount(kind: Kind, count: int) -> str:
+    """As in "8,000,000 tokens" or "$250.00", and always exact."""
+    if kind == Kind.COST:
+        return money.show_exact(count)
     return f"{count:,} {_UNITS[kind]}{'' if count == 1 else 's'}"
 
 

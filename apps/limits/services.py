@@ -76,7 +76,10 @@ def update_limit(access: Access, limit_id: int, *, seen_revision: int | None = N
 
 def delete_limit(access: Access, limit_id: int) -> None:
     with editing(access) as access:
-        _editable(access, limit_id).delete()
+        limit = _editable(access, limit_id)
+        for increase in limit.increases.all():  # one by one, so that each is audited
+            increase.delete()
+        limit.delete()
 
 
 def _editable(access: Access, limit_id: int) -> Limit:

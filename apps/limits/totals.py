@@ -25,9 +25,9 @@ def used_key(cap: Cap, window: Window) -> str:
     return f"used:{cap.id}:{window.label}"
 
 
-def reserved_key(subject: Subject) -> str:
+def reserved_key(subject: Subject, kind: str) -> str:
     """By subject and with no window: an open reservation counts against whichever limits stand now."""
-    return f"reserved:{subject.scope}:{subject.id}"
+    return f"reserved-{kind}:{subject.scope}:{subject.id}"
 
 
 def running_key(subject: Subject) -> str:

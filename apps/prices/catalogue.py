@@ -60,7 +60,9 @@ def _readings(name: str) -> "Iterator[tuple[Provider, str]]":
         return [(provider, model_name)] if provider else []
 
     def recognising(model_name: str) -> "list[tuple[Provider, str]]":
-        return [(each, model_name) for each in providers() if each.model_match and each.model_match.is_match(model_name)]
+        return [
+            (each, model_name) for each in providers() if each.model_match and each.model_match.is_match(model_name)
+        ]
 
     *prefixes, bare = name.split("/")
     for index, prefix in enumerate(prefixes[:_MOST_PREFIXES]):

@@ -5,6 +5,7 @@ from typing import Literal
 
 import msgspec
 
+from apps.core import money
 from apps.limits.configuration import Configuration
 from apps.runs import messages
 from apps.runs.models import Reason, Run, RunStatus
@@ -20,8 +21,8 @@ class LimitAsItStood(msgspec.Struct):
     scope: str
     subject: str | None
     period: str | None
-    used: int | None
-    maximum: int
+    used: int | str | None  # a cost is a decimal string
+    maximum: int | str
     resets_at: datetime | None
 
 
@@ -35,6 +36,7 @@ class RunAnswer(msgspec.Struct):
     limits: list[LimitAsItStood]
     monitored: list[LimitAsItStood]
     tokens: int
+    cost: str
     queue_position: int | None
     unchecked: bool
     on_check_failure: Literal["allow", "refuse"]
@@ -59,6 +61,7 @@ def answer_for(run: Run, configuration: Configuration, queue_position: int | Non
         limits=run.limits or [],
         monitored=run.monitored or [],
         tokens=run.tokens,
+        cost=money.as_decimal(run.cost),
         queue_position=queue_position,
         unchecked=run.unchecked,
         on_check_failure="refuse" if configuration.refuses_unchecked else "allow",

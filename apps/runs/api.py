@@ -9,6 +9,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from apps.core.api.json import read_body
+from apps.core.api.money import MoneyField
 from apps.core.api.pages import PageQuery, page_of_rows, without_paging
 from apps.core.api.schema import page_schema
 from apps.core.api.serializers import WaitQuery
@@ -43,10 +44,11 @@ class RunQuery(PageQuery):
 class LedgerEntrySerializer(serializers.ModelSerializer[Any]):
     id = serializers.CharField(source="report_id")
     model = serializers.CharField(source="model_name")
+    cost = MoneyField()
 
     class Meta:
         model = LedgerEntry
-        fields = ("id", "kind", "model", "step", *LedgerEntry.AMOUNTS, "recorded_at", "counted_at")
+        fields = ("id", "kind", "model", "step", *LedgerEntry.AMOUNTS, "cost_estimated", "recorded_at", "counted_at")
 
 
 class RunList(CommandView):

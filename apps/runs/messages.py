@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 from django.contrib.humanize.templatetags.humanize import ordinal
 
 from apps.limits.matrix import Kind, Period
-from apps.limits.rules import Standing, allowance, amount
+from apps.limits.rules import Spend, Standing, allowance, amount, figure, in_api
 
 _SPANS = {
     Period.DAY: "today",
@@ -37,17 +37,23 @@ def snapshot(standing: Standing) -> dict[str, Any]:
         "scope": cap.subject.scope.value,
         "subject": cap.subject.path,
         "period": cap.period.value or None,
-        "used": standing.used,
-        "maximum": cap.maximum,
+        "used": in_api(cap.kind, standing.used),
+        "maximum": in_api(cap.kind, cap.maximum),
         "resets_at": standing.resets_at and standing.resets_at.strftime("%Y-%m-%dT%H:%M:%SZ"),
     }
+
+
+def _exactly(standing: Standing, count: int | None) -> str:
+    """A fraction of a cent can be the whole reason for an answer."""
+    return figure(standing.cap.kind, count or 0, exact=True)
 
 
 def _position(standing: Standing, zone: ZoneInfo) -> str:
     cap = standing.cap
     if not standing.used and (cap.period == Period.RUN or standing.unavailable):
         return f"{cap.subject.label} allows {allowance(cap)}"
-    text = f"{cap.subject.label} is at {standing.used:,} of {amount(cap.kind, cap.maximum)} {_SPANS[cap.period]}"
+    used = _exactly(standing, standing.used)
+    text = f"{cap.subject.label} is at {used} of {amount(cap.kind, cap.maximum)} {_SPANS[cap.period]}"
     if cap.id is None:
         text += f" ({cap.name})"
     if standing.resets_at:
@@ -63,8 +69,14 @@ def _are_full(standings: Sequence[Standing]) -> str:
     return "1 limit is full" if len(standings) == 1 else f"{len(standings)} limits are full"
 
 
-def _room(standing: Standing) -> int:
-    return max(standing.cap.maximum - (standing.used or 0), 0)
+def _room(standing: Standing) -> str:
+    return _exactly(standing, max(standing.cap.maximum - (standing.used or 0), 0))
+
+
+def _estimate(standings: Sequence[Standing], estimate: Spend) -> str:
+    tokens = amount(Kind.TOKENS, estimate.tokens)
+    priced = any(standing.cap.kind == Kind.COST for standing in standings)
+    return f"{tokens} ({amount(Kind.COST, estimate.cost)})" if priced else tokens
 
 
 def skipped(standings: Sequence[Standing], zone: ZoneInfo) -> str:
@@ -92,17 +104,19 @@ def stopped(standings: Sequence[Standing], zone: ZoneInfo) -> str:
     return f"Stopped: {_are_full(standings)}. {_positions(standings, zone)}"
 
 
-def call_refused(standings: Sequence[Standing], estimate: int, zone: ZoneInfo) -> str:
-    if not estimate:
+def call_refused(standings: Sequence[Standing], estimate: Spend, zone: ZoneInfo) -> str:
+    if not estimate.tokens:
         return stopped(standings, zone)
-    rooms = " ".join(f"{_position(each, zone)}, which leaves room for {_room(each):,}." for each in standings)
-    return f"Stopped: the next call, estimated at {amount(Kind.TOKENS, estimate)}, does not fit. {rooms}"
+    rooms = " ".join(f"{_position(each, zone)}, which leaves room for {_room(each)}." for each in standings)
+    return f"Stopped: the next call, estimated at {_estimate(standings, estimate)}, does not fit. {rooms}"
 
 
-def call_delayed(standings: Sequence[Standing], estimate: int, zone: ZoneInfo) -> str:
-    held = " ".join(f"{_position(each, zone)}, with {each.reserved:,} more reserved." for each in standings)
+def call_delayed(standings: Sequence[Standing], estimate: Spend, zone: ZoneInfo) -> str:
+    held = " ".join(
+        f"{_position(each, zone)}, with {_exactly(each, each.reserved)} more reserved." for each in standings
+    )
     return (
-        f"Wait: this call, estimated at {amount(Kind.TOKENS, estimate)}, fits only if calls under way "
+        f"Wait: this call, estimated at {_estimate(standings, estimate)}, fits only if calls under way "
         f"use less than they reserved. {held} Ask again shortly."
     )
 

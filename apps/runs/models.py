@@ -5,8 +5,13 @@ from typing import Any
 from django.db import models
 from django.db.models import Q
 
+from apps.core import money
 from apps.core.validation import NAME_LENGTH
+from apps.prices.rules import Estimated
 from apps.workspaces.models import WorkspaceOwned, hot_reference
+
+# More than any one call costs. The few entries beyond it are indexed, so that their sum can be kept in bounds.
+OUTSIZE_COST = 1000 * money.DOLLAR
 
 
 class RunStatus(models.TextChoices):
@@ -52,6 +57,9 @@ class Run(models.Model):
     monitored = models.JSONField(null=True)
     tokens = models.BigIntegerField(default=0)
     reserved = models.BigIntegerField(default=0)
+    # Here and below, a cost is in nano-dollars.
+    cost = models.BigIntegerField(default=0)
+    reserved_cost = models.BigIntegerField(default=0)
     unchecked = models.BooleanField(default=False)
     revived = models.BooleanField(default=False)
     # The id of the ledger entry that counted its execution.
@@ -64,7 +72,7 @@ class Run(models.Model):
 
     CHANGING_FIELDS = (
         *("status", "reason", "message", "limits", "monitored", "tokens", "reserved", "unchecked", "revived"),
-        *("start_position", "started_at", "stopped_at", "finished_at", "due_at"),
+        *("cost", "reserved_cost", "start_position", "started_at", "stopped_at", "finished_at", "due_at"),
     )
 
     class Meta:
@@ -102,6 +110,8 @@ class Call(models.Model):
     model_name = models.CharField(max_length=NAME_LENGTH)
     llm_model = hot_reference("llm_models.LlmModel", null=True)
     estimate = models.BigIntegerField(null=True)
+    cost = models.BigIntegerField(default=0)
+    cost_estimated = models.CharField(max_length=16, choices=Estimated, null=True)  # noqa: DJ001 - as in the ledger
     created_at = models.DateTimeField()
     due_at = models.DateTimeField(null=True)
 
@@ -143,8 +153,12 @@ class LedgerEntry(models.Model):
     output_tokens = models.BigIntegerField(null=True)
     cache_read_tokens = models.BigIntegerField(null=True)
     cache_write_tokens = models.BigIntegerField(null=True)
+    # As it was priced when it was recorded. A later change of price leaves it alone.
+    cost = models.BigIntegerField(default=0)
+    cost_estimated = models.CharField(max_length=16, choices=Estimated, null=True)  # noqa: DJ001 - null if exact
 
-    AMOUNTS = ("tokens", "input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
+    TOKEN_AMOUNTS = ("tokens", "input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
+    AMOUNTS = (*TOKEN_AMOUNTS, "cost")
 
     class Meta:
         verbose_name_plural = "ledger entries"
@@ -155,7 +169,19 @@ class LedgerEntry(models.Model):
                 name="ledger_report",
             )
         ]
-        indexes = [models.Index(fields=["workspace", "counted_at"], name="ledger_counted")]
+        indexes = [
+            models.Index(fields=["workspace", "counted_at"], name="ledger_counted"),
+            models.Index(
+                fields=["workspace", "model_name"],
+                condition=Q(cost_estimated=Estimated.NO_PRICE.value),
+                name="ledger_unpriced",
+            ),
+            models.Index(
+                fields=["workspace", "cost"],
+                condition=Q(cost__gt=OUTSIZE_COST) | Q(cost__lt=-OUTSIZE_COST),
+                name="ledger_outsize",
+            ),
+        ]
 
     def __str__(self) -> str:
         return f"{self.get_kind_display()}: {self.tokens:,} tokens"
@@ -193,6 +219,7 @@ class VoidedReport(WorkspaceOwned):
     run_external_id = models.CharField(max_length=128)
     report_id = models.CharField(max_length=128)
     tokens = models.BigIntegerField()
+    cost = models.BigIntegerField(default=0)
     reason = models.CharField(max_length=1000)
 
     def __str__(self) -> str:
@@ -207,6 +234,7 @@ class VoidedReport(WorkspaceOwned):
             "run": self.run_external_id,
             "report": self.report_id,
             "tokens": self.tokens,
+            "cost": money.as_decimal(self.cost),
             "reason": self.reason,
         }
 

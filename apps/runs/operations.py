@@ -43,7 +43,7 @@ class RunEngine:
             use: Any = body.report if isinstance(body, bodies.Finish) else body
             if target and isinstance(use, bodies.CallRequest | bodies.Report) and (run := book.store.run(target)):
                 model = configuration.resolver.resolve(use.model) if use.model else None
-                caps += [*book.route(run).token_caps, *configuration.model_caps(model.id if model else None)]
+                caps += [*book.route(run).spending_caps, *configuration.model_caps(model.id if model else None)]
                 if report_id := (use.id if use is body else handlers.last_report_id(use)):  # type: ignore[arg-type]
                     reports.append((run.pk, report_id))
         book.totals.load(book.meter.keys_of(set(caps)))

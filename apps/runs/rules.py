@@ -6,7 +6,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from apps.limits.matrix import Kind, Mode, Period
-from apps.limits.rules import Standing
+from apps.limits.rules import Spend, Standing
 
 DEFAULT_LEASE_SECONDS = 3600
 TIME_TO_STOP = timedelta(minutes=5)
@@ -41,9 +41,10 @@ def on_trigger(standings: Sequence[Standing]) -> Verdict:
     )
 
 
-def on_call(standings: Sequence[Standing], estimate: int) -> Verdict:
+def on_call(standings: Sequence[Standing], estimates: Spend) -> Verdict:
     refusing, delaying = [], []
     for standing in standings:
+        estimate = estimates.of(standing.cap.kind)
         room = standing.cap.maximum - (standing.used or 0)
         if standing.is_full or estimate > room:
             refusing.append(standing)

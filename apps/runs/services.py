@@ -61,6 +61,7 @@ def void_report(access: Access, run_id: str, report_id: str, reason: str) -> Non
             run_external_id=run_id,
             report_id=report_id,
             tokens=entry.tokens,
+            cost=entry.cost,
             reason=reason.strip(),
         )
         check(record)

@@ -218,7 +218,7 @@ class TestVoiding:
         assert api.post("/runs/r/usage/oops/void", reason="Typo")["tokens"] == api.used(limit) == 0
         assert api.start()["status"] == "running"
         (entry,) = api.results("/audit?entity_type=voided_report")
-        assert entry["after"] == {"run": "r", "report": "oops", "tokens": 5000, "reason": "Typo"}
+        assert entry["after"] == {"run": "r", "report": "oops", "tokens": 5000, "cost": "0.50", "reason": "Typo"}
 
         api.refused(409, "POST", "/runs/r/usage/oops/void", {"reason": "Again"})
         api.refused(404, "POST", "/runs/r/usage/other/void", {"reason": "Typo"})

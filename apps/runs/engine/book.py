@@ -10,7 +10,8 @@ from apps.events.outbox import Outbox
 from apps.limits.configuration import Route
 from apps.limits.matrix import Period
 from apps.limits.meter import Meter
-from apps.limits.rules import Cap, Standing
+from apps.limits.rules import Cap, Spend, Standing
+from apps.limits.signals import usage_rose
 from apps.runs.engine.recount import rebuild_totals
 from apps.runs.engine.store import Store
 from apps.runs.models import Run
@@ -43,12 +44,30 @@ class Book:
         """Where the limits stand for this run. A per-run limit covers only runs that start after it."""
         self.totals.load(self.meter.keys_of(caps))
         return [
-            Standing(cap, run.tokens, run.reserved) if cap.period == Period.RUN else self.meter.standing(cap)
+            _within_run(cap, run) if cap.period == Period.RUN else self.meter.standing(cap)
             for cap in caps
             if cap.period != Period.RUN or run.start_position is None or run.start_position > cap.counts_after
         ]
 
     def flush(self) -> None:
+        self._announce_rises()
         self.store.flush()
         self.totals.flush()
         self.outbox.flush()
+
+    def _announce_rises(self) -> None:
+        if self.totals.available and (rises := self.meter.rises()):
+            # Deciding has read them already, unless nothing had to be decided, as for a supervisor's start.
+            self.totals.load(self.meter.keys_of(rises))
+            usage_rose.send(
+                sender=None,
+                lock=self.lock,
+                meter=self.meter,
+                outbox=self.outbox,
+                standings=[self.meter.standing(cap) for cap in rises],
+                rises={cap.id: rise for cap, rise in rises.items()},
+            )
+
+
+def _within_run(cap: Cap, run: Run) -> Standing:
+    return Standing(cap, Spend(run.tokens, run.cost).of(cap.kind), Spend(run.reserved, run.reserved_cost).of(cap.kind))

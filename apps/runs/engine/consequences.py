@@ -3,7 +3,7 @@
 import heapq
 from collections.abc import Collection, Iterable, Iterator
 
-from apps.limits.matrix import Kind, Period, Scope
+from apps.limits.matrix import SPENDING_KINDS, Period, Scope
 from apps.limits.rules import Cap
 from apps.limits.totals import waiting_key
 from apps.runs import rules
@@ -28,7 +28,7 @@ def follow_through(book: Book) -> None:
 
 def stop_runs_under(book: Book, caps: Iterable[Cap]) -> None:
     for cap in caps:
-        for run in book.store.running_under(cap.subject, cap.maximum if cap.period == Period.RUN else -1):
+        for run in book.store.running_under(cap.subject):
             lifecycle.stop_if_over(book, run)
 
 
@@ -37,13 +37,14 @@ def stop_runs_over_any_limit(book: Book) -> None:
     caps = [
         cap
         for cap in book.configuration.caps.values()
-        if cap.enabled and cap.kind == Kind.TOKENS and cap.subject.scope != Scope.MODEL
+        if cap.enabled and cap.kind in SPENDING_KINDS and cap.subject.scope != Scope.MODEL
     ]
     book.totals.load(book.meter.keys_of(caps))
     stop_runs_under(book, (cap for cap in caps if cap.has_window and book.meter.standing(cap).is_full))
-    if per_run := [cap.maximum for cap in caps if cap.period == Period.RUN]:
-        for run in book.store.running_under(book.configuration.workspace, min(per_run)):
-            lifecycle.stop_if_over(book, run)
+    for kind in SPENDING_KINDS:
+        if per_run := [cap.maximum for cap in caps if cap.period == Period.RUN and cap.kind == kind]:
+            for run in book.store.running_under(book.configuration.workspace, kind, more_than=min(per_run)):
+                lifecycle.stop_if_over(book, run)
 
 
 def release_waiting_runs(book: Book, project_ids: Collection[int] | None = None) -> None:

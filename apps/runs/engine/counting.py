@@ -3,27 +3,33 @@
 from datetime import datetime
 
 from apps.limits.configuration import Route
-from apps.limits.matrix import Kind
+from apps.limits.matrix import SPENDING_KINDS, Kind
 from apps.limits.meter import Meter
+from apps.limits.rules import Spend
 from apps.limits.totals import reserved_key, running_key, waiting_bytes_key, waiting_key
 from apps.runs.models import RunStatus
 
 HOLDS_A_SLOT = (RunStatus.RUNNING, RunStatus.STOPPING)
 
 
-def count_usage(
-    meter: Meter, route: Route, model_id: int | None, kind: Kind, amount: int, *, at: datetime, position: int
-) -> None:
+def count_executions(meter: Meter, route: Route, executions: int, *, at: datetime, position: int) -> None:
+    for cap in route.caps:
+        if cap.kind == Kind.EXECUTIONS:
+            meter.count(cap, executions, at=at, position=position)
+
+
+def count_spend(meter: Meter, route: Route, model_id: int | None, spend: Spend, *, at: datetime, position: int) -> None:
     configuration = meter.configuration
     for cap in (*route.caps, *configuration.caps_of(configuration.own_model(model_id))):
-        if cap.kind == kind:
-            meter.count(cap, amount, at=at, position=position)
+        if cap.kind in SPENDING_KINDS:
+            meter.count(cap, spend.of(cap.kind), at=at, position=position)
 
 
-def count_reserved(meter: Meter, route: Route, model_id: int | None, tokens: int) -> None:
+def count_reserved(meter: Meter, route: Route, model_id: int | None, spend: Spend) -> None:
     for subject in (*route.subjects, meter.configuration.own_model(model_id)):
         if subject:
-            meter.totals.add(reserved_key(subject), tokens)
+            for kind, amount in zip(Spend._fields, spend, strict=True):
+                meter.totals.add(reserved_key(subject, kind), amount)
 
 
 def count_runs(meter: Meter, route: Route, status: str, runs: int, payload_bytes: int) -> None:

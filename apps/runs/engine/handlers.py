@@ -9,10 +9,11 @@ from apps.core.errors import Conflict, NotFound
 from apps.engine.commands import Answer, new_id, require_same, same_json
 from apps.limits.configuration import Configuration, Route
 from apps.limits.matrix import Scope
+from apps.limits.rules import Spend
 from apps.limits.totals import waiting_key
 from apps.runs import bodies, messages, rules
 from apps.runs.answers import RunAnswer, answer_for
-from apps.runs.engine import admission, consequences, ledger, lifecycle, reports
+from apps.runs.engine import admission, consequences, ledger, lifecycle, pricing, reports
 from apps.runs.engine.book import Book
 from apps.runs.engine.store import RUNS
 from apps.runs.models import Reason, Run, RunStatus
@@ -122,9 +123,10 @@ def call(book: Book, access: Access, run: Run, body: bodies.CallRequest) -> RunA
 def _decide_call(book: Book, run: Run, call_id: str, body: bodies.CallRequest) -> dict[str, Any] | None:
     """Reserves, stops the run, or returns why the call must wait."""
     lifecycle.renew_lease(book, run)
-    estimate = body.estimated_tokens or 0
+    cost = pricing.of_reservation(book, body.model, body.estimated_tokens or 0)
+    estimate = Spend(body.estimated_tokens or 0, cost.amount)
     model = book.configuration.resolver.resolve(body.model)
-    caps = [*book.route(run).token_caps, *book.configuration.model_caps(model.id if model else None)]
+    caps = [*book.route(run).spending_caps, *book.configuration.model_caps(model.id if model else None)]
     verdict = rules.GO if run.supervisor else rules.on_call(book.standings(run, caps), estimate)
 
     if verdict.outcome == Outcome.WAIT:
@@ -137,7 +139,7 @@ def _decide_call(book: Book, run: Run, call_id: str, body: bodies.CallRequest) -
     if verdict.outcome == Outcome.REFUSE:
         lifecycle.stop_for_limits(book, run, verdict, messages.call_refused(verdict.behind, estimate, book.zone))
     else:
-        ledger.reserve(book, run, call_id, body.model, body.estimated_tokens)
+        ledger.reserve(book, run, call_id, body.model, body.estimated_tokens, cost)
     lifecycle.note_monitored(book, run, verdict)
     return None
 

@@ -4,11 +4,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from apps.limits.matrix import Kind
+from apps.limits.rules import Spend
+from apps.prices.rules import Cost
 from apps.runs import rules
+from apps.runs.engine import pricing
 from apps.runs.engine.book import Book
-from apps.runs.engine.counting import count_reserved, count_usage
+from apps.runs.engine.counting import count_executions, count_reserved, count_spend
 from apps.runs.engine.store import CALLS, LEDGER
+from apps.runs.formats import Count
 from apps.runs.models import Call, LedgerEntry, Run
 
 Entry = LedgerEntry.Kind
@@ -25,10 +28,10 @@ def resolve_model(book: Book, name: str) -> int | None:
 def record_execution(book: Book, run: Run) -> None:
     entry = _append(book, run, Entry.EXECUTION)
     run.start_position = entry.pk
-    count_usage(book.meter, book.route(run), None, Kind.EXECUTIONS, 1, at=book.now, position=entry.pk)
+    count_executions(book.meter, book.route(run), 1, at=book.now, position=entry.pk)
 
 
-def reserve(book: Book, run: Run, call_id: str, model_name: str, estimate: int | None) -> None:
+def reserve(book: Book, run: Run, call_id: str, model_name: str, estimate: int | None, cost: Cost) -> None:
     call = CALLS.new(
         id=book.lock.next_id(),
         workspace_id=run.workspace_id,
@@ -37,15 +40,25 @@ def reserve(book: Book, run: Run, call_id: str, model_name: str, estimate: int |
         model_name=model_name,
         llm_model_id=resolve_model(book, model_name),
         estimate=estimate,
+        cost=cost.amount,
+        cost_estimated=cost.estimated,
         created_at=book.now,
         due_at=book.now + rules.RESERVATION_LIFE if estimate else None,
     )
     book.store.save_call(call)
-    _change_reserved(book, run, call, estimate or 0)
+    _change_reserved(book, run, call, Spend(estimate or 0, cost.amount))
 
 
 def record_report(
-    book: Book, run: Run, report_id: str, model_name: str, *, estimated: bool = False, **fields: Any
+    book: Book,
+    run: Run,
+    report_id: str,
+    model_name: str,
+    count: Count,
+    *,
+    step: str,
+    estimated: bool = False,
+    one_call: bool = True,
 ) -> LedgerEntry:
     """Replaces the reservation with the same id, or the estimate that was counted for it."""
     call, earlier = book.store.report(run, report_id)
@@ -55,8 +68,10 @@ def record_report(
             _close(book, run, call)
         if estimate and not any(entry.kind == Entry.CORRECTION for entry in earlier):
             reverse(book, run, estimate, Entry.CORRECTION)
+        at = estimate.counted_at if estimate else book.now
+        cost = pricing.of_report(book, model_name, Count(count.tokens) if estimated else count, at, one_call=one_call)
         # In the estimate's window, where room was kept for it. Today's might be taken past its maximum.
-        return _count_tokens(
+        return _spend(
             book,
             run,
             Entry.ESTIMATE if estimated else Entry.REPORT,
@@ -64,14 +79,17 @@ def record_report(
             report_id=report_id,
             model_name=model_name,
             llm_model_id=resolve_model(book, model_name),
-            **fields,
+            step=step,
+            cost=cost.amount,
+            cost_estimated=cost.estimated,
+            **count._asdict(),
         )
 
 
 def count_at_estimate(book: Book, run: Run, call: Call) -> None:
     with _noting_what_fills(book, run):
         _close(book, run, call)
-        _count_tokens(
+        _spend(
             book,
             run,
             Entry.ESTIMATE,
@@ -80,13 +98,17 @@ def count_at_estimate(book: Book, run: Run, call: Call) -> None:
             model_name=call.model_name,
             llm_model_id=call.llm_model_id,
             tokens=call.estimate,
+            cost=call.cost,
+            cost_estimated=call.cost_estimated,
         )
 
 
 def reverse(book: Book, run: Run, entry: LedgerEntry, kind: LedgerEntry.Kind) -> None:
-    names = {name: getattr(entry, name) for name in ("report_id", "model_name", "llm_model_id", "step")}
+    names = {
+        name: getattr(entry, name) for name in ("report_id", "model_name", "llm_model_id", "step", "cost_estimated")
+    }
     amounts = {name: -amount for name in LedgerEntry.AMOUNTS if (amount := getattr(entry, name)) is not None}
-    _count_tokens(book, run, kind, entry, **names, **amounts)
+    _spend(book, run, kind, entry, **names, **amounts)
 
 
 def _append(book: Book, run: Run, kind: str, in_place_of: LedgerEntry | None = None, **fields: Any) -> LedgerEntry:
@@ -107,19 +129,13 @@ def _append(book: Book, run: Run, kind: str, in_place_of: LedgerEntry | None = N
     return entry
 
 
-def _count_tokens(book: Book, run: Run, kind: str, in_place_of: LedgerEntry | None, **fields: Any) -> LedgerEntry:
+def _spend(book: Book, run: Run, kind: str, in_place_of: LedgerEntry | None, **fields: Any) -> LedgerEntry:
     entry = _append(book, run, kind, in_place_of, **fields)
     run.tokens += entry.tokens
+    run.cost += entry.cost
     book.store.save_run(run)
-    count_usage(
-        book.meter,
-        book.route(run),
-        entry.llm_model_id,
-        Kind.TOKENS,
-        entry.tokens,
-        at=entry.counted_at,
-        position=entry.position,
-    )
+    spend = Spend(entry.tokens, entry.cost)
+    count_spend(book.meter, book.route(run), entry.llm_model_id, spend, at=entry.counted_at, position=entry.position)
     return entry
 
 
@@ -127,18 +143,19 @@ def _close(book: Book, run: Run, call: Call) -> None:
     if call.due_at:
         call.due_at = None
         book.store.save_call(call)
-        _change_reserved(book, run, call, -(call.estimate or 0))
+        _change_reserved(book, run, call, Spend(-(call.estimate or 0), -call.cost))
 
 
-def _change_reserved(book: Book, run: Run, call: Call, tokens: int) -> None:
-    run.reserved += tokens
+def _change_reserved(book: Book, run: Run, call: Call, change: Spend) -> None:
+    run.reserved += change.tokens
+    run.reserved_cost += change.cost
     book.store.save_run(run)
-    count_reserved(book.meter, book.route(run), call.llm_model_id, tokens)
+    count_reserved(book.meter, book.route(run), call.llm_model_id, change)
 
 
 @contextmanager
 def _noting_what_fills(book: Book, run: Run) -> Iterator[None]:
-    shared_caps = [cap for cap in book.route(run).token_caps if cap.has_window]
+    shared_caps = [cap for cap in book.route(run).spending_caps if cap.has_window]
     with_room = [standing.cap for standing in book.standings(run, shared_caps) if not standing.is_full]
     yield
     book.filled_caps += [cap for cap in with_room if book.meter.standing(cap).is_full]

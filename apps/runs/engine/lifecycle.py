@@ -130,10 +130,10 @@ def time_out(book: Book, run: Run) -> None:
 
 
 def stop_if_over(book: Book, run: Run, model_id: int | None = None) -> None:
-    """Stops a Running run that a token limit no longer allows. A model's limits count only if it is given."""
+    """Stops a Running run that a token or cost limit no longer allows. A model's limits count only if it is given."""
     if run.status != RunStatus.RUNNING or run.supervisor:
         return
-    caps = [*book.route(run).token_caps, *book.configuration.model_caps(model_id)]
+    caps = [*book.route(run).spending_caps, *book.configuration.model_caps(model_id)]
     verdict = rules.on_usage(book.standings(run, caps))
     if verdict.outcome == Outcome.REFUSE:
         stop_for_limits(book, run, verdict, messages.stopped(verdict.behind, book.zone))

@@ -6,11 +6,12 @@ from django.db.models import BigIntegerField, Count, F, OuterRef, Q, Subquery, S
 from django.db.models.expressions import RawSQL
 from django.db.models.functions import Coalesce
 
-from apps.limits.matrix import CALENDAR_PERIODS, Kind
+from apps.limits.matrix import CALENDAR_PERIODS
 from apps.limits.meter import Meter
 from apps.limits.models import Total
+from apps.limits.rules import Spend
 from apps.limits.totals import Totals, touching_totals
-from apps.runs.engine.counting import HOLDS_A_SLOT, count_reserved, count_runs, count_usage
+from apps.runs.engine.counting import HOLDS_A_SLOT, count_executions, count_reserved, count_runs, count_spend
 from apps.runs.models import Call, LedgerEntry, Run, RunStatus
 from apps.workspaces.locks import Lock
 
@@ -35,7 +36,12 @@ def differences(lock: Lock) -> list[str]:
 
     entries = LedgerEntry.objects.filter(run=OuterRef("pk"), report_id__isnull=False)
     calls = Call.objects.filter(run=OuterRef("pk"), due_at__isnull=False)
-    for figure, rows_of_run, amount in (("tokens", entries, "tokens"), ("reserved", calls, "estimate")):
+    for figure, rows_of_run, amount in (
+        ("tokens", entries, "tokens"),
+        ("cost", entries, "cost"),
+        ("reserved", calls, "estimate"),
+        ("reserved_cost", calls, "cost"),
+    ):
         total = Coalesce(Subquery(rows_of_run.values("run").annotate(sum=Sum(amount)).values("sum")), 0)
         runs = Run.objects.filter(workspace_id=lock.workspace_id).annotate(counted=total)
         found += [
@@ -52,8 +58,9 @@ def _recount(lock: Lock) -> Meter:
     _recount_usage(meter)
 
     calls = Call.objects.filter(workspace_id=lock.workspace_id, due_at__isnull=False)
-    for workflow_id, model_id, tokens in calls.values_list("run__workflow", "llm_model").annotate(Sum("estimate")):
-        count_reserved(meter, routes[workflow_id], model_id, tokens)
+    reserved = calls.values_list("run__workflow", "llm_model").annotate(Sum("estimate"), Sum("cost"))
+    for workflow_id, model_id, tokens, cost in reserved:
+        count_reserved(meter, routes[workflow_id], model_id, Spend(tokens, cost))
 
     runs = Run.objects.filter(
         workspace_id=lock.workspace_id, status__in=[*HOLDS_A_SLOT, RunStatus.ON_HOLD], supervisor=False
@@ -79,12 +86,12 @@ def _recount_usage(meter: Meter) -> None:
             workspace_id=configuration.workspace_id, counted_at__gte=start, counted_at__lt=end
         )
         groups = entries.annotate(stretch=stretch).values_list("workflow", "llm_model", "stretch")
-        for workflow_id, model_id, position, tokens, executions in groups.annotate(
-            Sum("tokens"), executions=Count("pk", filter=Q(kind=LedgerEntry.Kind.EXECUTION))
+        for workflow_id, model_id, position, tokens, cost, executions in groups.annotate(
+            Sum("tokens"), Sum("cost"), executions=Count("pk", filter=Q(kind=LedgerEntry.Kind.EXECUTION))
         ):
             route = configuration.routes[workflow_id]
-            count_usage(meter, route, model_id, Kind.TOKENS, tokens, at=start, position=position)
-            count_usage(meter, route, None, Kind.EXECUTIONS, executions, at=start, position=position)
+            count_spend(meter, route, model_id, Spend(tokens, cost), at=start, position=position)
+            count_executions(meter, route, executions, at=start, position=position)
 
     # A day's limit was also counted for the other days of the month, and only in part.
     for key in meter.totals.added.keys() - set(meter.keys_of(caps)):

@@ -29,7 +29,7 @@ def record(book: Book, run: Run, report_id: str, body: bodies.Report, prefix: st
             require_same("Report", report_id, model=(entry.model_name, model), step=(entry.step, step), **compared)
             return []
     _require_room(run, count.tokens, prefix)
-    return [ledger.record_report(book, run, report_id, model, estimated=body.estimated, step=step, **count._asdict())]
+    return [ledger.record_report(book, run, report_id, model, count, step=step, estimated=body.estimated)]
 
 
 def _record_growth(
@@ -52,7 +52,7 @@ def _record_growth(
     call, earlier = book.store.report(run, report_id)
     if call and not any(entry.kind == LedgerEntry.Kind.REPORT for entry in earlier):
         growth.insert(0, (report_id, call.model_name, Count(0)))  # the growth takes the reservation's place
-    return [ledger.record_report(book, run, pk, model, step=step, **count._asdict()) for pk, model, count in growth]
+    return [ledger.record_report(book, run, pk, model, count, step=step, one_call=False) for pk, model, count in growth]
 
 
 def _less(total: Count, counted: Count) -> Count:

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator
 from django.db import connection
 
 from apps.core.tables import Table, overwriting
-from apps.limits.matrix import Scope
+from apps.limits.matrix import Kind, Scope
 from apps.limits.rules import Subject
 from apps.llm_models.models import UnmatchedName
-from apps.runs.models import Call, Intervention, LedgerEntry, Payload, Run, RunStatus
+from apps.runs.models import OUTSIZE_COST, Call, Intervention, LedgerEntry, Payload, Run, RunStatus
 from apps.workspaces.locks import Lock
 
 RUNS = Table(Run)
@@ -27,8 +27,14 @@ _QUEUE_HEADS = """
     FROM projects_project AS project WHERE project.workspace_id = %s
 """
 _SUMS = f"""
-    SELECT {", ".join(f"sum({name})" for name in LedgerEntry.AMOUNTS)} FROM runs_ledgerentry
+    SELECT {", ".join(f"sum({name})" for name in LedgerEntry.TOKEN_AMOUNTS)} FROM runs_ledgerentry
     WHERE run_id = %s AND report_id BETWEEN %s AND %s
+"""
+# The bound is written out, or the partial index would not be used.
+_OUTSIZE_COSTS = f"""
+    SELECT sum(cost) FROM runs_ledgerentry WHERE workspace_id = %s AND (cost > {OUTSIZE_COST} OR cost < -{OUTSIZE_COST})
+    UNION ALL
+    SELECT sum(cost) FROM runs_call WHERE due_at IS NOT NULL AND workspace_id = %s AND cost > {OUTSIZE_COST}
 """
 
 ReportKey = tuple[int, str]  # the run's id, and the id that a call and its report share
@@ -64,13 +70,13 @@ class Store:
         self.flush()
         return self._keep(RUNS.find(["id"], [(pk,) for pk in ids]))
 
-    def running_under(self, subject: Subject, more_tokens_than: int = -1) -> list[Run]:
+    def running_under(self, subject: Subject, kind: Kind = Kind.TOKENS, more_than: int = -1) -> list[Run]:
         self.flush()
-        condition = "status = 'running' AND tokens > %s"
+        condition = f"status = 'running' AND {kind.value} > %s"
         if subject.scope == Scope.WORKSPACE:
-            return self._keep(RUNS.where(f"workspace_id = %s AND {condition}", subject.id, more_tokens_than))
+            return self._keep(RUNS.where(f"workspace_id = %s AND {condition}", subject.id, more_than))
         # Through the project, whose index leaves out finished runs.
-        runs = RUNS.where(f"project_id = %s AND {condition}", subject.project_id, more_tokens_than)
+        runs = RUNS.where(f"project_id = %s AND {condition}", subject.project_id, more_than)
         return self._keep(run for run in runs if subject.scope == Scope.PROJECT or run.workflow_id == subject.id)
 
     def leased(self) -> list[Run]:
@@ -137,6 +143,13 @@ class Store:
         with connection.cursor() as cursor:
             cursor.execute(_SUMS, [run.pk, first_id, last_id])
             return [int(amount or 0) for amount in cursor.fetchone()]
+
+    def outsize_costs(self) -> int:
+        """Their sum in the workspace's whole ledger and its open reservations."""
+        self.flush()
+        with connection.cursor() as cursor:
+            cursor.execute(_OUTSIZE_COSTS, [self._lock.workspace_id] * 2)
+            return sum(int(cost or 0) for (cost,) in cursor.fetchall())
 
     def open_calls(self, run: Run) -> list[Call]:
         self.flush()

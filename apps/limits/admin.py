@@ -18,12 +18,13 @@ from apps.backoffice.scoped import ScopedAdmin
 from apps.backoffice.visitor import visitor_of
 from apps.core.errors import Invalid
 from apps.limits import selectors
+from apps.limits.amounts import amount_field
+from apps.limits.increases import admin as _increases  # noqa: F401 - registers it
 from apps.limits.matrix import Period, Scope, Status
 from apps.limits.meter import Reading
 from apps.limits.models import SUBJECT_FIELDS, Limit, Total
-from apps.limits.rules import Standing
+from apps.limits.rules import Standing, figure
 from apps.limits.services import create_limit, delete_limit, update_limit
-from apps.ui.forms import AmountField
 from apps.workspaces.access import Access
 from apps.workspaces.permissions import Permission
 
@@ -33,11 +34,16 @@ _STATUS_COLOURS = {Status.UNDER_LIMIT: "success", Status.NEAR_LIMIT: "warning", 
 class LimitForm(ServiceForm):
     name = forms.CharField(label="Limit name", widget=UnfoldAdminTextInputWidget)
     period = forms.ChoiceField(choices=Period, required=False, widget=UnfoldAdminSelectWidget)
-    maximum = AmountField(help_text="As in 20,000,000, 20M or 500k.", widget=UnfoldAdminTextInputWidget)
     seen_revision = forms.IntegerField(required=False, widget=forms.HiddenInput)
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
+        if "maximum" in self.fields:
+            self.fields["maximum"] = amount_field(
+                self.instance.kind or self.data.get("kind", ""),
+                help_text="As in 20,000,000, 20M or 500k; for cost, as in $250. Without temporary increases.",
+                widget=UnfoldAdminTextInputWidget,
+            )
         if self.instance.pk is None:
             self.initial["period"] = Period.MONTH
             self.fields["llm_model"].label = Scope.MODEL.label
@@ -63,8 +69,6 @@ class LimitAdmin(AuditedAdmin):
     add_fields = ("kind", "scope", *autocomplete_fields, "period", "maximum", "warning_percent", "mode", "name")
     fields = ("workspace", "kind", "applies_to", "per", "used", "status", "resets", *editable_fields)
     removal_note = "Runs that it holds back may then start. Its count is lost: a new limit starts from nothing."
-
-    most = amount("maximum")
 
     def visible(self, access: Access) -> Q:
         if any(map(access.has, self.view_permissions)):
@@ -105,9 +109,15 @@ class LimitAdmin(AuditedAdmin):
     def per(self, limit: Limit) -> str:
         return str(Period(limit.period).label)
 
+    @admin.display(description="maximum", ordering="maximum")
+    def most(self, limit: Any) -> str:
+        cap = _standing(limit).cap
+        text = figure(cap.kind, cap.maximum, exact=True)
+        return f"{text}, of which {figure(cap.kind, cap.increase, exact=True)} is temporary" if cap.increase else text
+
     def used(self, limit: Any) -> str:
         used = _standing(limit).used
-        return "-" if used is None else f"{used:,}"
+        return "-" if used is None else figure(limit.kind, used)
 
     @display(label={status.label: colour for status, colour in _STATUS_COLOURS.items()})
     def status(self, limit: Any) -> str:

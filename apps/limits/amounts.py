@@ -1,4 +1,4 @@
-"""A limit's amounts in JSON: whole numbers or, for cost, dollars as decimal strings."""
+"""A limit's amounts from outside: whole numbers or, for cost, dollars."""
 
 from typing import Any
 
@@ -9,6 +9,9 @@ from apps.core import money
 from apps.core.errors import Invalid
 from apps.core.validation import LARGEST_AMOUNT
 from apps.limits.matrix import Kind
+from apps.ui import amounts
+from apps.ui.forms import AmountField
+from apps.ui.money import MoneyField, read_money
 
 
 @extend_schema_field(
@@ -39,3 +42,15 @@ def read_amount(kind: str, value: Any, attr: str) -> int:
     if type(value) not in (int, float) or not 0 <= value <= LARGEST_AMOUNT or value != int(value):
         raise Invalid(f"Expected a whole number from 0 to {LARGEST_AMOUNT:,}.", attr=attr)
     return int(value)
+
+
+def read_typed(kind: str, text: str, attr: str) -> int:
+    """As a person writes it: 20M, or $1,250.50."""
+    try:
+        return read_money(text) if kind == Kind.COST else amounts.read_amount(text)
+    except ValueError as error:
+        raise Invalid(str(error), attr=attr) from None
+
+
+def amount_field(kind: str, **options: Any) -> AmountField:
+    return MoneyField(**options) if kind == Kind.COST else AmountField(**options)

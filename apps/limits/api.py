@@ -12,6 +12,7 @@ from apps.core.errors import Invalid
 from apps.core.validation import NAME_LENGTH
 from apps.limits import selectors, services
 from apps.limits.amounts import LimitAmount, read_amount
+from apps.limits.increases import api as increases
 from apps.limits.matrix import Kind, Mode, Period, Scope, Status
 from apps.limits.meter import Reading
 from apps.limits.rules import Standing, in_api
@@ -129,4 +130,4 @@ class LimitDetail(LimitView):
 
 document("limit", LimitList, LimitDetail, LimitSerializer, LimitQuery)
 
-routes = [path("limits", LimitList.as_view()), path("limits/<int:id>", LimitDetail.as_view())]
+routes = [path("limits", LimitList.as_view()), path("limits/<int:id>", LimitDetail.as_view()), *increases.routes]

@@ -31,6 +31,9 @@ class Calendar:
             self._latest[period] = window
         return window
 
+    def end_of(self, day: date) -> datetime:
+        return self._midnight(day + timedelta(days=1))
+
     def _window_of(self, period: str, day: date) -> Window:
         if period == Period.DAY:
             first, after = day, day + timedelta(days=1)

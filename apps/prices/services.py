@@ -13,7 +13,6 @@ from apps.llm_models.models import LlmModel
 from apps.llm_models.selectors import models_of
 from apps.prices.models import FallbackRate, Price
 from apps.prices.rules import Rates
-from apps.prices.selectors import fallback_rate
 from apps.workspaces import signals
 from apps.workspaces.access import Access
 from apps.workspaces.editing import editing
@@ -48,15 +47,15 @@ def delete_price(access: Access, price: Price) -> None:
         price.delete()
 
 
-def set_fallback_rate(access: Access, rate: int) -> None:
+def set_fallback_rate(access: Access, rate: int) -> FallbackRate:
     with editing(access) as access:
         access.require(Permission.LIMIT_EDIT)
-        if rate != fallback_rate(access.workspace_id):
-            mine = {"workspace_id": access.workspace_id}
-            row = FallbackRate.objects.filter(**mine).first() or FallbackRate(**mine)
-            row.rate = rate
+        mine = {"workspace_id": access.workspace_id}
+        row = FallbackRate.objects.filter(**mine).first() or FallbackRate(**mine)
+        if apply_changes(row, {"rate": rate}, {"rate"}):
             check(row)
             row.save()
+        return row
 
 
 def _saved(price: Price) -> Price:

@@ -11,6 +11,7 @@ from apps.backoffice.columns import amount, document, preformatted
 from apps.backoffice.scoped import LogAdmin, ScopedAdmin
 from apps.backoffice.visitor import visitor_of
 from apps.limits.meter import Reading
+from apps.prices.admin import dollars
 from apps.runs import selectors
 from apps.runs.models import Call, Intervention, LedgerEntry, Payload, Pulse, Run, RunStatus, VoidedReport
 from apps.runs.services import void_report
@@ -41,15 +42,16 @@ class ByRunAdmin(LogAdmin):
 class RunAdmin(ByRunAdmin):
     icon = "play_circle"
     project_field, run_field = "project_id", "pk"
-    list_display = ("external_id", "project", "workflow", "state", "reason", "used", "created_at")
+    list_display = ("external_id", "project", "workflow", "state", "reason", "used", "spent", "created_at")
     list_filter = ("status", "reason", "project")
     fields = (
         *("external_id", "workspace", "project", "workflow", "state", "reason", "message", "used", "held", "behind"),
-        *("monitored_by", "runner", "supervisor", "unchecked", "revived", "lease_seconds"),
+        *("spent", "monitored_by", "runner", "supervisor", "unchecked", "revived", "lease_seconds"),
         *("created_at", "started_at", "stopped_at", "finished_at"),
     )
 
     used, held = amount("tokens"), amount("reserved")
+    spent = dollars("cost")
     behind, monitored_by = document("limits"), document("monitored")
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Run]:
@@ -112,16 +114,17 @@ class PayloadAdmin(ByRunAdmin):
 class CallAdmin(ByRunAdmin):
     icon = "call_made"
     project_field = "run__project_id"
-    list_display = ("external_id", "run", "model_name", "estimated", "created_at", "due_at")
+    list_display = ("external_id", "run", "model_name", "estimated", "priced", "created_at", "due_at")
+    fields = ("workspace", *list_display, "llm_model", "cost_estimated")
 
-    estimated = amount("estimate")
+    estimated, priced = amount("estimate"), dollars("cost")
 
 
 @admin.register(LedgerEntry)
 class LedgerEntryAdmin(ByRunAdmin):
     icon = "receipt_long"
     view_permissions, project_field = (Permission.LIMIT_READ,), "project_id"
-    list_display = ("counted_at", "kind", "run", "workflow", "model_name", "step", "used")
+    list_display = ("counted_at", "kind", "run", "workflow", "model_name", "step", "used", "spent")
     fields = (
         *("workspace", "project", "workflow", "run", "kind", "report_id", "recorded_at", "counted_at", "step"),
         *(
@@ -132,10 +135,12 @@ class LedgerEntryAdmin(ByRunAdmin):
             "output_tokens",
             "cache_read_tokens",
             "cache_write_tokens",
+            "spent",
+            "cost_estimated",
         ),
     )
 
-    used = amount("tokens")
+    used, spent = amount("tokens"), dollars("cost")
 
     def matching(self, access: Access, text: str) -> Q:
         return super().matching(access, text) & Q(report_id__isnull=False)  # what the index holds

@@ -51,6 +51,18 @@ class LedgerEntrySerializer(serializers.ModelSerializer[Any]):
         fields = ("id", "kind", "model", "step", *LedgerEntry.AMOUNTS, "cost_estimated", "recorded_at", "counted_at")
 
 
+class UnpricedSerializer(serializers.Serializer[Any]):
+    name = serializers.CharField()
+
+
+class UnpricedModels(ApiView):
+    @extend_schema("list_unpriced_models", responses=page_schema(UnpricedSerializer))
+    def get(self, request: Request) -> Response:
+        """The reported model names that are counted at the fallback rate."""
+        names = selectors.unpriced_names(self.access, Reading(self.access.workspace_id))
+        return Response({"results": [{"name": name} for name in names], "next": None})
+
+
 class RunList(CommandView):
     @extend_schema("start_run", request=bodies.Start, responses={201: RunAnswer, 200: RunAnswer})
     def post(self, request: Request) -> Response:
@@ -154,4 +166,5 @@ routes = [
     path("runs/<id:id>", RunDetail.as_view()),
     path("runs/<id:id>/stop", Stop.as_view()),
     path("runs/<id:id>/usage/<id:report_id>/void", VoidReport.as_view()),
+    path("unpriced-models", UnpricedModels.as_view()),
 ]

@@ -1,17 +1,24 @@
 from collections import Counter
 from collections.abc import Sequence
+from functools import reduce
+from operator import or_
 
 from django.db.models import Count, QuerySet
 
+from apps.limits.increases.selectors import refusal_checks
 from apps.limits.meter import Meter, Reading
+from apps.limits.rules import Cap
+from apps.prices.rules import Estimated
 from apps.runs import messages, rules
 from apps.runs.answers import RunAnswer, answer_for
 from apps.runs.engine.admission import on_hold
-from apps.runs.models import LedgerEntry, Payload, Run, RunStatus
+from apps.runs.models import Intervention, LedgerEntry, Payload, Run, RunStatus
 from apps.workspaces.access import Access
 from apps.workspaces.locks import first_id
 from apps.workspaces.permissions import Permission
 from apps.workspaces.selectors import one
+
+_MOST_NAMES_LOOKED_AT = 500
 
 
 def may_see_payload(access: Access, run: Run) -> bool:
@@ -64,6 +71,31 @@ def find_runs(
     elif statuses:
         runs = runs.filter(workspace_id=access.workspace_id)
     return runs.filter(status__in=statuses) if statuses else runs
+
+
+def unpriced_names(access: Access, reading: Reading) -> list[str]:
+    """Reported names that were counted at the fallback rate, and still would be."""
+    access.require(Permission.LIMIT_READ)
+    entries = LedgerEntry.objects.filter(workspace_id=access.workspace_id, cost_estimated=Estimated.NO_PRICE)
+    in_order = entries.order_by("model_name").values_list("model_name", flat=True)
+    # One step through the index for each name, however many entries it has.
+    names, name = [], ""
+    for _ in range(_MOST_NAMES_LOOKED_AT):
+        if not (name := in_order.filter(model_name__gt=name).first() or ""):
+            break
+        if reading.configuration.prices.quote(name, reading.now).source == "fallback":
+            names.append(name)
+    return names
+
+
+def _sees_a_refusal(access: Access, cap: Cap) -> bool:
+    may_see = (Permission.RUN_READ, Permission.RUN_EXECUTE, Permission.RUN_MANAGE)
+    visible = reduce(or_, (access.rows_with(permission, "run__project_id") for permission in may_see))
+    refusals = Intervention.objects.filter(visible, limit_id=cap.id or 0)
+    return refusals.exclude(effect=Intervention.Effect.MONITORED).exists()
+
+
+refusal_checks.append(_sees_a_refusal)
 
 
 def describe(meter: Meter, runs: Sequence[Run]) -> list[RunAnswer]:

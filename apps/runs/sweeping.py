@@ -11,6 +11,7 @@ from django.db import transaction
 from django.db.models import Q
 
 from apps.core import clock
+from apps.limits.increases.services import record_lapses, workspaces_with_lapses
 from apps.runs.engine import consequences, ledger, lifecycle
 from apps.runs.engine.book import Book
 from apps.runs.models import Call, Pulse, Run, RunStatus
@@ -25,6 +26,8 @@ _MOST_AT_ONCE = 2000
 
 def sweep() -> None:
     extend_leases_over_downtime()
+    for workspace_id in workspaces_with_lapses():
+        _attempt(workspace_id, record_lapses)
     while _sweep_some():
         pass
 
@@ -39,15 +42,15 @@ def _sweep_some() -> bool:
             due[workspace_id].add(run_id)
     behind = WorkspaceLock.objects.filter(Q(release_due=True) | Q(totals_stale=True))
     succeeded = [
-        _attempt(workspace_id, partial(_expire, run_ids=due[workspace_id]))
+        _attempt(workspace_id, partial(with_book, work=partial(_expire, run_ids=due[workspace_id])))
         for workspace_id in {*due, *behind.values_list("pk", flat=True)}
     ]
     return all(succeeded) and sum(map(len, due.values())) >= _MOST_AT_ONCE
 
 
-def _attempt(workspace_id: int, work: Callable[[Book], None]) -> bool:
+def _attempt(workspace_id: int, work: Callable[[int], None]) -> bool:
     try:
-        with_book(workspace_id, work)
+        work(workspace_id)
     except Exception:  # one workspace's trouble must not hold up the others
         logger.exception("Could not sweep workspace %s", workspace_id)
         return False
@@ -74,8 +77,9 @@ def extend_leases_over_downtime() -> None:
     if now - pulse.at > 3 * _INTERVAL:
         open_leases = Run.objects.filter(status__in=(RunStatus.RUNNING, RunStatus.ON_HOLD), due_at__gt=pulse.at)
         # Before the pulse moves on, so that a crash here loses no extension.
+        extend = partial(_extend_leases, down_since=pulse.at, until=now - _INTERVAL)
         for workspace_id in set(open_leases.values_list("workspace_id", flat=True)):
-            _attempt(workspace_id, partial(_extend_leases, down_since=pulse.at, until=now - _INTERVAL))
+            _attempt(workspace_id, partial(with_book, work=extend))
     with transaction.atomic():
         Pulse.objects.filter(pk=1).update(at=now)
 

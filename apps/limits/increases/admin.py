@@ -1,0 +1,70 @@
+from typing import Any
+
+from django import forms
+from django.contrib import admin, messages
+from django.db.models import Q, QuerySet
+from django.http import HttpRequest
+from unfold.widgets import UnfoldAdminTextInputWidget
+
+from apps.backoffice.audited import AuditedAdmin
+from apps.backoffice.editable import ServiceForm
+from apps.limits.amounts import read_typed
+from apps.limits.increases import selectors, services
+from apps.limits.models import Increase
+from apps.limits.rules import figure
+from apps.workspaces.access import Access
+from apps.workspaces.permissions import Permission
+
+
+class IncreaseForm(ServiceForm):
+    amount = forms.CharField(help_text="As in 2M or, for cost, $250.", widget=UnfoldAdminTextInputWidget)
+
+
+@admin.register(Increase)
+class IncreaseAdmin(AuditedAdmin):
+    section, icon = "Configuration", "trending_up"
+    view_permissions = (Permission.LIMIT_READ, Permission.LIMIT_EDIT)
+    edit_permission, project_field = Permission.LIMIT_EDIT, "limit__workflow__project_id"
+    form = IncreaseForm
+    list_display = ("limit", "adds", "until", "state", "requested_by", "answered_by")
+    list_filter = ("status",)
+    ordering = ("-pk",)
+    prefetch = autocomplete_fields = ("limit",)
+    actions = ("grant", "decline", "end")
+    add_fields = ("limit", "amount", "until", "reason")
+    fields = ("workspace", "limit", "adds", "until", "state", "reason", "requested_by", "answered_by", "note")
+
+    def visible(self, access: Access) -> Q:
+        return selectors.visible(access)
+
+    def adds(self, increase: Increase) -> str:
+        return figure(increase.limit.kind, increase.amount, exact=True)
+
+    @admin.display(description="status")
+    def state(self, increase: Increase) -> str:
+        return str(increase.current_status.label)
+
+    def create(self, access: Access, values: dict[str, Any]) -> Increase:
+        limit = values.pop("limit")
+        amount = read_typed(limit.kind, values.pop("amount"), "amount")
+        return services.add_increase(access, limit.pk, amount=amount, **values)
+
+    @admin.action(description="Grant the selected requests", permissions=["add"])
+    def grant(self, request: HttpRequest, rows: QuerySet[Increase]) -> None:
+        self._answer(request, rows, approve=True)
+
+    @admin.action(description="Decline the selected requests", permissions=["add"])
+    def decline(self, request: HttpRequest, rows: QuerySet[Increase]) -> None:
+        self._answer(request, rows, approve=False)
+
+    @admin.action(description="End the selected increases now", permissions=["add"])
+    def end(self, request: HttpRequest, rows: QuerySet[Increase]) -> None:
+        count = self.apply_to_each(request, rows, lambda access, row: services.end_increase(access, row.pk))
+        self.message_user(request, f"Increases ended: {count}.", messages.SUCCESS)
+
+    def _answer(self, request: HttpRequest, rows: QuerySet[Increase], *, approve: bool) -> None:
+        def answer(access: Access, row: Increase) -> None:
+            services.answer_request(access, row.pk, approve=approve)
+
+        count = self.apply_to_each(request, rows, answer)
+        self.message_user(request, f"Requests {'granted' if approve else 'declined'}: {count}.", messages.SUCCESS)

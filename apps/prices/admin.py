@@ -1,0 +1,95 @@
+from typing import Any
+
+from django.contrib import admin
+from django.db.models import Q
+from unfold.widgets import UnfoldAdminTextInputWidget
+
+from apps.backoffice.audited import AuditedAdmin
+from apps.backoffice.editable import ServiceForm
+from apps.core import money
+from apps.prices import selectors, services
+from apps.prices.forms import RateField
+from apps.prices.models import FallbackRate, Price
+from apps.prices.rules import Rates
+from apps.workspaces.access import Access
+from apps.workspaces.permissions import Permission
+
+
+def dollars(name: str, label: str | None = None) -> Any:
+    """A column of money. Assign it to an attribute of the admin."""
+
+    @admin.display(description=label or name.replace("_", " "), ordering=name)
+    def column(_: object, row: Any) -> str:
+        value = getattr(row, name)
+        return "-" if value is None else money.show_exact(value)
+
+    return column
+
+
+def _rate(*, required: bool = True) -> RateField:
+    help_text = "For a million tokens." if required else "For a million tokens. The input rate, if left empty."
+    return RateField(required=required, help_text=help_text, widget=UnfoldAdminTextInputWidget)
+
+
+class PriceForm(ServiceForm):
+    input, output, cache_read, cache_write = _rate(), _rate(), _rate(required=False), _rate(required=False)
+
+
+class FallbackRateForm(ServiceForm):
+    rate = _rate()
+
+
+class RatesAdmin(AuditedAdmin):
+    section, icon = "Configuration", "payments"
+    view_permissions, edit_permission = (Permission.LIMIT_READ, Permission.LIMIT_EDIT), Permission.LIMIT_EDIT
+
+    def may_view(self, access: Access) -> bool:
+        return selectors.may_read_prices(access)
+
+    def visible(self, access: Access) -> Q:
+        return Q()
+
+    def get_fields(self, request: Any, obj: Any = None) -> Any:
+        fields = super().get_fields(request, obj)
+        if obj is None or self.has_change_permission(request, obj):
+            return fields
+        return [f"{name}_shown" if hasattr(self, f"{name}_shown") else name for name in fields]
+
+
+@admin.register(Price)
+class PriceAdmin(RatesAdmin):
+    form = PriceForm
+    list_display = ("llm_model", "starts_on", *(f"{name}_shown" for name in Rates._fields))
+    ordering = ("llm_model", "-starts_on")
+    prefetch = autocomplete_fields = ("llm_model",)
+    editable_fields = ("starts_on", *Rates._fields)
+    add_fields = ("llm_model", *editable_fields)
+    fields = ("workspace", *add_fields)
+    removal_note = "What has been recorded keeps its cost."
+
+    input_shown, output_shown, cache_read_shown, cache_write_shown = map(dollars, Rates._fields)
+
+    def create(self, access: Access, values: dict[str, Any]) -> Price:
+        return services.create_price(access, **values)
+
+    def update(self, access: Access, price: Price, changes: dict[str, Any]) -> Price:
+        return services.update_price(access, price, **changes)
+
+    def remove(self, access: Access, price: Price) -> None:
+        services.delete_price(access, price)
+
+
+@admin.register(FallbackRate)
+class FallbackRateAdmin(RatesAdmin):
+    form = FallbackRateForm
+    list_display = ("__str__", "rate_shown")
+    add_fields = editable_fields = ("rate",)
+    fields = ("workspace", "rate")
+
+    rate_shown = dollars("rate")
+
+    def create(self, access: Access, values: dict[str, Any]) -> FallbackRate:
+        return services.set_fallback_rate(access, values["rate"])
+
+    def update(self, access: Access, row: FallbackRate, changes: dict[str, Any]) -> FallbackRate:
+        return services.set_fallback_rate(access, changes.get("rate", row.rate))

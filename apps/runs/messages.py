@@ -61,7 +61,7 @@ def _position(standing: Standing, zone: ZoneInfo) -> str:
     return text
 
 
-def _positions(standings: Sequence[Standing], zone: ZoneInfo) -> str:
+def positions(standings: Sequence[Standing], zone: ZoneInfo) -> str:
     return " ".join(f"{_position(standing, zone)}." for standing in standings)
 
 
@@ -82,11 +82,11 @@ def _estimate(standings: Sequence[Standing], estimate: Spend) -> str:
 def skipped(standings: Sequence[Standing], zone: ZoneInfo) -> str:
     reset_helps = all(standing.cap.maximum for standing in standings)
     advice = "Try after the reset, or ask an admin for more." if reset_helps else "Ask an admin for more."
-    return f"Not started: {_are_full(standings)}. {_positions(standings, zone)} {advice}"
+    return f"Not started: {_are_full(standings)}. {positions(standings, zone)} {advice}"
 
 
 def waiting(standings: Sequence[Standing], zone: ZoneInfo) -> str:
-    return f"Waiting for a slot: {_positions(standings, zone)}"
+    return f"Waiting for a slot: {positions(standings, zone)}"
 
 
 def place_in_line(position: int) -> str:
@@ -101,7 +101,7 @@ def queue_full(project_label: str, runs: int, payload_bytes: int) -> str:
 
 
 def stopped(standings: Sequence[Standing], zone: ZoneInfo) -> str:
-    return f"Stopped: {_are_full(standings)}. {_positions(standings, zone)}"
+    return f"Stopped: {_are_full(standings)}. {positions(standings, zone)}"
 
 
 def call_refused(standings: Sequence[Standing], estimate: Spend, zone: ZoneInfo) -> str:
@@ -122,7 +122,7 @@ def call_delayed(standings: Sequence[Standing], estimate: Spend, zone: ZoneInfo)
 
 
 def monitored(standings: Sequence[Standing], zone: ZoneInfo) -> str:
-    return f"Going ahead past a limit in monitor mode. {_positions(standings, zone)}"
+    return f"Going ahead past a limit in monitor mode. {positions(standings, zone)}"
 
 
 def stopped_by(actor_name: str, note: str | None, *, started: bool) -> str:

@@ -3,6 +3,7 @@ from collections.abc import Sequence
 from functools import reduce
 from operator import or_
 
+from django.db import connection
 from django.db.models import Count, QuerySet
 
 from apps.limits.increases.selectors import refusal_checks
@@ -19,6 +20,7 @@ from apps.workspaces.permissions import Permission
 from apps.workspaces.selectors import one
 
 _MOST_NAMES_LOOKED_AT = 500
+_COUNT_AHEAD = "SELECT count(*) FROM runs_run WHERE project_id = %s AND status = 'on_hold' AND id < %s"
 
 
 def may_see_payload(access: Access, run: Run) -> bool:
@@ -119,6 +121,11 @@ def describe(meter: Meter, runs: Sequence[Run]) -> list[RunAnswer]:
 
 def _queue_positions(waiting: Sequence[Run]) -> dict[int, int]:
     """Counts those ahead of the oldest, and then walks the stretch of the queues that these runs span."""
+    if len(waiting) == 1:  # each waiter's heartbeat asks this under the lock, where the ORM would cost the most
+        (run,) = waiting
+        with connection.cursor() as cursor:
+            cursor.execute(_COUNT_AHEAD, [run.project_id, run.pk])
+            return {run.pk: cursor.fetchone()[0] + 1}
     queued = Run.objects.filter(project_id__in={run.project_id for run in waiting}, status=RunStatus.ON_HOLD)
     oldest, newest = min(run.pk for run in waiting), max(run.pk for run in waiting)
     ahead = Counter(dict(queued.filter(pk__lt=oldest).values_list("project_id").annotate(Count("pk"))))

@@ -84,7 +84,7 @@ def test_what_a_limit_counts_never_changes(api, change):
 
 def test_what_a_get_gave_can_be_sent_back_changed(api):
     limit = api.limit(5, subject="core")
-    assert api.edit(limit, **limit | {"maximum": 6}) == limit | {"maximum": 6}
+    assert api.edit(limit, **limit | {"maximum": 6}) == limit | {"maximum": 6, "effective_maximum": 6}
 
 
 def test_a_form_that_was_opened_earlier_keeps_usage_and_notices_another_save(api, workspace):

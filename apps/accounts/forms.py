@@ -20,6 +20,7 @@ def timezone_field(attrs: dict[str, Any] | None = None) -> forms.ChoiceField:
 
 class NewPasswordForm(forms.Form):
     password = forms.CharField(
+        label="Choose a password",
         strip=False,
         validators=[validate_password],
         help_text="At least 10 characters.",

@@ -95,7 +95,10 @@ document.addEventListener("htmx:beforeSwap", ({ detail }) => {
   }
 });
 
-const focusMistake = (root) => root.querySelector(".form [aria-invalid=true]")?.focus();
+function focusMistake(root) {
+  root.querySelector(".form [role=alert]")?.scrollIntoView({ block: "center" });
+  root.querySelector(".form [aria-invalid=true]")?.focus();
+}
 focusMistake(document);
 document.addEventListener("htmx:afterSwap", ({ target }) => {
   if (target.id !== "dialog-content") return;

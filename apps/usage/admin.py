@@ -1,10 +1,16 @@
 from django.contrib import admin
 
-from apps.backoffice.scoped import ScopedAdmin
-from apps.usage.models import Cursor
+from apps.backoffice.scoped import LogAdmin, ScopedAdmin
+from apps.usage.models import Cursor, RunCost
 
 
 @admin.register(Cursor)
 class CursorAdmin(ScopedAdmin):
     icon = "stacked_bar_chart"
     list_display = ("__str__", "timezone")
+
+
+@admin.register(RunCost)
+class RunCostAdmin(LogAdmin):
+    icon = "payments"
+    list_display = ("__str__", "created_at", "cost")

@@ -13,8 +13,12 @@ GRAINS = (
     *((), (MODEL,), (PROJECT,), (STEP,), (PROJECT, MODEL), (PROJECT, WORKFLOW)),
     *((PROJECT, WORKFLOW, MODEL), DIMENSIONS),
 )
-MEASURES = ("tokens", "executions")
+MEASURES = ("tokens", "executions", "cost", "estimated_cost")
 KEY = ("workspace_id", "day", "grain", *DIMENSIONS, "counts_after")
+
+BLOCK = 4096  # ledger ids
+BLOCK_KEY = ("workspace_id", "scope", "subject_id", "day", "block")
+BLOCK_MEASURES = ("tokens", "executions", "cost", "tokens_reversed", "cost_reversed")
 
 
 class DailyUsage(models.Model):
@@ -31,9 +35,65 @@ class DailyUsage(models.Model):
     counts_after = models.BigIntegerField()
     tokens = models.BigIntegerField()
     executions = models.BigIntegerField()
+    cost = models.BigIntegerField()
+    estimated_cost = models.BigIntegerField()  # a part of `cost`
 
     def __str__(self) -> str:
         return f"Usage on {self.day}"
+
+
+class BlockUsage(models.Model):
+    """A subject's usage in a block of the ledger, so that a replay opens only the block in which a limit fills."""
+
+    pk = models.CompositePrimaryKey(*BLOCK_KEY)
+    workspace = hot_reference("workspaces.Workspace")
+    scope = models.CharField(max_length=16, choices=Scope)
+    subject_id = models.BigIntegerField()
+    day = models.DateField()
+    block = models.BigIntegerField()
+    tokens = models.BigIntegerField()
+    executions = models.BigIntegerField()
+    cost = models.BigIntegerField()
+    # What reversals took away, which bounds how far a total can have swung inside the block.
+    tokens_reversed = models.BigIntegerField()
+    cost_reversed = models.BigIntegerField()
+
+    def __str__(self) -> str:
+        return f"Usage in block {self.block}"
+
+
+class RunCost(models.Model):
+    """Runs in order of cost. On the runs' own table, every report would pay for these indexes."""
+
+    id = models.BigIntegerField(primary_key=True)  # the run's
+    workspace = hot_reference("workspaces.Workspace")
+    project_id = models.BigIntegerField()
+    workflow_id = models.BigIntegerField()
+    created_at = models.DateTimeField()
+    cost = models.BigIntegerField()
+
+    class Meta:
+        indexes = [
+            models.Index(fields=[field, "cost", "created_at"], name=f"run_cost_{field}")
+            for field in ("workspace", PROJECT, WORKFLOW)
+        ]
+
+    def __str__(self) -> str:
+        return f"Cost of run {self.pk}"
+
+
+class ModelUse(models.Model):
+    """The first and last ledger entries in which a run used a model that can be limited."""
+
+    pk = models.CompositePrimaryKey("llm_model_id", "run_id")
+    workspace = hot_reference("workspaces.Workspace")
+    llm_model_id = models.BigIntegerField()
+    run_id = models.BigIntegerField()
+    first_id = models.BigIntegerField()
+    last_id = models.BigIntegerField()
+
+    def __str__(self) -> str:
+        return f"Use of model {self.llm_model_id} by run {self.run_id}"
 
 
 class Cursor(models.Model):

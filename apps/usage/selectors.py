@@ -1,5 +1,6 @@
 """The figures that other pages show, from the projects that the actor may read."""
 
+from collections.abc import Collection
 from datetime import date
 from typing import NamedTuple
 
@@ -10,13 +11,18 @@ from apps.limits.selectors import may_read, readable_cap
 from apps.limits.windows import Window
 from apps.llm_models.models import LlmModel
 from apps.usage.models import DIMENSION_OF, PROJECT
-from apps.usage.sums import Amounts, current_window, last_days, place_of, summed
+from apps.usage.sums import Amounts, Place, current_window, last_days, place_of, summed
 from apps.workspaces.access import Access
 from apps.workspaces.permissions import Permission
 
-__all__ = ["current_window", "daily", "daily_for_limit", "last_days", "totals"]
+__all__ = ["current_window", "daily", "daily_for_limit", "last_days", "names_of", "readable", "totals", "where_held"]
 
 NO_MODEL = "No matching model"
+
+
+class Name(NamedTuple):
+    name: str
+    path: str | None
 
 
 class Share(NamedTuple):
@@ -27,40 +33,60 @@ class Share(NamedTuple):
     path: str | None
     tokens: int
     executions: int  # 0 for a model
+    cost: int
 
 
 class Day(NamedTuple):
     day: date
     tokens: int
     executions: int
+    cost: int
 
 
 def totals(access: Access, reading: Reading, window: Window, by: Scope, within: Subject | None = None) -> list[Share]:
     """Most tokens first, from the projects that the actor may read. Deleted subjects keep their share."""
-    access.require_anywhere(Permission.LIMIT_READ)
-    place = place_of(within)
-    if not access.has(Permission.LIMIT_READ):
-        candidates = place.get(PROJECT, access.on_projects)
-        place[PROJECT] = [pk for pk in candidates if access.has(Permission.LIMIT_READ, pk)]
-    sums = {pk: each for (pk,), each in summed(reading, window, lambda it: it.sums([DIMENSION_OF[by]], place)).items()}
+    place = readable(access, place_of(within))
+    sums = summed(reading, window, lambda summary: summary.sums([DIMENSION_OF[by]], place))
+    used = {pk: amounts for (pk,), amounts in sums.items() if any(amounts)}
+    shares = [
+        Share(pk or None, *name, used[pk].tokens, 0 if by == Scope.MODEL else used[pk].executions, used[pk].cost)
+        for pk, name in names_of(access.workspace_id, by, used).items()
+    ]
+    shown = [share for share in shares if share.tokens or share.executions]
+    return sorted(shown, key=lambda share: (-share.tokens, -share.executions, share.name))
 
-    if by == Scope.MODEL:
-        names = {pk: named for pk, *named in LlmModel.objects.filter(pk__in=sums).values_list("pk", "name", "slug")}
-        shares = [Share(pk or None, *names.get(pk, (NO_MODEL, None)), tokens, 0) for pk, (tokens, _) in sums.items()]
-    else:
-        # Read again, for a subject that was created and used since the reading.
-        configuration = Reading(access.workspace_id).configuration
-        subjects = [configuration.subject(by, pk) for pk in sums]
-        shares = [Share(subject.id, subject.name, subject.path, *sums[subject.id]) for subject in subjects]
-    used = [share for share in shares if share.tokens or share.executions]
-    return sorted(used, key=lambda share: (-share.tokens, -share.executions, share.name))
+
+def readable(access: Access, place: Place) -> Place:
+    """The part of the place that lies in projects whose usage the actor may read."""
+    access.require_anywhere(Permission.LIMIT_READ)
+    return where_held(access, Permission.LIMIT_READ, place)
+
+
+def where_held(access: Access, permission: Permission, place: Place) -> Place:
+    if access.has(permission):
+        return place
+    candidates = place.get(PROJECT, access.on_projects)
+    return {**place, PROJECT: [pk for pk in candidates if access.has(permission, pk)]}
+
+
+def names_of(workspace_id: int, scope: Scope, ids: Collection[int]) -> dict[int, Name]:
+    """Deleted subjects have theirs too."""
+    if scope == Scope.MODEL:
+        rows = LlmModel.objects.filter(pk__in=ids).values_list("pk", "name", "slug")
+        known = {pk: Name(name, slug) for pk, name, slug in rows}
+        return {pk: known.get(pk, Name(NO_MODEL, None)) for pk in ids}
+    # Read afresh, for a subject that was created and used since the caller's reading.
+    configuration = Reading(workspace_id).configuration
+    return {pk: Name(subject.name, subject.path) for pk in ids for subject in [configuration.subject(scope, pk)]}
 
 
 def daily(access: Access, reading: Reading, window: Window, subject: Subject) -> list[Day]:
     """Every day of the window, in order."""
     if not may_read(access, subject):
         access.require(Permission.LIMIT_READ, subject.project_id)
-    return [Day(day, *amounts) for day, amounts in _series(reading, window, subject).items()]
+    return [
+        Day(day, each.tokens, each.executions, each.cost) for day, each in _series(reading, window, subject).items()
+    ]
 
 
 def daily_for_limit(access: Access, reading: Reading, window: Window, cap: Cap) -> list[tuple[date, int]]:

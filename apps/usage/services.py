@@ -2,31 +2,66 @@
 
 import time
 from bisect import bisect_left
-from collections import defaultdict, deque
+from collections import deque
+from collections.abc import Iterable, Sequence
 from datetime import timedelta
+from operator import add
 from typing import Any
 
-from django.db import transaction
-from django.db.models import F, Max, Min, Q
+from django.db import connection, transaction
+from django.db.models import F, Max, Min, Model, Q, QuerySet
 
-from apps.core.tables import Table
-from apps.limits.matrix import CALENDAR_PERIODS
+from apps.core.tables import Table, overwriting
+from apps.limits.matrix import CALENDAR_PERIODS, Scope
 from apps.limits.models import Limit
-from apps.limits.windows import Calendar
-from apps.runs.models import LedgerEntry
-from apps.usage.grouping import LEDGER_MEASURES, day_starts, last_passed
-from apps.usage.models import DIMENSIONS, GRAINS, KEY, MEASURES, Cursor, DailyUsage
+from apps.limits.windows import Calendar, Window
+from apps.llm_models.models import LlmModel
+from apps.runs.models import LedgerEntry, Run
+from apps.usage.grouping import BLOCK_NUMBER, INSTANT, days_of, grouped, last_passed
+from apps.usage.models import (
+    BLOCK_KEY,
+    BLOCK_MEASURES,
+    DIMENSIONS,
+    GRAINS,
+    KEY,
+    MEASURES,
+    MODEL,
+    PROJECT,
+    WORKFLOW,
+    BlockUsage,
+    Cursor,
+    DailyUsage,
+    ModelUse,
+    RunCost,
+)
 from apps.workspaces.locks import first_id, peek
 from apps.workspaces.models import Workspace
 
 # Each step's write is kept short, because on SQLite decisions wait for it.
-IDS_PER_STEP = 50_000
+IDS_PER_STEP = 25_000
 _CLEARED_PER_STEP = timedelta(days=3)
+_LEFT_OUT = (0, 0, 0, "")  # stands for each of the DIMENSIONS at a grain without it
+_SCOPES = (Scope.WORKSPACE.value, Scope.PROJECT.value, Scope.WORKFLOW.value, Scope.MODEL.value)
+_SUMMED = tuple(dict.fromkeys(MEASURES + BLOCK_MEASURES))
 
-_table = Table(DailyUsage)
-_ADDING = f"ON CONFLICT ({', '.join(KEY)}) DO UPDATE SET " + ", ".join(
-    f"{name} = {DailyUsage._meta.db_table}.{name} + excluded.{name}" for name in MEASURES
-)
+
+class _Sums:
+    """Amounts on their way to being added to a table's rows."""
+
+    def __init__(self, model: type[Model], key: Sequence[str], measures: Sequence[str]) -> None:
+        self._model, self._key, self._measures = model, key, measures
+        self.rows: dict[tuple[Any, ...], Sequence[int]] = {}
+
+    def add(self, key: tuple[Any, ...], amounts: Sequence[int]) -> None:
+        """The amounts are those of `_SUMMED`."""
+        earlier = self.rows.get(key)
+        self.rows[key] = list(map(add, earlier, amounts)) if earlier else amounts
+
+    def save(self) -> None:
+        table, columns = Table(self._model), (*self._key, *_SUMMED)
+        rows = [table.new(**dict(zip(columns, (*key, *amounts), strict=True))) for key, amounts in self.rows.items()]
+        adding = (f"{name} = {self._model._meta.db_table}.{name} + excluded.{name}" for name in self._measures)
+        table.insert(rows, f"ON CONFLICT ({', '.join(self._key)}) DO UPDATE SET {', '.join(adding)}")
 
 
 def roll_up(seconds: float = float("inf")) -> None:
@@ -52,11 +87,14 @@ def step(workspace_id: int) -> bool:
     # Ids are given out under the lock, so every entry and limit up to this one has been committed.
     newest = peek(workspace_id).last_id
     last_id = min(newest, cursor.last_id + IDS_PER_STEP)
-    rows = _sum_entries(workspace, cursor.last_id, last_id)
+    entries = LedgerEntry.objects.filter(pk__gt=cursor.last_id, pk__lte=last_id)
+    sums = _sum_entries(workspace, entries, last_id)
     with transaction.atomic():
         unmoved = Cursor.objects.filter(pk=workspace_id, timezone=cursor.timezone, last_id=cursor.last_id)
-        if unmoved.update(last_id=last_id):
-            _table.insert(rows, _ADDING)
+        if unmoved.update(last_id=last_id) and sums:
+            for each in sums:
+                each.save()
+            _note_runs(workspace, entries)
     return last_id < newest
 
 
@@ -68,34 +106,63 @@ def _start_over(workspace: Workspace) -> None:
         return
     days = DailyUsage.objects.filter(workspace=workspace)
     if oldest := days.order_by("day").values_list("day", flat=True).first():
-        days.filter(day__lt=oldest + _CLEARED_PER_STEP).delete()
+        for rows in (days, BlockUsage.objects.filter(workspace=workspace)):
+            rows.filter(day__lt=oldest + _CLEARED_PER_STEP).delete()
     cursor.timezone = "" if oldest else workspace.timezone
     cursor.last_id = first_id(workspace.pk)
     cursor.save()
 
 
-def _sum_entries(workspace: Workspace, after_id: int, last_id: int) -> list[DailyUsage]:
-    entries = LedgerEntry.objects.filter(pk__gt=after_id, pk__lte=last_id)
+def _sum_entries(workspace: Workspace, entries: QuerySet[LedgerEntry], last_id: int) -> list[_Sums]:
     span = entries.aggregate(first=Min("counted_at"), last=Max("counted_at"), position=Min("position"))
     if span["first"] is None:
         return []
-    starts = day_starts(Calendar(workspace.timezone, workspace.week_start), span["first"], span["last"])
+    starts = days_of(
+        Calendar(workspace.timezone, workspace.week_start), Window(span["first"], span["last"] + INSTANT, "")
+    )
     limits = Limit.objects.filter(workspace=workspace, period__in=CALENDAR_PERIODS, counts_after__lt=last_id)
     creations = sorted({0, *limits.values_list("counts_after", flat=True)})
     creations = creations[bisect_left(creations, span["position"]) - 1 :]
-    groups = entries.values_list(
-        last_passed("counted_at__gte", list(starts.values())), last_passed("position__gt", creations), *DIMENSIONS
-    )
+    keys = last_passed("counted_at__gte", list(starts.values())), last_passed("position__gt", creations)
 
     days = list(starts)
-    sums: dict[tuple[Any, ...], list[int]] = defaultdict(lambda: [0, 0])
-    for day, creation, *ids, tokens, executions in groups.annotate(**LEDGER_MEASURES):
+    finest, daily = _Sums(DailyUsage, KEY, MEASURES), _Sums(DailyUsage, KEY, MEASURES)
+    blocks = _Sums(BlockUsage, BLOCK_KEY, BLOCK_MEASURES)
+    for day, creation, block, project, workflow, model, step, *amounts in grouped(
+        entries, [*keys, BLOCK_NUMBER, *DIMENSIONS], _SUMMED
+    ):
+        finest.add((days[day], creations[creation], project, workflow, model, step), amounts)
+        for scope, subject_id in zip(_SCOPES, (workspace.pk, project, workflow, model), strict=True):
+            if subject_id:
+                blocks.add((workspace.pk, scope, subject_id, days[day], block), amounts)
+    for (day, counts_after, *values), total in finest.rows.items():
         for grain, kept in enumerate(GRAINS):
-            place = [
-                pk if pk and name in kept else "" if name == "step" else 0
-                for name, pk in zip(DIMENSIONS, ids, strict=True)
-            ]
-            amounts = sums[workspace.pk, days[day], grain, *place, creations[creation]]
-            amounts[0] += tokens
-            amounts[1] += executions
-    return [_table.new(**dict(zip(KEY + MEASURES, (*key, *amounts), strict=True))) for key, amounts in sums.items()]
+            place = (
+                value if name in kept else none for name, value, none in zip(DIMENSIONS, values, _LEFT_OUT, strict=True)
+            )
+            daily.add((workspace.pk, day, grain, *place, counts_after), total)
+    return [daily, blocks]
+
+
+def _note_runs(workspace: Workspace, entries: QuerySet[LedgerEntry]) -> None:
+    """Neither table depends on the timezone, and noting the same entries again changes nothing."""
+    runs = Run.objects.filter(pk__in=entries.exclude(cost=0).values("run_id"))
+    columns = ("id", "workspace_id", PROJECT, WORKFLOW, "created_at", "cost")
+    _copy(runs.values_list(*columns), RunCost, columns, overwriting("cost"))
+
+    uses = entries.filter(llm_model__in=LlmModel.objects.filter(workspace=workspace), tokens__gt=0)
+    key = ("run_id", MODEL, "workspace_id")
+    _copy(
+        uses.values_list(*key).annotate(first=Min("id"), last=Max("id")),
+        ModelUse,
+        (*key, "first_id", "last_id"),
+        f"ON CONFLICT ({MODEL}, run_id) DO UPDATE SET last_id = excluded.last_id "
+        f"WHERE excluded.last_id > {ModelUse._meta.db_table}.last_id",
+    )
+
+
+def _copy(rows: QuerySet[Any, Any], into: type[Model], columns: Iterable[str], on_conflict: str) -> None:
+    """The rows never leave the database."""
+    select, parameters = rows.query.sql_with_params()
+    with connection.cursor() as cursor:
+        cursor.execute(f"INSERT INTO {into._meta.db_table} ({', '.join(columns)}) {select} {on_conflict}", parameters)

@@ -16,7 +16,7 @@ from apps.limits.meter import Meter
 from apps.limits.rules import Subject
 from apps.limits.windows import Window
 from apps.runs.models import LedgerEntry
-from apps.usage.grouping import KEYS, LEDGER_MEASURES, days_of, last_passed, midnight
+from apps.usage.grouping import days_of, grouped, last_passed, midnight
 from apps.usage.models import DIMENSION_OF, GRAINS, MEASURES, PROJECT, Cursor, DailyUsage
 from apps.workspaces.locks import first_id
 
@@ -29,6 +29,8 @@ DAY = "day"
 class Amounts(NamedTuple):
     tokens: int = 0
     executions: int = 0
+    cost: int = 0
+    estimated_cost: int = 0  # a part of `cost`
 
     def of(self, kind: str) -> int:
         return int(getattr(self, kind))
@@ -88,14 +90,11 @@ class Summary:
         days = self.days if self.rolled_to else []
         return DailyUsage.objects.filter(where, workspace_id=self.workspace_id, day__in=days)
 
-    def unrolled(self, by: Sequence[str], where: Q, measures: Mapping[str, Any] = LEDGER_MEASURES) -> list[list[Any]]:
+    def unrolled(self, by: Sequence[str], where: Q, measures: Sequence[str] = MEASURES) -> list[list[Any]]:
         """The tail's sums in the window: the values of `by`, and then the measures."""
         entries = self.tail().filter(where, counted_at__gte=self.window.start, counted_at__lt=self.window.end)
-        keys = [
-            last_passed("counted_at__gte", list(self.starts.values())) if name == DAY else KEYS.get(name, name)
-            for name in by
-        ]
-        groups = [list(group) for group in entries.values_list(*keys).annotate(**measures)]
+        keys = [last_passed("counted_at__gte", list(self.starts.values())) if name == DAY else name for name in by]
+        groups = [list(group) for group in grouped(entries, keys, measures)]
         if DAY in by:
             for group in groups:
                 group[by.index(DAY)] = self.days[group[by.index(DAY)]]

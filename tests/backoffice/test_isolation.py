@@ -30,6 +30,8 @@ NOT_REGISTERED = {
     "account.EmailAddress": "whoever adds an address to an account can take it over",
     "account.EmailConfirmation": "unused",
     "usage.DailyUsage": "sums of the ledger, under a composite key, which the admin cannot show",
+    "usage.BlockUsage": "the same",
+    "usage.ModelUse": "the same",
 }
 
 

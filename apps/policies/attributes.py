@@ -29,7 +29,8 @@ def dotted(path: Path) -> str:
 class Attributes:
     def __init__(self, text: bytes) -> None:
         self.text = b"{}" if text in (b"", b"null") else text
-        self._objects: dict[Path, dict[str, bytes]] = {}
+        self._objects: dict[Path, dict[str, msgspec.Raw]] = {}
+        self._texts: dict[Path, bytes] = {}
         self._values: dict[Path, Any] = {}
         self._sizes: dict[Path, tuple[int, int]] = {}
         self._group_values: dict[Path, str] = {}
@@ -62,15 +63,19 @@ class Attributes:
 
     def reach(self, path: Path) -> tuple[Path, bytes | None]:
         """Follows a path as far as it goes: to its end, to a missing key (None), or to what is not an object."""
-        text: bytes | None = self.text
+        raw = msgspec.Raw(self.text)
         for depth, key in enumerate(path):
-            if text is None or not text.startswith(b"{"):
-                return path[:depth], text
-            members = self._objects.get(path[:depth])
-            if members is None:
-                members = self._objects[path[:depth]] = {name: bytes(raw) for name, raw in _members(text).items()}
-            text = members.get(key)
-        return path, text
+            if memoryview(raw)[:1] != b"{":
+                path = path[:depth]
+                break
+            if path[:depth] not in self._objects:
+                self._objects[path[:depth]] = _members(raw)
+            if key not in self._objects[path[:depth]]:
+                return path[: depth + 1], None
+            raw = self._objects[path[:depth]][key]
+        if path not in self._texts:
+            self._texts[path] = bytes(raw)
+        return path, self._texts[path]
 
     def text_at(self, path: Path) -> bytes | None:
         reached, text = self.reach(path)
@@ -78,8 +83,9 @@ class Attributes:
 
     def size(self, path: Path) -> tuple[int, int]:
         """At most how many values lie there, and in how many bytes."""
+        path, text = self.reach(path)
         if path not in self._sizes:
-            text = self.reach(path)[1] or b""
+            text = text or b""
             inner = sum(map(text.count, (b",", b"[", b"{"))) if text.startswith((b"[", b"{")) else 0
             self._sizes[path] = 1 + inner, len(text)
         return self._sizes[path]

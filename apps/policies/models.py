@@ -7,6 +7,7 @@ from django.db import models
 from django.db.models import Q
 
 from apps.core.validation import NAME_LENGTH, name_field, slug_field
+from apps.policies import messages
 from apps.policies.definitions import Definition
 from apps.policies.rules import Share, Verdict
 from apps.workspaces.models import Removable, WorkspaceOwned, hot_reference
@@ -216,7 +217,12 @@ class Tally(models.Model):
         constraints = [models.UniqueConstraint(fields=["counter_id", "group_key"], name="tally_group")]
 
     def __str__(self) -> str:
-        return self.group_json
+        return messages.group(self.share.group) or "Whole workspace"
+
+    @property
+    def share(self) -> Share:
+        """One of nothing, with which to ask where the group stands."""
+        return Share(self.counter_id, msgspec.json.decode(self.group_json), 0)
 
 
 class Settlement(models.Model):

@@ -18,6 +18,7 @@ from apps.workspaces.permissions import Permission
 
 # Each decision's work is bounded, but a transaction may hold a thousand of them.
 CPU_SECONDS_PER_TRANSACTION = 1.5
+_MOST_READ_AHEAD = 10_000  # groups
 
 _ON_A_DECISION: dict[str, tuple[Permission, Callable[[Book, Access, Any, Any], None]]] = {
     "outcome": (Permission.DECISION_REQUEST, handlers.outcome),
@@ -32,7 +33,7 @@ class OutOfTime(Refusal):
 
     status = Busy.status
     code = Busy.code
-    detail = "The decisions ahead of this one took too long, so it was not made. Send it again."
+    detail = "The decisions ahead of this one took too long, so it was not applied. Send it again."
 
 
 class DecisionEngine:
@@ -40,7 +41,7 @@ class DecisionEngine:
         self._book = Book(lock)
         lifecycle.expire(self._book, self._book.overdue())
         self._began = time.thread_time()
-        self._has_decided = False
+        self._is_under_way = False
         self._cases: dict[int, list[rules.Case]] = {}  # by the identity of the body
         self._read_ahead(commands)
 
@@ -50,9 +51,11 @@ class DecisionEngine:
         book.load(decision_id for _, body, target in commands if (decision_id := target or body.id))
         shares: list[rules.Share] = []
         for _, body, target in commands:
+            if len(shares) > _MOST_READ_AHEAD or self._seconds_used() > CPU_SECONDS_PER_TRANSACTION / 4:
+                break
             if known := (target or body.id) and book.decision(target or body.id):
                 shares += known.shares if target else []
-            elif target is None and self._seconds_used() < CPU_SECONDS_PER_TRANSACTION / 4:
+            elif target is None:
                 cases = self._cases[id(body)] = self._cases_for(body)
                 shares += [share for case in cases for share in case.shares.values()]
         book.tallies.load(shares)
@@ -64,6 +67,9 @@ class DecisionEngine:
         return rules.cases_for(self._book.published.policies, body.action, body.given)
 
     def apply(self, command: Command, access: Access) -> Answer:
+        if self._is_under_way and self._seconds_used() > CPU_SECONDS_PER_TRANSACTION:
+            raise OutOfTime
+        self._is_under_way = True
         if command.target is None:
             return self._decide(access, command.body)
         permission, handle = _ON_A_DECISION[command.operation.name]
@@ -80,9 +86,6 @@ class DecisionEngine:
             handlers.require_same_request(decision, body)
             status = 200
         else:
-            if self._has_decided and self._seconds_used() > CPU_SECONDS_PER_TRANSACTION:
-                raise OutOfTime
-            self._has_decided = True
             cases = self._cases.pop(id(body), None) or self._cases_for(body)
             decision, status = handlers.decide(self._book, access, body, cases), 201
         answer = answer_for(decision)

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from apps.policies.attributes import Attributes, CannotEvaluate, Path
-from apps.policies.conditions.condition import condition
+from apps.policies.conditions.condition import holds
 from apps.policies.conditions.cost import Allowance
 from apps.policies.definitions import Counter, Definition, Effect, Mode, Rule
 
@@ -140,7 +140,7 @@ def cases_for(policies: Iterable[CompiledPolicy], action: str, attributes: Attri
 def _add_share(case: Case, counter: CompiledCounter, action: str, attributes: Attributes) -> None:
     source = counter.definition.filter
     counts = action in counter.actions and (
-        source is None or condition(source).holds(action, attributes, {}, case.allowance)
+        source is None or holds(source, action, attributes, {}, case.allowance)
     )
     if counts or case.governed:
         group = {name: attributes.group_value(path) for name, path in counter.group_by.items()}
@@ -167,7 +167,7 @@ def rule_on(case: Case, action: str, attributes: Attributes, standing: Callable[
     counters: dict[str, Any] = msgspec.to_builtins(values)
     for rule in definition.rules:
         try:
-            if condition(rule.when).holds(action, attributes, counters, case.allowance):
+            if holds(rule.when, action, attributes, counters, case.allowance):
                 return ruling(rule.effect, rule)
         except CannotEvaluate as error:
             return ruling("block", error=f"{error} (rule {rule.name})")

@@ -143,7 +143,7 @@ def standings(workspace_id: int, shares: Sequence[rules.Share]) -> list[rules.Va
 
 
 def live_values(workspace_id: int, tallies: Sequence[Tally]) -> list[GroupAnswer]:
-    shares = [rules.Share(tally.counter_id, msgspec.json.decode(tally.group_json), 0) for tally in tallies]
+    shares = [tally.share for tally in tallies]
     return [
         GroupAnswer(share.group, values.settled, values.held, values.current, tally.changed_at)
         for tally, share, values in zip(tallies, shares, standings(workspace_id, shares), strict=True)

@@ -12,6 +12,7 @@ from apps.policies.attributes import Attributes
 from apps.policies.engine import lifecycle
 from apps.policies.engine.book import Book
 from apps.policies.models import Policy, PolicyVersion, ResolvedHold
+from apps.policies.published import published_at
 from apps.policies.restarts import restarts_between
 from apps.workspaces.access import Access
 from apps.workspaces.editing import editing
@@ -19,6 +20,7 @@ from apps.workspaces.locks import peek
 from apps.workspaces.permissions import Permission
 
 MOST_POLICIES = 200
+MOST_COUNTERS_IN_FORCE = 200
 
 
 def _current(access: Access, slug: str) -> Policy | None:
@@ -81,6 +83,8 @@ def publish(access: Access, slug: str, *, confirm_restart: bool = False, revisio
                 code="would_restart",
             )
         lock = peek(access.workspace_id)
+        if len(published_at(lock).counters) - len(policy.counter_ids) + len(draft.counters) > MOST_COUNTERS_IN_FORCE:
+            raise Invalid(f"A workspace's published policies have at most {MOST_COUNTERS_IN_FORCE} counters in all.")
         kept = policy.counter_ids.keys() - {restart.counter for restart in restarts}
         policy.counter_ids = {
             c.name: policy.counter_ids[c.name] if c.name in kept else lock.next_id() for c in draft.counters
@@ -112,7 +116,7 @@ def answer_approval(access: Access, decision_id: str, *, approve: bool, note: st
     submit(access, Command(operations.APPROVAL, bodies.Approval(approve=approve, note=note), decision_id))
 
 
-def resolve_hold(access: Access, decision_id: str, outcome: str, reason: str, actual: Attributes | None = None) -> None:
+def resolve_hold(access: Access, decision_id: str, outcome: str, reason: str, actual: Attributes | None = None) -> ResolvedHold:
     """Stands in for a report that never came."""
     with editing(access) as access:
         access.require(Permission.POLICY_EDIT)
@@ -137,3 +141,4 @@ def resolve_hold(access: Access, decision_id: str, outcome: str, reason: str, ac
         check(record)
         record.save()
         book.flush()
+        return record

@@ -17,7 +17,7 @@ def test_write_test_publish_restart_and_approve(page, api, assert_accessible):
     row(page, "Counter 1").get_by_label("Counter name").fill("paid_back")
     press(page, "Add rule")
     second = row(page, "Rule 2")
-    expect(second.get_by_label("Rule name")).to_be_focused()
+    expect(second.get_by_label("If", exact=True)).to_be_focused()
     second.get_by_label("Rule name").fill("large")
     second.get_by_label("If", exact=True).select_option(label="paid_back, in this request alone")
     second.get_by_label("Value").fill("50k")

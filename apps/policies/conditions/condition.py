@@ -57,7 +57,7 @@ class Condition:
             if not isinstance(result, bool):
                 raise Malformed("A condition must be true or false. Compare this with something, as in > 100.")
 
-    def holds(
+    def evaluate(
         self, action: str, attributes: Attributes, counters: Mapping[str, Any], allowance: cost.Allowance
     ) -> bool:
         allowance.spend(cost.steps_for(self._outline, attributes))
@@ -82,3 +82,9 @@ def _hint(name: str, known: Collection[str]) -> str:
 @lru_cache(maxsize=10_000)
 def condition(source: str) -> Condition:
     return Condition(source)
+
+
+def holds(source: str, action: str, attributes: Attributes, counters: Mapping[str, Any], allowance: cost.Allowance) -> bool:
+    # Whether or not this process has compiled it before, so that all processes answer alike.
+    allowance.spend(cost.steps_to_compile(source))
+    return condition(source).evaluate(action, attributes, counters, allowance)

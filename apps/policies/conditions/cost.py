@@ -11,7 +11,8 @@ STEPS_PER_DECISION = 1_000_000
 
 _BYTES_PER_STEP = 64
 _STEPS_TO_BEGIN = 100
-_STEPS_TO_PARSE_A_TOKEN = 20
+_STEPS_TO_COMPILE_A_CHARACTER = 10
+_STEPS_TO_REFUSE = 100_000  # it was compiled and measured all the same
 _STEPS_TO_CONVERT_A_VALUE = 8
 _LONGEST_ACTION = 800  # bytes
 
@@ -22,12 +23,17 @@ class Allowance:
 
     def spend(self, steps: int) -> None:
         if steps > self._left:
+            self._left -= min(self._left, _STEPS_TO_REFUSE)
             raise CannotEvaluate("it would take too much work on attributes this large")
         self._left -= steps
 
 
+def steps_to_compile(source: str) -> int:
+    return _STEPS_TO_BEGIN + _STEPS_TO_COMPILE_A_CHARACTER * len(source)
+
+
 def _size(part: Part, attributes: Attributes) -> tuple[int, int]:
-    values = length = 0
+    values, length = 0, part.actions * _LONGEST_ACTION
     for path in part.attributes:
         more_values, more_length = attributes.size(path)
         values, length = values + more_values, length + more_length
@@ -38,14 +44,13 @@ def steps_for(outline: Outline, attributes: Attributes) -> int:
     once, repeated = outline.once, outline.repeated
     values, length = _size(once, attributes)
     loop_values, loop_length = _size(repeated, attributes)
-    steps = _STEPS_TO_BEGIN + _STEPS_TO_PARSE_A_TOKEN * (once.tokens + repeated.tokens)
-    steps += _STEPS_TO_CONVERT_A_VALUE * (values + loop_values)
+    steps = _STEPS_TO_CONVERT_A_VALUE * (values + loop_values)
 
     # `values` and `length` become the most that the condition can have in hand at once.
     items = values + outline.commas + 1
-    values, length = values + once.tokens, length + outline.characters + _LONGEST_ACTION * (1 + outline.additions)
+    values, length = values + once.tokens, length + outline.characters
     work = _weight(values, length)
-    per_item = loop_values + repeated.tokens, loop_length + outline.characters + _LONGEST_ACTION * outline.additions
+    per_item = loop_values + repeated.tokens, loop_length + outline.characters
     for name, mentions in outline.loops:
         if name == "map":
             values += items * per_item[0] + mentions * values

@@ -44,6 +44,7 @@ class Part:
     """What lies outside every comprehension's brackets, or what lies inside them and so runs for each item."""
 
     tokens: int = 0
+    actions: int = 0
     attributes: list[Path] = field(default_factory=list)  # once for each mention
     patterns: list[Pattern] = field(default_factory=list)
 
@@ -111,7 +112,9 @@ def outline_of(source: str, tokens: list[Token]) -> Outline:
             part.attributes.append(_path_after(padded, index))
         elif token.text == "counters":
             outline.counters.append((_path_after(padded, index), token.offset))
-        elif token.text != "action" and token.text not in _TYPES:
+        elif token.text == "action":
+            part.actions += 1
+        elif token.text not in _TYPES:
             raise Malformed(_unknown_name(token.text), token.offset)
     return outline
 

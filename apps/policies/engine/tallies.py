@@ -32,6 +32,10 @@ def microseconds(moment: datetime) -> int:
     return (moment - _EPOCH) // timedelta(microseconds=1)
 
 
+def moment_at(microseconds: int) -> datetime:
+    return _EPOCH + timedelta(microseconds=microseconds)
+
+
 @dataclass(slots=True)
 class _Group:
     row: Tally | None = None  # until something is held or settled in it

@@ -55,7 +55,7 @@ class EditorPage(PoliciesPage):
         editor.forgive_blanks()
         editor.ignore_trial()
         for row in editor.rows:
-            row.fields["name"].widget.attrs["autofocus"] = row.prefix == added
+            row.fields[row.first_field].widget.attrs["autofocus"] = row.prefix == added
         return self.render(template_name, editor=editor)
 
     def _test(self, editor: Editor, definition: Definition) -> HttpResponseBase:

@@ -1,0 +1,246 @@
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+from django import forms
+from django.contrib import admin
+from django.db.models import Q, QuerySet
+from django.http import HttpRequest
+from django.urls import reverse
+from django.utils.html import format_html
+
+from apps.backoffice.audited import AuditedAdmin
+from apps.backoffice.columns import amount, document, preformatted
+from apps.backoffice.editable import ServiceForm
+from apps.backoffice.scoped import LogAdmin, ScopedAdmin
+from apps.core import clock
+from apps.core.errors import Invalid
+from apps.policies import selectors, services
+from apps.policies.definitions import Definition, definition_from
+from apps.policies.engine.lifecycle import as_it_stands
+from apps.policies.engine.tallies import moment_at
+from apps.policies.models import (
+    Decision,
+    LargeAttributes,
+    Outcome,
+    Policy,
+    PolicyVerdict,
+    PolicyVersion,
+    ResolvedHold,
+    Settlement,
+    State,
+    Tally,
+)
+from apps.policies.published import published_at
+from apps.workspaces.access import Access
+from apps.workspaces.locks import peek
+from apps.workspaces.permissions import Permission
+
+_READERS = (Permission.POLICY_READ, Permission.POLICY_EDIT)
+
+
+class _Indented(json.JSONEncoder):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options | {"indent": 2})
+
+
+class PolicyForm(ServiceForm):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        if isinstance(draft := self.fields.get("draft"), forms.JSONField):
+            draft.encoder = _Indented
+            draft.widget.attrs["rows"] = 24
+        if "revision" in self.fields:
+            self.fields["revision"].widget = forms.HiddenInput()
+
+    @property
+    def changed_data(self) -> list[str]:  # type: ignore[override]
+        return list(self.fields)  # a save is of the whole draft, against the revision that was shown
+
+
+@admin.register(Policy)
+class PolicyAdmin(AuditedAdmin):
+    section, icon = "Policies", "rule"
+    view_permissions, edit_permission = _READERS, Permission.POLICY_EDIT
+    form = PolicyForm
+    list_display = ("name", "slug", "version", "has_unpublished_changes")
+    search_fields = ("name", "slug")
+    ordering = ("name",)
+    fields = ("workspace", "slug", "version", "pages", "draft", "in_force", "revision")
+    add_fields, editable_fields = ("slug", "draft"), ("draft", "revision")
+    actions = ("publish",)
+    removal_note = "Its rules stop applying at once, and its counts are dropped. Its decisions stay."
+
+    in_force = document("published", "in force")
+
+    @admin.display(boolean=True)
+    def has_unpublished_changes(self, policy: Policy) -> bool:
+        return policy.has_unpublished_changes
+
+    @admin.display(description="editor")
+    def pages(self, policy: Policy) -> str:
+        url = reverse("policy", args=[policy.workspace.slug, policy.slug])
+        return "-" if policy.is_removed else format_html('<a href="{}">Edit, test and publish on its page</a>', url)
+
+    def create(self, access: Access, values: dict[str, Any]) -> Policy:
+        return self._save(access, values["slug"], values["draft"], revision=0)
+
+    def update(self, access: Access, policy: Policy, changes: dict[str, Any]) -> Policy:
+        return self._save(access, policy.slug, changes["draft"], changes["revision"])
+
+    def _save(self, access: Access, slug: str, draft: Any, revision: int) -> Policy:
+        try:
+            return services.save_draft(access, slug, definition_from(draft), revision=revision)[0]
+        except Invalid as error:
+            if error.attr and error.attr.partition(".")[0] in Definition.__struct_fields__:
+                raise Invalid(f"{error.attr}: {error.detail}", attr="draft") from None
+            raise
+
+    def remove(self, access: Access, policy: Policy) -> None:
+        if not policy.is_removed:  # its slug may be another policy's by now
+            services.delete_policy(access, policy.slug)
+
+    @admin.action(description="Publish drafts that restart no counter", permissions=["change"])
+    def publish(self, request: HttpRequest, policies: QuerySet[Policy]) -> None:
+        live = policies.filter(deleted_at=None)
+        self.apply_to_each(request, live, lambda access, policy: services.publish(access, policy.slug))
+        self.message_user(request, "The drafts are in force.")
+
+
+@admin.register(PolicyVersion)
+class PolicyVersionAdmin(ScopedAdmin):
+    section, icon = "Policies", "history_edu"
+    view_permissions = _READERS
+    list_display = ("policy", "number", "published_at", "published_by")
+    list_filter = ("policy",)
+    ordering = ("-pk",)
+    fields = ("workspace", *list_display, "content", "restarted")
+
+    content, restarted = document("document", "policy as published"), document("restarts")
+
+
+class PolicyLogAdmin(LogAdmin):
+    section = "Policies"
+    view_permissions: Sequence[Permission] = (Permission.POLICY_READ,)
+
+
+class StateFilter(admin.SimpleListFilter):
+    title = parameter_name = "state"
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> Any:
+        return State.choices
+
+    def queryset(self, request: HttpRequest, decisions: QuerySet[Any]) -> QuerySet[Any]:
+        state = self.value()
+        return decisions.filter(selectors.in_state(state, clock.now())) if state else decisions
+
+
+@admin.register(Decision)
+class DecisionAdmin(PolicyLogAdmin):
+    icon = "gavel"
+    list_display = ("external_id", "action", "result", "state", "unauthorized", "requested_by", "created_at")
+    list_filter = (StateFilter,)
+    search_fields = ("pk",)  # only shows the box; `matching` does the searching
+    search_help_text = "A decision's whole id"
+    fields = (
+        *("workspace", *list_display, "message", "as_sent", "policies", "managed", "due_at", "approved"),
+        *("answered_by", "answered_at", "note", "claimed_at", "outcome", "reported_at"),
+    )
+
+    def matching(self, access: Access, text: str) -> Q:
+        return Q(workspace_id=access.workspace_id, external_id=text)
+
+    def prepare(self, request: HttpRequest, rows: Sequence[Any]) -> None:
+        for decision in rows:
+            as_it_stands(decision, clock.now())
+
+    @admin.display(description="attributes")
+    def as_sent(self, decision: Decision) -> str:
+        return preformatted(selectors.attributes_of(decision))
+
+    def policies(self, decision: Decision) -> str:
+        return preformatted(msgspec.json.format(decision.verdicts_json))
+
+
+@admin.register(LargeAttributes)
+class LargeAttributesAdmin(PolicyLogAdmin):
+    icon = "data_object"
+    list_display = ("decision",)
+    fields = ("workspace", "decision", "as_sent")
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
+        return super().get_queryset(request).defer("text")  # each may be a megabyte
+
+    def prepare(self, request: HttpRequest, rows: Sequence[Any]) -> None:
+        ids = dict(Decision.objects.filter(pk__in=[row.pk for row in rows]).values_list("pk", "external_id"))
+        for row in rows:
+            row.decision = ids[row.pk]
+
+    def decision(self, row: Any) -> str:
+        return str(row.decision)
+
+    def as_sent(self, row: LargeAttributes) -> str:
+        return preformatted(row.text)
+
+
+@admin.register(PolicyVerdict)
+class PolicyVerdictAdmin(PolicyLogAdmin):
+    icon = "balance"
+    list_display = ("decision", "policy", "verdict")
+
+
+@admin.register(Tally)
+class TallyAdmin(PolicyLogAdmin):
+    icon = "tag"
+    list_display = ("counter", "group", "settled_now", "held_now", "changed_at")
+
+    settled_now, held_now = amount("live_settled", "settled"), amount("live_held", "held")
+
+    def prepare(self, request: HttpRequest, rows: Sequence[Any]) -> None:
+        if rows:
+            counters = published_at(peek(rows[0].workspace_id)).counters
+            values = selectors.standings(rows[0].workspace_id, [row.share for row in rows])
+            for row, now in zip(rows, values, strict=True):
+                row.counter = counters[row.counter_id].full_name if row.counter_id in counters else None
+                row.live_settled, row.live_held = (now.settled, now.held) if now else (None, None)
+
+    def counter(self, row: Any) -> str:
+        return row.counter or "Since restarted or removed"
+
+    def group(self, tally: Tally) -> str:
+        return str(tally)
+
+
+@admin.register(Settlement)
+class SettlementAdmin(PolicyLogAdmin):
+    icon = "receipt"
+    list_display = ("reported_at", "decision", "tally", "settled")
+
+    settled = amount("amount")
+
+    def reported_at(self, settlement: Settlement) -> Any:
+        return moment_at(settlement.at)
+
+
+class ResolvedHoldForm(ServiceForm):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        if isinstance(outcome := self.fields.get("outcome"), forms.ChoiceField):
+            outcome.choices = [("", "-"), *((each.value, each.label) for each in (Outcome.SUCCESS, Outcome.FAILURE))]
+
+
+@admin.register(ResolvedHold)
+class ResolvedHoldAdmin(AuditedAdmin):
+    section, icon = "Policies", "lock_open"
+    view_permissions, edit_permission = _READERS, Permission.POLICY_EDIT
+    form = ResolvedHoldForm
+    list_display = ("decision_external_id", "action", "outcome", "resolved_by", "reason")
+    ordering = ("-pk",)
+    fields = ("workspace", *list_display, "counted")
+    add_fields = ("decision_external_id", "outcome", "reason")
+
+    counted = document("amounts")
+
+    def create(self, access: Access, values: dict[str, Any]) -> ResolvedHold:
+        return services.resolve_hold(access, values["decision_external_id"], values["outcome"], values["reason"])

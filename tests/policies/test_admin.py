@@ -1,0 +1,65 @@
+import json
+
+import pytest
+from django.apps import apps
+from django.urls import reverse
+
+from apps.policies.models import Policy
+from tests.people import member, signed_in
+from tests.policies.calls import REFUNDS, draft, refund, refunds, report, standing
+
+
+@pytest.fixture
+def client(workspace):
+    return signed_in(member(workspace, email="admin@example.com"))
+
+
+def url(model, view, *arguments):
+    return reverse(f"admin:policies_{model}_{view}", args=arguments)
+
+
+def test_every_model_has_a_list_and_a_page(api, agent, client):
+    report(agent, refund(agent, 1234, "x" * 20_000))
+    api.post(f"/decisions/{refund(agent, 1)['id']}/resolution", outcome="failure", reason="Never sent")
+    for model in apps.get_app_config("policies").get_models():
+        if not (name := model._meta.model_name).startswith("historical"):
+            assert client.get(url(name, "changelist")).status_code == 200, name
+            assert client.get(url(name, "change", model.objects.first().pk)).status_code == 200, name
+    assert "1,234" in client.get(url("tally", "changelist")).text
+
+
+def test_a_draft_is_checked_saved_published_and_deleted_through_the_services(api, workspace, client):
+    add = {"workspace": workspace.pk, "slug": "refunds"}
+    refused = client.post(url("policy", "add"), {**add, "draft": json.dumps(refunds(counters=[]))})
+    assert "rules.0.when: At character 1" in refused.text
+    assert client.post(url("policy", "add"), {**add, "draft": json.dumps(REFUNDS)}).status_code == 302
+    pk = Policy.objects.get().pk
+    publish = {"action": "publish", "_selected_action": pk}
+    client.post(url("policy", "changelist"), publish)
+    assert api.get("/policies/refunds")["published"] == REFUNDS
+
+    changed = json.dumps(refunds({"window_seconds": 5}))
+    assert "in the meantime" in client.post(url("policy", "change", pk), {"draft": changed, "revision": 1}).text
+    assert client.post(url("policy", "change", pk), {"draft": changed, "revision": 2}).status_code == 302
+    assert "would restart" in client.post(url("policy", "changelist"), publish, follow=True).text
+    assert api.get("/policies/refunds")["version"] == 1
+
+    client.post(url("policy", "delete", pk), {"post": "yes"})
+    entries = api.results("/audit?entity_type=policy")
+    assert [entry["action"] for entry in entries] == ["removed", "changed", "changed", "created"]
+    assert {(entry["actor"], entry["via"]) for entry in entries} == {("admin@example.com", "admin")}
+
+
+def test_a_hold_is_resolved(api, agent, workspace, client):
+    form = {"decision_external_id": refund(agent, 9)["id"], "outcome": "success", "reason": "It was paid"}
+    assert client.post(url("resolvedhold", "add"), {"workspace": workspace.pk, **form}).status_code == 302
+    assert standing(api) == (9, 0)
+
+
+def test_an_auditor_changes_nothing(api, workspace):
+    draft(api, REFUNDS)
+    auditor, pk = signed_in(member(workspace, "Auditors")), Policy.objects.get().pk
+    assert auditor.get(url("policy", "change", pk)).status_code == 200
+    assert auditor.post(url("policy", "change", pk), {"draft": "{}", "revision": 1}).status_code == 403
+    auditor.post(url("policy", "changelist"), {"action": "publish", "_selected_action": pk})
+    assert api.get("/policies/refunds")["version"] is None

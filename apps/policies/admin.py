@@ -42,7 +42,8 @@ _READERS = (Permission.POLICY_READ, Permission.POLICY_EDIT)
 
 class _Indented(json.JSONEncoder):
     def __init__(self, **options: Any) -> None:
-        super().__init__(**options | {"indent": 2})
+        options["indent"] = 2
+        super().__init__(**options)
 
 
 class PolicyForm(ServiceForm):
@@ -55,7 +56,7 @@ class PolicyForm(ServiceForm):
             self.fields["revision"].widget = forms.HiddenInput()
 
     @property
-    def changed_data(self) -> list[str]:  # type: ignore[override]
+    def changed_data(self) -> list[str]:
         return list(self.fields)  # a save is of the whole draft, against the revision that was shown
 
 

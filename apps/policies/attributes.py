@@ -65,7 +65,7 @@ class Attributes:
         """Follows a path as far as it goes: to its end, to a missing key (None), or to what is not an object."""
         raw = msgspec.Raw(self.text)
         for depth, key in enumerate(path):
-            if memoryview(raw)[:1] != b"{":
+            if memoryview(raw)[0] != ord("{"):
                 path = path[:depth]
                 break
             if path[:depth] not in self._objects:

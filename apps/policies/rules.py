@@ -139,9 +139,7 @@ def cases_for(policies: Iterable[CompiledPolicy], action: str, attributes: Attri
 
 def _add_share(case: Case, counter: CompiledCounter, action: str, attributes: Attributes) -> None:
     source = counter.definition.filter
-    counts = action in counter.actions and (
-        source is None or holds(source, action, attributes, {}, case.allowance)
-    )
+    counts = action in counter.actions and (source is None or holds(source, action, attributes, {}, case.allowance))
     if counts or case.governed:
         group = {name: attributes.group_value(path) for name, path in counter.group_by.items()}
         share = case.shares[counter.definition.name] = Share(counter.id, group, 0)

@@ -116,7 +116,9 @@ def answer_approval(access: Access, decision_id: str, *, approve: bool, note: st
     submit(access, Command(operations.APPROVAL, bodies.Approval(approve=approve, note=note), decision_id))
 
 
-def resolve_hold(access: Access, decision_id: str, outcome: str, reason: str, actual: Attributes | None = None) -> ResolvedHold:
+def resolve_hold(
+    access: Access, decision_id: str, outcome: str, reason: str, actual: Attributes | None = None
+) -> ResolvedHold:
     """Stands in for a report that never came."""
     with editing(access) as access:
         access.require(Permission.POLICY_EDIT)

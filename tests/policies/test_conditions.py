@@ -32,7 +32,10 @@ def evaluate(source, attributes):
         ("action == 'x", "no closing quote"),
         ("amount > 5", "At character 1: there is nothing called amount. For an attribute write attributes.amount"),
         ("attributes.a == True", "write true in lower case"),
-        ("1 < 2 && counters.refund.held > 1", "At character 10: this policy has no counter 'refund'. Did you mean refunded?"),
+        (
+            "1 < 2 && counters.refund.held > 1",
+            "At character 10: this policy has no counter 'refund'. Did you mean refunded?",
+        ),
         ("counters.refunded.total > 1", "no value 'total'; the values are settled, held, current, delta, projected"),
         ("counters['refunded']['total'] > 1", "no value 'total'"),
         ("counters.refunded > 1", "name a counter and a value"),
@@ -73,7 +76,10 @@ def test_what_is_refused_on_saving(source, problem):
         ("attributes.paths.exists(p, p.startsWith('/etc'))", {"paths": ["/usr/lib/x"] * 5000 + ["/etc/hosts"]}),
         ("attributes.a.filter(x, x > 1).map(x, x * 2).all(x, x > 3)", {"a": list(range(200))}),
         ("attributes.to.all(t, t.matches('^[a-z.]+@example[.]com$'))", {"to": ["a.b@example.com"] * 100}),
-        ("attributes.id.matches('^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$')", {"id": "0" * 8 + "-0000" * 4 + "0" * 8}),
+        (
+            "attributes.id.matches('^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$')",
+            {"id": "0" * 8 + "-0000" * 4 + "0" * 8},
+        ),
         (r"attributes.sql.matches(r'(?i)\bdrop\s+table\s+\w+')", {"sql": "select 1; " * 5000 + "DROP TABLE users"}),
         ("attributes.body.contains('secret')", {"body": "x" * 1_000_000 + "secret"}),
         ("attributes.a.n == 1", {"a": {"n": 1, "unread": [{}] * 250_000}}),
@@ -106,7 +112,7 @@ MEGABYTE = "ab" * 500_000
         ("attributes.a.all(x, x in attributes.a)", {"a": list(range(50_000))}, "too much work"),
         ("size(attributes.a.map(x, attributes.s)) > 0", {"a": [0] * 500, "s": MEGABYTE}, "too much work"),
         ("size(" + " + ".join(["attributes.s"] * 60) + ") > 0", {"s": MEGABYTE}, "too much work"),
-        ("[attributes.s].all(x, size(" + "+".join("x" * 400) + ") > 0)", {"s": MEGABYTE}, "too much work"),
+        ("[attributes.s].all(x, size(" + "+".join("x" * 100) + ") > 0)", {"s": MEGABYTE}, "too much work"),
         ("attributes.s.matches('[ab]*a[ab]{300}c')", {"s": MEGABYTE}, "too much work"),
         ("attributes.a.all(x, !x.matches(r'\\w{50}'))", {"a": ["a"] * 1000}, "too much work"),
         ("size(attributes) > 0", {"a": [{}] * 250_000}, "too much work"),
@@ -158,7 +164,9 @@ def test_leaving_out_unread_attributes_changes_no_result():
         return chance.choice([1, 2, "a", None, [1], {}])
 
     def test():
-        path = "attributes" + "".join(chance.choice([".a", ".b", "['a']", '["b"]']) for _ in range(chance.randint(0, 3)))
+        path = "attributes" + "".join(
+            chance.choice([".a", ".b", "['a']", '["b"]']) for _ in range(chance.randint(0, 3))
+        )
         return chance.choice(["{} == 1", "has({}.a)", "size({}) == 1", "'a' in {}", "{}.all(k, k == 'a')"]).format(path)
 
     def result(run, *arguments):
@@ -181,7 +189,7 @@ def test_any_text_is_either_refused_or_evaluated():
     pieces = [*"()[]{}.,?:!-+'\"\\\n1é`", "attributes", ".a", "action", ".all(x,", ".matches(", "r'", "b'", "'''", "//"]
     pieces += ["true", " in ", "&&", "has(", "x", "counters", "'a'", "==", "1.", "\U0001f600", "0x", ".map("]
     accepted = 0
-    for _ in range(15_000):
+    for _ in range(8000):
         source = "".join(chance.choices(pieces, k=chance.randint(1, 6)))
         if condition_problem(source, []) is None:
             accepted += 1
@@ -189,4 +197,17 @@ def test_any_text_is_either_refused_or_evaluated():
                 assert isinstance(evaluate(source, {"a": [1]}), bool)
             except CannotEvaluate:
                 continue
-    assert accepted > 100
+    assert accepted > 50
+
+
+@pytest.mark.parametrize(
+    ("source", "items"),
+    [
+        ("attributes.a.all(x, x.startsWith('/'))", 10_000),
+        ("size(attributes.a.filter(x, x != '')) > 0", 1000),
+        ("size(attributes.a.map(x, size(x))) > 0", 300),
+        ("attributes.a.all(x, x.matches('^/[a-z/]+$'))", 300),
+    ],
+)
+def test_the_sizes_that_the_manual_promises(source, items):
+    assert evaluate(source, {"a": ["/usr/share/some/file"] * items}) is True

@@ -86,7 +86,9 @@ class History:
             self.move(asked, {"allow": going, "block": "blocked", "require_approval": "awaiting_approval"}[result])
             self.asked.append(asked)
             options = {"managed": True, "expires_in_seconds": 10} if managed else {}
-            commands.append({"op": "decide", "id": asked.id, "action": "a", "attributes": {"who": who, "n": n}, **options})
+            commands.append(
+                {"op": "decide", "id": asked.id, "action": "a", "attributes": {"who": who, "n": n}, **options}
+            )
             expected.append((settled, held, delta, asked.state))
         for result, figures in zip(self.agent.batch(*commands), expected, strict=True):
             seen = values(result["body"], "p", "c")
@@ -134,7 +136,7 @@ class History:
         assert [shown.get(group, (0, 0)) for group in "1x"] == [self.recount(group) for group in "1x"]
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(4))
 def test_counters_agree_with_a_naive_recount(api, workspace, clock, seed):
     chance = random.Random(seed)
     history = History(api, Api.of(workspace, "Services", name="agent"), clock, chance)

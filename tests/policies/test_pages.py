@@ -42,7 +42,7 @@ def text(response):
                 "attributes.a == 42",
                 "attributes.a == '42'",
                 "attributes.a == ' x'",
-                "string(attributes.a) != '42'",
+                "!(attributes.a in [42, '42'])",
                 "attributes.a > 99999999999999999",
                 "action.contains('delete')",
             )
@@ -83,7 +83,7 @@ def test_each_template_tests_and_saves_as_it_comes(api, client, name):
     [
         ({"r1-value": "1.500"}, "1,500"),
         ({"r1-value": ""}, "Enter the value"),
-        ({"r1-value": "a\0"}, "Null characters"),
+        ({"r1-value": "a\0"}, "control characters"),
         ({"r1-operator": "contains"}, "A counter is a number"),
         ({"r1-operator": "; true"}, "Select a valid choice"),
         ({"r1-subject": "c1.total"}, "no value 'total'"),
@@ -132,7 +132,10 @@ def test_only_the_draft_that_was_shown_is_published(api, client):
     draft(api, refunds(rules=[]))
     response = client.post(f"{POLICIES}refunds/publish/", {"revision": shown, "confirm_restart": "on"})
     assert "Someone changed the draft" in response.text
-    assert [line.text[:10] for line in response.context["diff"] if line.change == "removed"] == ["Rule daily", "Rule large"]
+    assert [line.text[:10] for line in response.context["diff"] if line.change == "removed"] == [
+        "Rule daily",
+        "Rule large",
+    ]
     assert api.get("/policies/refunds")["version"] == 1
 
 

@@ -46,7 +46,9 @@ def test_exactly_one_of_many_claimers_wins(apis):
     publish(apis[0])
     for _ in range(3):
         url = path(refund(apis[0], 100, managed=True), "claim")
-        statuses = at_once(apis, 50, lambda api, n, url=url: api.request("POST", url, {"claim_id": f"c{n}"}).status_code)
+        statuses = at_once(
+            apis, 50, lambda api, n, url=url: api.request("POST", url, {"claim_id": f"c{n}"}).status_code
+        )
         assert Counter(statuses) == {200: 1, 409: 49}
 
 
@@ -72,7 +74,7 @@ def test_the_longest_and_deepest_conditions_fit_a_web_threads_stack(apis):
     for _ in range(62):
         deepest = {"a": deepest}
     for source in (
-        "1" + "+1" * 497 + " > 0",
+        "1" + "*1" * 497 + " > 0",
         "!" * 996 + "true",
         "attributes" + "[0]" * 320 + " || true",
         "attributes" + ".a" * 490 + " || true",

@@ -84,7 +84,9 @@ def condition(source: str) -> Condition:
     return Condition(source)
 
 
-def holds(source: str, action: str, attributes: Attributes, counters: Mapping[str, Any], allowance: cost.Allowance) -> bool:
+def holds(
+    source: str, action: str, attributes: Attributes, counters: Mapping[str, Any], allowance: cost.Allowance
+) -> bool:
     # Whether or not this process has compiled it before, so that all processes answer alike.
     allowance.spend(cost.steps_to_compile(source))
     return condition(source).evaluate(action, attributes, counters, allowance)

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 
+from apps.core.validation import LARGEST_AMOUNT
 from apps.policies.conditions.condition import COUNTER_VALUES
 
 VALUES_IN_WORDS = {
@@ -20,9 +21,11 @@ IN_WORDS = OF_NUMBERS | OF_ANYTHING | OF_TEXT
 _RESERVED = {"true", "false", "null", "in"}
 _STEP = r"\.(\w+)|\['([^'\\]+)'\]"
 _SHAPE = re.compile(
-    rf"(?:string\()?(?P<root>action|attributes|counters)(?P<path>(?:{_STEP})*)\)?"
+    rf"(?P<root>action|attributes|counters)(?P<path>(?:{_STEP})*)"
     r"(?: (?P<operator>[<>=!]=?) |\.(?P<method>\w+)\()(?:(?P<number>\d+)|'(?P<text>(?:[^'\\]|\\['\\])+)')\)?"
 )
+_EITHER_TYPE = re.compile(r"(?P<negated>!\()?(?P<subject>.*) in \[[^,]*, (?P<text>'[^']*')\]\)?")
+_LITERAL = re.compile(r"-?(0|[1-9][0-9]{0,17})(\.[0-9]+)?|true|false")
 
 
 @dataclass(frozen=True)
@@ -39,8 +42,9 @@ class Comparison:
         if self.operator in OF_TEXT:
             return f"{subject}.{self.operator}({_quoted(self.value)})"
         # Whoever types 42 means the number as much as the text, and CEL takes the two to differ.
-        if self.root == "attributes" and re.fullmatch(r"-?[\d.]+|true|false", self.value):
-            subject = f"string({subject})"
+        if self.root == "attributes" and _LITERAL.fullmatch(self.value):
+            either = f"{subject} in [{self.value}, {_quoted(self.value)}]"
+            return either if self.operator == "==" else f"!({either})"
         return f"{subject} {self.operator} {_quoted(self.value)}"
 
     def in_words(self) -> str:
@@ -65,7 +69,9 @@ def _quoted(text: str) -> str:
 
 def comparison_in(source: str) -> Comparison | None:
     """Only if the menus would write exactly this again, so that opening and saving changes nothing."""
-    found = _SHAPE.fullmatch(source)
+    either = _EITHER_TYPE.fullmatch(source)
+    plain = f"{either['subject']} {'!=' if either['negated'] else '=='} {either['text']}" if either else source
+    found = _SHAPE.fullmatch(plain)
     if found is None:
         return None
     root, operator = found["root"], found["operator"] or found["method"]
@@ -78,7 +84,7 @@ def comparison_in(source: str) -> Comparison | None:
     }[root]
     if not fits or operator not in IN_WORDS or takes_a_number(root, operator) != isinstance(value, int):
         return None
-    if isinstance(value, str) and (value != value.strip() or not value.isprintable()):
+    if value > LARGEST_AMOUNT if isinstance(value, int) else value != value.strip() or not value.isprintable():
         return None
     comparison = Comparison(root, path, operator, value)
     return comparison if comparison.source() == source else None

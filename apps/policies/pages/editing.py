@@ -76,7 +76,7 @@ class EditorPage(PoliciesPage):
             if refusal is None:
                 raise
             if refusal.code == "stale":
-                data["revision"] = self.first_data()["revision"]
+                data["revision"] = str(self.first_data()["revision"])
                 refusal.detail += " Save again to replace their changes with yours, or reload to see theirs."
             editor.show(refusal)
             return None

@@ -158,7 +158,12 @@ class CounterForm(ConditionForm):
     measure = forms.ChoiceField(label="Measure", choices=[("count", "Count requests"), ("sum", "Add up an attribute")])
     field = line("Attribute to add up", "amount", required=False)
     unit = line("Unit", "Optional", max_length=40, required=False)
-    group_by = line("Separately for each", "Whole workspace", required=False, help_text="Such as customer.",)
+    group_by = line(
+        "Separately for each",
+        "Whole workspace",
+        required=False,
+        help_text="Such as customer.",
+    )
     window = forms.IntegerField(label="Over the last", min_value=1)
     window_unit = forms.ChoiceField(label="Unit of time", choices=[(u, f"{u}s") for u in messages.UNITS_OF_TIME])
     actions = line("Actions to count", "All of the policy's", required=False)

@@ -34,7 +34,7 @@ def condition_in_words(source: str) -> str:
 def ceiling(counter: Counter, policy: Definition) -> int | None:
     """The most that a group may reach, where a rule says so plainly and no rule before it makes an exception."""
     for rule in policy.rules:
-        if rule.effect != Result.BLOCK:
+        if rule.effect != "block":
             break
         found = comparison_in(rule.when)
         if found and (found.root, found.path, found.operator) == ("counters", (counter.name, "projected"), ">"):

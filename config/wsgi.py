@@ -1,5 +1,6 @@
 import os
 from collections.abc import Iterable
+from importlib import import_module
 from typing import Any
 from wsgiref.types import StartResponse, WSGIEnvironment
 
@@ -22,6 +23,8 @@ class HandlerWithoutMiddleware(WSGIHandler):
 
 _pages = get_wsgi_application()
 _api = HandlerWithoutMiddleware()
+# Or the first report would load the prices while it holds its workspace's lock.
+import_module("apps.prices.catalogue").providers()
 
 
 def application(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:

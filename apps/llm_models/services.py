@@ -1,8 +1,10 @@
+import glob
+import re
 from collections.abc import Sequence
 from typing import Any
 
 from apps.core.errors import Forbidden
-from apps.core.validation import apply_changes
+from apps.core.validation import SLUG_LENGTH, apply_changes
 from apps.llm_models.models import LlmModel
 from apps.workspaces.access import Access
 from apps.workspaces.editing import editing
@@ -18,6 +20,12 @@ def create_model(access: Access, *, slug: str, name: str = "", matches: Sequence
         subjects.announce_rerouting(access, model)  # it may take names away from another model
         subjects.save_with_unique_slug(model, workspace_id=access.workspace_id)
         return model
+
+
+def create_model_for_name(access: Access, name: str) -> LlmModel:
+    """A model that matches exactly one reported name."""
+    slug = re.sub(r"[^a-z0-9._]+", "-", name.lower())[:SLUG_LENGTH].strip("-._")
+    return create_model(access, slug=slug or "model", name=name, matches=[glob.escape(name)])
 
 
 def update_model(access: Access, model: LlmModel, **changes: Any) -> LlmModel:

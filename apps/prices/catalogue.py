@@ -23,9 +23,9 @@ _MOST_PREFIXES = 4
 @cache
 def providers() -> "list[Provider]":
     """Slow the first time, so a server calls it before it takes requests."""
-    from genai_prices.data import providers
+    from genai_prices.data_snapshot import get_snapshot
 
-    return providers
+    return get_snapshot().providers
 
 
 class Listing:

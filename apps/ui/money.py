@@ -9,6 +9,7 @@ from apps.core import money
 from apps.ui.amounts import read_amount
 from apps.ui.forms import AmountField
 
+_LONGEST_TEXT = 50
 _CURRENCY = re.compile(r"\A(?:US\$|\$|USD)\s*|\s*(?:\$|USD)\Z", re.IGNORECASE)
 _WITH_CENTS = re.compile(r"(?P<whole>[^.]*)\.(?P<fraction>[0-9]+)")
 _POINT_OR_THOUSANDS = re.compile(r"(?!0)[0-9]{1,3}\.[0-9]{3}")
@@ -18,7 +19,9 @@ _EXAMPLES = "Write an amount in US dollars, such as 250, $1,250.50 or 2k."
 
 def read_money(text: str, largest: int = money.LARGEST_COST) -> int:
     """In nano-dollars. Raises ValueError, with words for the person, rather than guess."""
-    number = _CURRENCY.sub("", text.strip()[:100])
+    if len(text := text.strip()) > _LONGEST_TEXT:
+        raise ValueError(_EXAMPLES)
+    number = _CURRENCY.sub("", text)
     if _POINT_OR_THOUSANDS.fullmatch(number) and int(number.replace(".", "")) * money.DOLLAR < largest:
         raise ValueError(f"Does {number} mean {number.replace('.', ',')} or {number}0? Write it as one of those.")
     if _DECIMAL_COMMA.fullmatch(number):

@@ -3,6 +3,7 @@ from collections.abc import Callable
 from django.db.models import Q, QuerySet
 
 from apps.core import clock
+from apps.core.errors import Forbidden
 from apps.limits.configuration import Configuration, configuration_at
 from apps.limits.models import Increase
 from apps.limits.rules import Cap
@@ -20,6 +21,11 @@ def may_request(access: Access, cap: Cap) -> bool:
     if may_read(access, cap.subject) or may_edit(access, cap.subject):
         return True
     return any(sees_a_refusal(access, cap) for sees_a_refusal in refusal_checks)
+
+
+def require_standing_to_request(access: Access, cap: Cap) -> None:
+    if not may_request(access, cap):
+        raise Forbidden("This takes the usageLimit.read permission, or sight of a run that the limit refused.")
 
 
 def is_own_request(access: Access, increase: Increase) -> bool:

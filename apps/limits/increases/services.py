@@ -5,7 +5,7 @@ from datetime import date, datetime, timedelta
 from apps.core import clock
 from apps.core.errors import Conflict, Forbidden, Invalid
 from apps.core.validation import check
-from apps.limits.increases.selectors import increase_by_id, is_own_request, may_request
+from apps.limits.increases.selectors import increase_by_id, is_own_request, require_standing_to_request
 from apps.limits.meter import Reading
 from apps.limits.models import Increase
 from apps.limits.rules import Cap, figure, largest
@@ -35,8 +35,7 @@ def request_increase(access: Access, limit_id: int, *, amount: int, until: date 
     with editing(access) as access:
         reading = Reading(access.workspace_id)
         cap = cap_by_id(reading.configuration, limit_id)
-        if not may_request(access, cap):
-            raise Forbidden("This takes the usageLimit.read permission, or sight of a run that the limit refused.")
+        require_standing_to_request(access, cap)
         if not reason.strip():
             raise Invalid("Say why more is needed.", attr="reason", code="required")
         increase = _new(reading, cap, amount, until, reason)

@@ -1,0 +1,65 @@
+"""The sample company's cost limits, prices and temporary increases."""
+
+from collections.abc import Callable
+from datetime import timedelta
+
+from apps.core import clock, money
+from apps.limits.increases.services import add_increase, answer_request, request_increase
+from apps.limits.matrix import Kind, Period, Scope
+from apps.limits.meter import Reading
+from apps.limits.models import Limit
+from apps.limits.selectors import subject_named
+from apps.limits.services import create_limit
+from apps.llm_models.selectors import model_by_slug
+from apps.prices.services import create_price
+from apps.workspaces.access import Access
+
+_BUDGETS = (
+    (Scope.WORKSPACE, None, Period.MONTH, "25000"),
+    (Scope.PROJECT, "payments", Period.MONTH, "4000"),
+    (Scope.PROJECT, "platform", Period.WEEK, "4500"),
+    (Scope.WORKFLOW, "support/replies", Period.RUN, "150"),
+)
+
+
+def set_up(admin: Access) -> None:
+    configuration = Reading(admin.workspace_id).configuration
+    for scope, path, period, maximum in _BUDGETS:
+        subject, warning = subject_named(configuration, scope, path), None if period == Period.RUN else 80
+        create_limit(
+            admin, subject, kind=Kind.COST, period=period, maximum=money.parse(maximum), warning_percent=warning
+        )
+    _price_opus(admin, input="13.50", output="67.50", cache_read="1.35", cache_write="16.875")
+
+
+def changes(admin: Access, lead: Access) -> dict[int, Callable[[], object]]:
+    """By how many days ago they were made."""
+    return {
+        21: lambda: _ask(lead, "800", 4, "Month-end invoice matching", admin),
+        14: lambda: _price_opus(admin, input="12", output="60", cache_read="1.20", cache_write="15"),
+        8: lambda: _ask(lead, "5000", 30, "Re-run all of last year's disputes", admin, refusal="Try a sample first."),
+        4: lambda: add_increase(
+            admin,
+            _limit_id(admin, "Platform cost per week"),
+            amount=money.parse("1000"),
+            until=clock.now().date() + timedelta(days=12),
+            reason="Reviews for the framework upgrade",
+        ),
+        1: lambda: _ask(lead, "1200", 14, "Chargebacks have doubled since the sale"),
+    }
+
+
+def _price_opus(admin: Access, **rates: str) -> None:
+    amounts = {name: money.parse(rate) for name, rate in rates.items()}
+    create_price(admin, model_by_slug(admin, "opus"), starts_on=None, **amounts)
+
+
+def _ask(lead: Access, dollars: str, days: int, reason: str, admin: Access | None = None, refusal: str = "") -> None:
+    limit_id, until = _limit_id(lead, "Payments cost per month"), clock.now().date() + timedelta(days=days)
+    request = request_increase(lead, limit_id, amount=money.parse(dollars), until=until, reason=reason)
+    if admin:
+        answer_request(admin, request.pk, approve=not refusal, note=refusal)
+
+
+def _limit_id(access: Access, name: str) -> int:
+    return Limit.objects.get(workspace_id=access.workspace_id, name=name).pk

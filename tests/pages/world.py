@@ -52,7 +52,8 @@ def fill(workspace, word):
     api.report(run, 50, id=f"{word}-report", model=name, step=name)
     api.report(run, 5, model=f"unknown {name}")
     api.call(run, estimate=5, model=name)
-    api.start(path)
+    for _ in range(2):  # these wait
+        api.start(path)
 
     webhook = create_webhook(access, url="https://hooks.invalid/", name=name)  # no worker runs, so nothing is sent
 

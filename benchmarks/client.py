@@ -17,6 +17,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
+from multiprocessing.synchronize import Event
 
 import httpx
 import httpx2
@@ -35,11 +36,12 @@ _WAITING_CYCLE_SECONDS = 15
 def add_project(http: httpx.Client, slug: str, slots: int) -> str:
     http.post("/projects", json={"slug": slug}).raise_for_status()
     http.post(f"/projects/{slug}/workflows", json={"slug": "job"}).raise_for_status()
-    http.post("/limits", json={"kind": "parallel", "scope": "project", "subject": slug, "maximum": slots})
+    limit = {"kind": "parallel", "scope": "project", "subject": slug, "maximum": slots}
+    http.post("/limits", json=limit).raise_for_status()
     return f"{slug}/job"
 
 
-def _wait_in_threads(workflows: list[str], all_waiting: "multiprocessing.synchronize.Event") -> None:
+def _wait_in_threads(workflows: list[str], all_waiting: Event) -> None:
     client, held = Runcap(), threading.Semaphore(0)
 
     def wait(workflow: str) -> None:
@@ -48,6 +50,7 @@ def _wait_in_threads(workflows: list[str], all_waiting: "multiprocessing.synchro
 
     for number in range(WAITERS):
         threading.Thread(target=wait, args=[workflows[number % len(workflows)]], daemon=True).start()
+    for _ in range(WAITERS):
         held.acquire()
     all_waiting.set()
     threading.Event().wait()
@@ -58,13 +61,12 @@ def waiting(http: httpx.Client, workflows: list[str]) -> Iterator[None]:
     context = multiprocessing.get_context("spawn")
     all_waiting = context.Event()
     process = context.Process(target=_wait_in_threads, args=[workflows, all_waiting], daemon=True)
-    before = len(on_hold(http))
     process.start()
     try:
         assert all_waiting.wait(120), "the waiters did not start"
         yield
         runs = on_hold(http)
-        assert len(runs) - before == WAITERS, "some waiters lost their place"
+        assert len(runs) == WAITERS, "some waiters lost their place"
     finally:
         process.kill()
     commands = [{"op": "finish", "run": run_id, "outcome": "failed"} for run_id in runs]

@@ -81,4 +81,4 @@ class DeliveryAdmin(LogAdmin):
         prefetch_related_objects(list(rows), Prefetch("event", Event.objects.defer("data")))
 
     def event_type(self, delivery: Delivery) -> str:
-        return delivery.event.type
+        return str(delivery.event.type)

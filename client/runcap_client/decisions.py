@@ -93,9 +93,9 @@ class Decision:
         """`failure` releases what is held, so it is only for an action that certainly did not happen."""
         body: Json = {"outcome": outcome} | ({} if attributes is None else {"attributes": attributes})
         if self._claim_id:
-            answer = self._link.tell(f"{self._path}/execution", body | {"claim_id": self._claim_id})
+            answer = self._link.tell(f"{self._path}/execution", body | {"claim_id": self._claim_id}, last=True)
         else:
-            answer = self._link.tell(f"{self._path}/outcome", body)
+            answer = self._link.tell(f"{self._path}/outcome", body, last=True)
         self._reported = True
         if answer:
             self.state = decision_state(answer)

@@ -61,8 +61,13 @@ class Link:
         """For a step of a run. Just after an outage was seen, it raises Unreachable without trying."""
         return self._post_unless_down(path, body, _PATIENCE_SECONDS)
 
-    def tell(self, path: str, body: Json) -> Json | None:
-        """For what has happened already. If the server cannot take it now, it is kept, and the answer is None."""
+    def tell(self, path: str, body: Json, *, last: bool = False) -> Json | None:
+        """For what has happened already. If the server cannot take it now, it is kept, and the answer is None.
+
+        After the `last` word the process may end, so the server is tried even if it was away a moment ago.
+        """
+        if last:
+            self._next_try = 0
         try:
             return self._post_unless_down(path, body, _SHORT_PATIENCE_SECONDS)
         except ApiError as error:

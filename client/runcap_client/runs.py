@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack
+from typing import TYPE_CHECKING, Self, TypeVar, Unpack
 from urllib.parse import quote
 
 from runcap_client.answers import Json, RunState, run_state
@@ -124,7 +124,7 @@ class Run:
         for call in list(self.open_calls.values()):
             call.count_at_estimate()
         body = {"outcome": "failed" if failed else "completed", "message": message}
-        if answer := self._link.tell(f"{self._path}/finish", body):
+        if answer := self._link.tell(f"{self._path}/finish", body, last=True):
             self.state = run_state(answer)
         else:
             logger.warning("Run %s is kept in %s until Runcap can take it.", self.id, self._link.spool.folder)
@@ -145,7 +145,7 @@ class Run:
             if self.state.directive == "wait":
                 self._wait_for_turn()
         except Unreachable:
-            if not self._link.goes_ahead_in_outage():
+            if self._finished.is_set() or not self._link.goes_ahead_in_outage():
                 raise
             logger.warning("Run %s goes ahead unchecked. It and its usage are recorded later.", self.id)
             if self._trigger:
@@ -204,7 +204,7 @@ class Run:
             if call.given_up:
                 call.count_at_estimate()
 
-    def _hear(self, answer: dict[str, Any]) -> RunState:
+    def _hear(self, answer: Json) -> RunState:
         state = run_state(answer)
         if not self._finished.is_set():
             self.state = state

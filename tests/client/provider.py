@@ -130,7 +130,8 @@ class Handler(BaseHTTPRequestHandler):
         self.wfile.write(content)
 
     def send_stream(self, events, mishap):
-        headers = {"Content-Type": "text/event-stream", "Transfer-Encoding": "chunked"}
+        kind = "application/vnd.amazon.eventstream" if mishap == "binary" else "text/event-stream"
+        headers = {"Content-Type": kind, "Transfer-Encoding": "chunked"}
         self.begin(200, headers | ({"Content-Encoding": "deflate"} if mishap == "compress" else {}))
         packer = zlib.compressobj()
         for number, event in enumerate(events):

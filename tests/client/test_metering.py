@@ -242,6 +242,13 @@ def test_the_cloud_clients_name_the_model_in_the_path(live, run, provider):
     assert live.ledger(run.id) == [("report", 1300)] * 2
 
 
+def test_a_stream_in_bedrocks_framing_counts_at_its_estimate(live, run, provider):
+    provider.mishaps = ["binary"]
+    assert ANTHROPIC_WAYS["helper"](run.meter(anthropic.Anthropic(), estimate=five_thousand)) == TEXT
+    run.finish()
+    assert live.ledger(run.id) == [("estimate", 5000)]
+
+
 def test_anything_else_is_refused(run):
     with pytest.raises(TypeError, match="OpenAI or Anthropic"):
         run.meter(object())

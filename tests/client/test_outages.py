@@ -83,6 +83,15 @@ def test_in_an_outage_it_goes_ahead_and_delivers_later_once(live, gateway, seen_
     assert recorded(live)[1:] == [("completed", 7, fault != "answer lost")]
 
 
+def test_a_job_that_ends_just_after_an_outage_leaves_nothing_behind(live, gateway, seen_before, monkeypatch):
+    monkeypatch.setattr(transport, "_RECONNECT_PAUSES", (0.5,))
+    gateway.fault = "down"
+    with Runcap().run(live.path) as run:
+        run.report("opus", tokens=7)
+        gateway.fault = None
+    assert recorded(live)[1] == ("completed", 7, True)
+
+
 @pytest.mark.parametrize(("fault", "error"), [("busy", Busy), ("error", ApiError)])
 def test_overload_and_bugs_are_no_outage(live, gateway, seen_before, monkeypatch, fault, error):
     monkeypatch.setattr(link, "_PATIENCE_SECONDS", 0.6)

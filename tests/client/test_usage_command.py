@@ -131,13 +131,14 @@ def test_a_file_as_people_save_it(report, saved):
         (lines(*CODEX), "--model", 0),
         (lines({"model": "m", "usage": {"units": 3}}), "no known format", 0),
         (lines({"model": "m", "usage": {"prompt_tokens": "many"}}, provider.chat({})), "Line 1: usage.prompt", 1300),
+        (lines(assistant("m1", "n/a", 5), assistant("m2", 1000.0, 300.0)), "Line 1: usage.input_tokens", 1300),
         ('{"model": "m", "usage": {"prompt_tokens": NaN}}', "not a number", 0),
         ('{"id": "cut", "usa\n' + lines(provider.chat({})), "Line 1 is not JSON", 1300),
         ('{"id": "cut",\n' + lines(provider.chat({})), "is not JSON", 1300),
         ("12:00:01 " + lines(provider.chat({})), "does not begin with JSON", 0),
         ('{"a":' * 100_000 + "1" + "}" * 100_000, "too deeply", 0),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_bad_input_is_named_and_the_rest_still_counts(report, caplog, content, cause, tokens):
     assert report(content) == (65, tokens)

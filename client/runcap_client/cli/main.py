@@ -12,7 +12,7 @@ from typing import Any, get_args
 from runcap_client.calls import Format
 from runcap_client.cli import tables
 from runcap_client.cli.run import run_command
-from runcap_client.cli.usage import report_usage
+from runcap_client.cli.usage import discard_output, report_usage
 from runcap_client.client import Runcap
 from runcap_client.errors import ApiError, Busy, Conflict, RuncapError, Skipped, Unreachable, WaitTimeout
 from runcap_client.runs import LEASE_SECONDS
@@ -31,7 +31,7 @@ def main() -> int:
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
     except BrokenPipeError:  # as after `| head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        discard_output()
         return 128 + signal.SIGPIPE
 
 

@@ -3,6 +3,7 @@
 Whatever has an id is reported as that session's running total, so that reading it again adds nothing.
 """
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
@@ -85,8 +86,10 @@ class Reader:
         """Lets a limit stop the agent while it works. The closing result then gives the true total."""
         for usage in objects_in(message, "usage"):
             model, seen = text_in(message, "model"), self._messages[text_in(message, "id") or new_id()]
-            figures = Counter({name: usage[name] for name in _CLAUDE_FIELDS if isinstance(usage.get(name), int)})
-            if growth := figures - seen:
+            given = {name: usage[name] for name in _CLAUDE_FIELDS if usage.get(name) is not None}
+            if not all(type(value) in (int, float) and 0 <= value < math.inf for value in given.values()):
+                yield self._report(usage, model, None, "anthropic")  # for the server to say what is wrong
+            elif growth := Counter(given) - seen:
                 seen += growth
                 self._sums[self._session, model] += growth
                 yield self._report(dict(self._sums[self._session, model]), model, self._session, "anthropic")

@@ -7,7 +7,6 @@ import signal
 import sys
 from argparse import Namespace
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from pathlib import Path
 
 from runcap_client.answers import Json
@@ -62,11 +61,17 @@ class _Reporter:
                 self.complain(f"Line {number}: {error}")
 
 
+def discard_output() -> None:
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
 def _copied_to_output(lines: Iterable[str]) -> Iterator[str]:
     for line in lines:
-        with suppress(BrokenPipeError):  # whoever reads may have seen enough; the usage still counts
+        try:
             sys.stdout.buffer.write(line.encode())
             sys.stdout.buffer.flush()
+        except BrokenPipeError:  # whoever reads has seen enough; the usage still counts
+            discard_output()
         yield line
 
 

@@ -53,6 +53,8 @@ class Exchange:
 
     def follow(self, response: Any) -> None:
         """Every way of reading an httpx response goes through `iter_bytes`, which has undone any compression."""
+        if self._passes_unread(response):
+            return
         read, close = response.iter_bytes, response.close
 
         def iter_bytes(chunk_size: int | None = None) -> Iterator[bytes]:
@@ -73,6 +75,8 @@ class Exchange:
         response.iter_bytes, response.close = iter_bytes, give_up_and_close
 
     def follow_async(self, response: Any) -> None:
+        if self._passes_unread(response):
+            return
         read, close = response.aiter_bytes, response.aclose
 
         async def aiter_bytes(chunk_size: int | None = None) -> AsyncIterator[bytes]:
@@ -92,6 +96,12 @@ class Exchange:
             await close()
 
         response.aiter_bytes, response.aclose = aiter_bytes, give_up_and_close
+
+    def _passes_unread(self, response: Any) -> bool:
+        """Bedrock frames its events in binary. Waiting for the end of a text event would hold them all back."""
+        if binary := "vnd.amazon.eventstream" in response.headers.get("content-type", ""):
+            self.call.give_up()
+        return binary
 
     def _feed(self, chunk: bytes) -> bytes:
         events = self._tap.feed(chunk)

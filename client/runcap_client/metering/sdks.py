@@ -81,9 +81,7 @@ def _asking_for_usage(body: Json) -> Json | None:
 
 
 def _is_stream(response: Any) -> bool:
-    return bool(
-        response.is_success and not response.is_closed and "json" not in response.headers.get("content-type", "")
-    )
+    return bool(response.is_success) and "json" not in response.headers.get("content-type", "")
 
 
 class _Proxy:

@@ -252,6 +252,9 @@ def test_a_stream_in_bedrocks_framing_counts_at_its_estimate(live, run, provider
 def test_anything_else_is_refused(run):
     with pytest.raises(TypeError, match="OpenAI or Anthropic"):
         run.meter(object())
+    identity = {"type": "x509", "identity_provider_id": "p", "service_account_id": "s"}
+    with pytest.raises(TypeError, match=r"X\.509"):
+        run.meter(openai.OpenAI(workload_identity=identity, base_url="https://127.0.0.1:1/v1"))
 
 
 @pytest.mark.parametrize("ending", ["\n", "\r\n"])

@@ -30,6 +30,8 @@ def metered(client: Sdk, run: "Run", step: str | None, estimate: requests.Estima
     format = next((name for name in _BASE_ERRORS if name in packages), None)
     if format is None or not hasattr(sdk, "with_options"):
         raise TypeError(f"meter() takes an OpenAI or Anthropic client, not a {type(sdk).__name__}. Use call() instead.")
+    if (getattr(sdk, "workload_identity", None) or {}).get("type") == "x509":  # it sends past its HTTP client
+        raise TypeError("meter() cannot see the calls of a client with an X.509 identity. Use call() instead.")
     # A client that was metered for another run counts for this one alone.
     http = sdk._client.inner if isinstance(sdk._client, _Proxy) else sdk._client
     theirs: type = type(http)

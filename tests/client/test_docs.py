@@ -12,6 +12,7 @@ from benchmarks.harness import free_port
 from tests.client.test_usage_command import CLAUDE_CODE, lines
 from tests.events.receiver import serving
 from tests.processes import eventually
+from tests.tools import require_programs
 
 DOCS = Path(__file__).parents[2] / "docs"
 PROGRAMS = {"python": [sys.executable, "-c"], "sh": ["bash", "-eo", "pipefail", "-c"]}
@@ -24,6 +25,8 @@ def examples(page):
 
 @pytest.fixture
 def execute(tmp_path):
+    require_programs("curl", "jq")
+
     def execute(kind, code):
         done = subprocess.run([*PROGRAMS[kind], code], cwd=tmp_path, capture_output=True, text=True, timeout=120)
         assert done.returncode == 0, f"{code}\n{done.stdout}{done.stderr}"

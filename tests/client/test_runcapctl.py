@@ -88,7 +88,8 @@ def test_sigkill_ends_the_command_too_and_frees_its_slot(live, wrap):
     waiting = wrap("true")
     killed.kill()
     assert waiting.wait(60) == 0
-    assert (endings(live), has_ended(pid)) == ([("failed", "lease_expired"), ("completed", None)], True)
+    assert endings(live) == [("failed", "lease_expired"), ("completed", None)]
+    eventually(lambda: has_ended(pid))
 
 
 def test_the_usual_lease_runs_out_well_within_a_minute(live, ctl):

@@ -11,6 +11,7 @@ from tests.api import Api
 from tests.events.receiver import Receiver, serving
 from tests.events.test_feed import release, skip
 from tests.processes import eventually
+from tests.tools import require_programs
 
 
 def deliver():
@@ -178,6 +179,7 @@ def test_a_dripping_answer_is_cut_off_and_is_no_success(api, receiver, settings)
 
 
 def test_https_checks_the_certificate_against_the_name(api, receiver, tmp_path, monkeypatch):
+    require_programs("openssl")
     pem = tmp_path / "localhost.pem"
     options = "-x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 9999 -subj /CN=localhost"
     subprocess.run(["openssl", "req", *options.split(), "-keyout", pem, "-out", pem], check=True, capture_output=True)

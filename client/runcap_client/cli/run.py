@@ -58,15 +58,16 @@ def _on_signals(handle: Callable[[int], object]) -> None:
 def _supervise(run: Run, options: Namespace) -> int:
     received: list[int] = []
     _on_signals(received.append)
-    try:
-        # Descriptors such as those of <(...) and make's jobserver are the command's to use.
-        child = subprocess.Popen(options.command, env=os.environ | {"RUNCAP_RUN": run.id}, close_fds=False)
-    except OSError as error:
-        logger.error("%s: %s", options.command[0], error.strerror)
-        return _CANNOT_EXECUTE
-    family = Family(child.pid)
-    ending = None
-    with _ended_if_we_are_killed(child.pid):
+    with _guarded() as enrol:
+        try:
+            # Descriptors such as those of <(...) and make's jobserver are the command's to use.
+            environment = os.environ | {"RUNCAP_RUN": run.id}
+            child = subprocess.Popen(options.command, env=environment, close_fds=False, preexec_fn=enrol)
+        except OSError as error:
+            logger.error("%s: %s", options.command[0], error.strerror)
+            return _CANNOT_EXECUTE
+        family = Family(child.pid)
+        ending = None
         while child.poll() is None or (ending and ending.is_alive()):
             while received:
                 if (number := received.pop(0)) != signal.SIGINT or not _in_foreground():
@@ -96,15 +97,26 @@ def _in_foreground() -> bool:
 
 
 @contextmanager
-def _ended_if_we_are_killed(pid: int) -> Iterator[None]:
-    """The run's slot passes on when its lease runs out, so the command must not carry on without us."""
-    end_family = [sys.executable, "-P", "-m", Family.__module__, str(pid)]
+def _guarded() -> Iterator[Callable[[], object]]:
+    """The run's slot passes on when its lease runs out, so the command must not carry on if we are killed.
+
+    Yields what the command's process calls before it starts, so that there is no moment without the guard.
+    """
+    end_family = [sys.executable, "-P", "-m", Family.__module__]
     guard = subprocess.Popen(
-        ["/bin/sh", "-c", 'read -r _ || exec "$@"', "runcapctl-guard", *end_family],
+        [
+            "/bin/sh",
+            "-c",
+            'read -r pid; read -r _ || { [ "$pid" ] && exec "$@" "$pid"; }',
+            "runcapctl-guard",
+            *end_family,
+        ],
         stdin=subprocess.PIPE,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
         start_new_session=True,
     )
-    yield
+    assert guard.stdin
+    pipe = guard.stdin.fileno()
+    yield lambda: os.write(pipe, b"%d\n" % os.getpid())
     guard.communicate(b"\n")

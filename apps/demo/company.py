@@ -6,7 +6,7 @@ from datetime import timedelta
 from typing import Any
 
 from apps.core import clock
-from apps.demo import catalogue, policies
+from apps.demo import catalogue, costs, policies
 from apps.demo.catalogue import ADMIN, AUDITOR, ENGINEER, LEAD, OPERATOR
 from apps.limits.matrix import Kind, Mode, Period, Scope
 from apps.limits.meter import Reading
@@ -99,11 +99,12 @@ class Company:
         _limit(admin, Scope.WORKFLOW, "growth/leads", Period.DAY, 8, Kind.EXECUTIONS, warning_percent=75)
         _limit(admin, Scope.WORKFLOW, "growth/campaigns", Period.MONTH, 20 * MILLION, warning_percent=80)
         _limit(admin, Scope.WORKFLOW, "data/backfill", Period.DAY, 30 * MILLION, warning_percent=80)
+        costs.set_up(admin)
 
-    def changes(self) -> dict[int, Callable[[], object]]:
-        """By how many days ago they were made."""
+    def changes(self) -> list[tuple[int, Callable[[], object]]]:
+        """Each with how many days ago it was made."""
         admin, lead = self.person(), self.person(LEAD)
-        return {
+        own: dict[int, Callable[[], object]] = {
             29: lambda: _limit(lead, Scope.WORKFLOW, "payments/disputes", Period.RUN, 4 * MILLION),
             26: lambda: _hire(admin, AUDITOR, "Auditors"),
             23: lambda: self._edit(admin, "Platform tokens per week", maximum=400 * MILLION),
@@ -119,6 +120,7 @@ class Company:
             2: lambda: self._edit(self.use_key("Terraform"), "Platform tokens per week", maximum=700 * MILLION),
             1: lambda: self._edit(lead, "Dispute evidence tokens per run", maximum=5 * MILLION),
         }
+        return [*own.items(), *costs.changes(admin, lead).items()]
 
     def _limit_id(self, name: str) -> int:
         return Limit.objects.get(workspace=self.workspace, name=name).pk

@@ -59,8 +59,8 @@ def make_history() -> Credentials:
             if moment > live_from - timedelta(hours=1):
                 break
             with clock.set_to(moment - timedelta(minutes=7)):
-                if hour == 13 and days_ago in changes:
-                    changes[days_ago]()
+                for change in [change for day, change in changes if (day, 13) == (days_ago, hour)]:
+                    change()
                     runners = Runners(company.use_key(catalogue.RUNNER_KEY), chance)
                 if hour == 9:
                     company.ask_for_decisions(chance)

@@ -94,10 +94,16 @@ class Installation:
 
     def serve(self, *options: str, port: int = 0) -> Server:
         port = port or free_port()
+        return self._start(["serve", "--bind", f"127.0.0.1:{port}", *options], "is serving at", port)
+
+    def work(self) -> Server:
+        return self._start(["work"], "is running jobs")
+
+    def _start(self, arguments: list[str], greeting: str, port: int = 0) -> Server:
         log_path = self.folder / f"serve-{uuid.uuid4().hex[:8]}.log"
         with log_path.open("wb") as log:
             process = subprocess.Popen(
-                [*self.program, "serve", "--bind", f"127.0.0.1:{port}", *options],
+                [*self.program, *arguments],
                 env=self.environment,
                 cwd=self.folder,
                 stdout=log,
@@ -107,7 +113,7 @@ class Installation:
         server = Server(process, port, log_path)
         self._cleanup.callback(server.stop)
         deadline = time.monotonic() + 180
-        while "is serving at" not in server.log:
+        while greeting not in server.log:
             if process.poll() is not None or time.monotonic() > deadline:
                 raise RuntimeError(f"The server did not start:\n{server.log}")
             time.sleep(0.02)

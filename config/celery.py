@@ -5,6 +5,10 @@ from celery import Celery, signals
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "config.settings")
 
+# Celery prefers its own variables to our settings, and these would be another project's.
+for name in [name for name in os.environ if name.startswith("CELERY_")]:
+    del os.environ[name]
+
 app = Celery("runcap")
 app.config_from_object("django.conf:settings", namespace="CELERY")
 app.autodiscover_tasks()

@@ -33,7 +33,7 @@ def _asks_for_demo(arguments: list[str]) -> bool:
 def _sample_installation() -> Iterator[None]:
     """Points the settings, before they are read, at a new folder and at nothing of the real installation."""
     for name in list(os.environ):
-        if name.startswith(("RUNCAP_", "CELERY_")):  # Celery prefers its own variables to our settings
+        if name.startswith("RUNCAP_"):
             del os.environ[name]
     for number in (signal.SIGTERM, signal.SIGINT):  # so that the folder goes even if the server never starts
         signal.signal(number, lambda *_: sys.exit())

@@ -81,10 +81,9 @@ def _postgresql(url: str, lock_wait_seconds: int) -> dict[str, Any]:
     config: dict[str, Any] = environ.Env.db_url_config(url)
     # A pooled connection that has died must not look like an outage, in which clients go ahead unchecked.
     config["CONN_HEALTH_CHECKS"] = True
+    config["DISABLE_SERVER_SIDE_CURSORS"] = True  # they do not survive PgBouncer
     config["OPTIONS"] = {
         "connect_timeout": lock_wait_seconds,
-        # The second timeout takes a workspace's lock away from a process that has frozen.
-        "options": f"-c lock_timeout={lock_wait_seconds}s -c idle_in_transaction_session_timeout=60s",
         # By default the pool backs off for minutes, and so would stay down long after the database is back.
         "pool": {"min_size": 1, "max_size": 10, "timeout": lock_wait_seconds, "reconnect_timeout": 1},
         **config.get("OPTIONS", {}),

@@ -71,9 +71,21 @@ class Address(NamedTuple):
 
 
 def serve(address: Address, workers: int, *, jobs: bool, on_ready: Callable[[], None]) -> None:
-    parts: dict[str, Callable[[], None]] = {"web server": partial(_run_web, address, workers)}
-    if jobs:
-        parts |= {"worker": _run_worker, "schedule": _run_schedule}
+    parts = {"web server": partial(_run_web, address, workers), **(_job_parts() if jobs else {})}
+    _supervise(parts, address.answers, on_ready)
+
+
+def work(on_ready: Callable[[], None]) -> None:
+    _supervise(_job_parts(), lambda: True, on_ready)
+
+
+def _job_parts() -> dict[str, Callable[[], None]]:
+    return {"worker": _run_worker, "schedule": _run_schedule}
+
+
+def _supervise(
+    parts: dict[str, Callable[[], None]], is_ready: Callable[[], bool], on_ready: Callable[[], None]
+) -> None:
     _prepare_to_fork()
 
     ending = threading.Event()
@@ -81,10 +93,9 @@ def serve(address: Address, workers: int, *, jobs: bool, on_ready: Callable[[], 
         signal.signal(number, lambda *_: ending.set())
     children = {name: _fork(part) for name, part in parts.items()}
     try:
-        while children["web server"].is_alive() and not address.answers() and not ending.wait(0.02):
-            pass
-        if not children["web server"].is_alive():
-            raise SystemExit("The web server did not start.")
+        while not is_ready() and not ending.wait(0.02):
+            if ended := [name for name, child in children.items() if not child.is_alive()]:
+                raise SystemExit(f"The {ended[0]} did not start.")
         on_ready()
         while not ending.wait(0.5):
             for name, child in children.items():

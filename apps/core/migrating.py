@@ -30,10 +30,10 @@ def _only_migrator() -> Iterator[None]:
         finally:
             os.close(descriptor)
     else:
-        # A connection of its own, outside the pool: it reports why it failed, and closing it unlocks.
+        # A connection of its own, outside the pool: it reports why it failed, and its transaction holds the lock.
         with connection.wrap_database_errors:
-            holder = psycopg.connect(**connection.get_connection_params(), autocommit=True)
+            holder = psycopg.connect(**connection.get_connection_params())
         with holder:
-            holder.execute("SET lock_timeout = 0")
-            holder.execute("SELECT pg_advisory_lock(%s)", [_ADVISORY_LOCK])
+            holder.execute("SET LOCAL lock_timeout = 0; SET LOCAL idle_in_transaction_session_timeout = 0")
+            holder.execute("SELECT pg_advisory_xact_lock(%s)", [_ADVISORY_LOCK])
             yield

@@ -5,9 +5,12 @@ applies the whole line in one transaction: one wait for the lock, one read, one 
 Nobody is answered before that transaction is committed.
 """
 
+import logging
 import threading
+import time
 from collections import defaultdict, deque
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass, field
 
 from django.db import connection
@@ -17,6 +20,8 @@ from apps.core.errors import Busy, NotAuthenticated, NotFound, Refusal, Unavaila
 from apps.engine.commands import Answer, Command
 from apps.workspaces.access import Access, confirmed
 from apps.workspaces.locks import Lock, transact
+
+logger = logging.getLogger(__name__)
 
 Result = Answer | Refusal
 
@@ -42,6 +47,10 @@ class _Request:
 # Each workspace's requests that have no outcome yet. The first one's thread is applying them.
 _lines: dict[int, deque[_Request]] = {}
 _lines_mutex = threading.Lock()
+# Workspaces whose last attempt timed out: when, and why. One request at a time keeps trying, and the rest are
+# refused at once, or they would take every thread from the workspaces that can be served.
+_stalled: dict[int, tuple[float, Exception]] = {}
+_STALL_IS_NEWS_SECONDS = 1
 
 
 def submit(access: Access, command: Command) -> Answer:
@@ -68,7 +77,13 @@ def submit_all(access: Access, commands: Sequence[Command]) -> list[Result]:
 
 def _wait_in_line(request: _Request) -> None:
     with _lines_mutex:
-        line = _lines.setdefault(request.access.workspace_id, deque())
+        workspace_id = request.access.workspace_id
+        line, stall = _lines.setdefault(workspace_id, deque()), _stalled.get(workspace_id)
+        if stall and line:
+            request.outcome = copy(stall[1])
+            return
+        if stall and time.monotonic() - stall[0] > _STALL_IS_NEWS_SECONDS:
+            _stalled.pop(workspace_id, None)
         line.append(request)
         if len(line) == 1:
             return
@@ -84,18 +99,22 @@ def _lead(leader: _Request) -> None:
     def take_and_apply(lock: Lock) -> list[list[Result] | Exception]:
         # Taken only now, so as to include those who came during the wait for the lock.
         taken[:] = taken or _front_of(line)
+        _stalled.pop(workspace_id, None)
         return _apply(lock, taken)
 
     try:
         for request, outcome in zip(taken, transact(workspace_id, take_and_apply), strict=True):
             request.outcome = outcome
     except Exception as error:
-        if isinstance(error, Busy | Unavailable) or as_outage(error):
+        if outage := error if isinstance(error, Busy | Unavailable) else as_outage(error):
+            logger.warning("Workspace %s answers %s: %s", workspace_id, outage.code, error)
             # The whole line waits for the same lock, so nobody waits longer than one attempt after this.
             with _lines_mutex:
+                if not taken:
+                    _stalled[workspace_id] = time.monotonic(), copy(outage)
                 taken[:] = line
             for request in taken:
-                request.outcome = error
+                request.outcome = copy(outage)  # each thread gives its own a traceback
         elif len(taken) > 1:  # a fault in one request must not fail the others
             for request in taken:
                 _apply_alone(request)

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import TypeVar
 
+from django.conf import settings
 from django.db import DEFAULT_DB_ALIAS, connections, transaction
 
 from apps.core import clock
@@ -23,7 +24,13 @@ _COLUMNS = ("config_version", "last_id", "release_due", "totals_stale")
 _READ = f"SELECT {', '.join(_COLUMNS)} FROM {WorkspaceLock._meta.db_table} WHERE workspace_id = %s"
 _WRITE = f"UPDATE {WorkspaceLock._meta.db_table} SET {' = %s, '.join(_COLUMNS)} = %s WHERE workspace_id = %s"
 # SQLite has no row locks: its transactions begin IMMEDIATE, which excludes every other writer.
-LOCK_CLAUSE = {"postgresql": " FOR UPDATE", "sqlite": ""}
+# The idle timeout takes the lock away from a process that has frozen. Both are set for the transaction
+# alone, which works through any pooler.
+LOCKING_READ = {
+    "sqlite": _READ,
+    "postgresql": f"SET LOCAL lock_timeout = '{settings.LOCK_WAIT_SECONDS}s'; "
+    f"SET LOCAL idle_in_transaction_session_timeout = '60s'; {_READ} FOR UPDATE",
+}
 
 
 def first_id(workspace_id: int) -> int:
@@ -58,7 +65,9 @@ _held: ContextVar[Lock | None] = ContextVar("held_lock", default=None)
 def _read(workspace_id: int, *, locking: bool) -> Lock:
     database = connections[DEFAULT_DB_ALIAS]
     with database.cursor() as cursor:
-        cursor.execute(_READ + (LOCK_CLAUSE[database.vendor] if locking else ""), [workspace_id])
+        cursor.execute(LOCKING_READ[database.vendor] if locking else _READ, [workspace_id])
+        while database.vendor == "postgresql" and cursor.nextset():
+            pass
         values = cursor.fetchone()
     # The clock is read after any wait, so that time never runs backwards between holders.
     return Lock(workspace_id, clock.now(), *values)

@@ -14,6 +14,7 @@ from apps.workspaces.locks import locked
 from tests.api import Api
 from tests.environment import POSTGRESQL_URL
 from tests.factories import WorkspaceFactory
+from tests.processes import eventually
 
 START = {"workflow": "core/review"}
 
@@ -56,6 +57,18 @@ def test_a_lock_that_is_not_given_up_answers_busy(api, workspace):
     for answer in answers:
         assert (answer.status_code, answer.json()["errors"][0]["code"], answer["Retry-After"]) == (503, "busy", "1")
     assert api.start()["status"] == "running"
+
+
+@pytest.mark.django_db(transaction=True)
+def test_once_a_workspace_has_timed_out_one_request_waits_and_the_rest_are_refused(api, workspace):
+    with ThreadPoolExecutor(5) as pool:
+        with lock_held_elsewhere(workspace):
+            assert api.refused(503, "POST", "/runs", START)["code"] == "busy"
+            futures = [in_thread(pool, api.request, "POST", "/runs", START) for _ in range(5)]
+            eventually(lambda: sum(future.done() for future in futures) >= 4)
+        assert sorted(future.result().status_code for future in futures) == [201, 503, 503, 503, 503]
+        futures = [in_thread(pool, api.request, "POST", "/runs", START) for _ in range(5)]
+        assert {future.result().status_code for future in futures} == {201}
 
 
 @pytest.mark.postgresql

@@ -4,13 +4,10 @@ python -m benchmarks.admin [--postgresql URL] [--runs N]
 """
 
 import argparse
-import os
 import statistics
 import timeit
 from collections.abc import Callable
 from functools import partial
-
-import django
 
 from benchmarks.harness import Installation
 
@@ -32,7 +29,6 @@ def _report(what: str, work: Callable[[], object]) -> None:
 
 
 def measure(runs: int) -> None:
-    from django.core.management import call_command
     from django.db import connection
     from django.test import Client
 
@@ -43,7 +39,6 @@ def measure(runs: int) -> None:
     from apps.workspaces.selectors import workspace_by_slug
     from benchmarks.pages_seed import seed
 
-    call_command("migrate", verbosity=0)
     people = seed(runs)
     print(f"{'':<56}{'Queries':>8}{'Median ms':>11}")
     access = command_access(workspace_by_slug("big").pk, "benchmark")
@@ -73,9 +68,7 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=1_000_000)
     options = parser.parse_args()
     with Installation(options.postgresql) as installation:
-        os.environ.clear()
-        os.environ.update(installation.environment, DJANGO_SETTINGS_MODULE="config.settings")
-        django.setup()
+        installation.load_django()
         measure(options.runs)
 
 

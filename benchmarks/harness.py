@@ -15,8 +15,10 @@ from pathlib import Path
 from typing import Self
 from urllib.parse import urlsplit
 
+import django
 import httpx
 import psycopg
+from django.core.management import call_command
 
 RUNCAP = [sys.executable, str(Path(__file__).resolve().parent.parent / "manage.py")]
 
@@ -74,6 +76,13 @@ class Installation:
 
     def __exit__(self, *_: object) -> None:
         self._cleanup.close()
+
+    def load_django(self) -> None:
+        """Makes this the installation of the present process too, so that it can be filled through the services."""
+        os.environ.clear()
+        os.environ.update(self.environment, DJANGO_SETTINGS_MODULE="config.settings")
+        django.setup()
+        call_command("migrate", verbosity=0)
 
     def run(self, *arguments: str) -> "subprocess.CompletedProcess[str]":
         return subprocess.run(

@@ -4,12 +4,10 @@ python -m benchmarks.pages [--postgresql URL] [--runs N]
 """
 
 import argparse
-import os
 import statistics
 import sys
 import time
 
-import django
 import httpx
 
 from benchmarks.harness import Installation
@@ -35,14 +33,12 @@ _FOR_ADMINS = [
 def measure(installation: Installation, runs: int) -> float:
     """Prints the table, and returns the slowest page's time."""
     from django.conf import settings
-    from django.core.management import call_command
     from django.db import connection
     from django.test import Client
     from django.test.utils import CaptureQueriesContext
 
     from benchmarks.pages_seed import seed
 
-    call_command("migrate", verbosity=0)
     admin, lead = seed(runs)
     server = installation.serve("--workers", "1", "--no-jobs")
     print(f"{'Page':<56}{'As':<7}{'Queries':>8}{'Median ms':>11}")
@@ -74,9 +70,7 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=1_000_000)
     options = parser.parse_args()
     with Installation(options.postgresql) as installation:
-        os.environ.clear()
-        os.environ.update(installation.environment, DJANGO_SETTINGS_MODULE="config.settings")
-        django.setup()
+        installation.load_django()
         slowest = measure(installation, options.runs)
     print(f"The slowest page took {slowest:.0f} ms. The target is {TARGET_MS} ms.")
     sys.exit(slowest >= TARGET_MS)

@@ -38,12 +38,13 @@ def set_up_three_limits(http: httpx.Client) -> None:
         {"kind": "parallel", "scope": "project", "subject": "core"},
         {"kind": "executions", "scope": "workflow", "subject": "core/review", "period": "day"},
     ):
-        http.post("/limits", json={**limit, "maximum": 10**15}).raise_for_status()
+        # A big workspace has the first of them already.
+        assert http.post("/limits", json={**limit, "maximum": 10**15}).status_code in (201, 409)
 
 
-def start_runs(http: httpx.Client, prefix: str, count: int) -> None:
+def start_runs(http: httpx.Client, prefix: str, count: int, workflow: str = "core/review") -> None:
     for first in range(0, count, 1000):
-        commands = [{"op": "start", "id": f"{prefix}{n}", **START} for n in range(first, first + 1000)]
+        commands = [{"op": "start", "id": f"{prefix}{n}", "workflow": workflow} for n in range(first, first + 1000)]
         http.post("/batch", json={"commands": commands}).raise_for_status()
 
 

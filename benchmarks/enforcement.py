@@ -107,8 +107,7 @@ def compare(revision: str, rounds: int) -> None:
         print(f"{name:26}{other:11.0f}{this:7.2f}x{cost:19.2f}x")
 
 
-def _one_round(side: "subprocess.Popen[str]") -> Any:
-    assert side.stdin and side.stdout
+def _one_round(side: Any) -> Any:
     print(file=side.stdin, flush=True)
     return json.loads(side.stdout.readline())
 

@@ -45,7 +45,7 @@ def changes(admin: Access, lead: Access) -> dict[int, Callable[[], object]]:
             until=clock.now().date() + timedelta(days=12),
             reason="Reviews for the framework upgrade",
         ),
-        1: lambda: _ask(lead, "1200", 14, "Chargebacks have doubled since the sale"),
+        6: lambda: _ask(lead, "1200", 14, "Chargebacks have doubled since the sale"),
     }
 
 

@@ -5,9 +5,9 @@ from datetime import datetime
 
 from apps.core.errors import UsageUnavailable
 from apps.limits.configuration import Configuration, configuration_at
-from apps.limits.matrix import SPENDING_KINDS, Kind, Period
+from apps.limits.matrix import Kind, Period
 from apps.limits.rules import Cap, Standing
-from apps.limits.totals import Totals, reserved_key, running_key, used_key
+from apps.limits.totals import Totals, reserved_keys, running_key, used_key
 from apps.workspaces.locks import Lock, peek
 
 
@@ -17,7 +17,7 @@ class Meter:
         self.now = lock.now
         self.totals = Totals(lock.workspace_id, available=not lock.totals_stale)
         self._sources: dict[Cap, tuple[str | None, str | None, datetime | None]] = {}
-        self._counted: dict[Cap, None] = {}  # an ordered set
+        self._counted: dict[tuple[Cap, datetime], tuple[str, datetime]] = {}
 
     def _source(self, cap: Cap) -> tuple[str | None, str | None, datetime | None]:
         """The keys of what is used and reserved, and when the first resets."""
@@ -28,7 +28,7 @@ class Meter:
                 self._sources[cap] = None, None, None
             else:
                 window = self.configuration.calendar.window(cap.period, self.now)
-                reserved = reserved_key(cap.subject, cap.kind) if cap.kind in SPENDING_KINDS else None
+                reserved = reserved_keys(cap.subject).get(cap.kind)
                 self._sources[cap] = used_key(cap, window), reserved, window.end
         return self._sources[cap]
 
@@ -50,13 +50,16 @@ class Meter:
     def count(self, cap: Cap, change: int, *, at: datetime, position: int) -> None:
         """Adds to the window that holds `at`, if the limit is old enough to count what came at `position`."""
         if cap.has_window and position > cap.counts_after:
-            window = self.configuration.calendar.window(cap.period, at)
-            self.totals.add(used_key(cap, window), change, window.end)
-            self._counted[cap] = None
+            if (cap, at) not in self._counted:
+                window = self.configuration.calendar.window(cap.period, at)
+                self._counted[cap, at] = used_key(cap, window), window.end
+            key, ends_at = self._counted[cap, at]
+            self.totals.add(key, change, ends_at)
 
     def rises(self) -> dict[Cap, int]:
         """How much more each limit that is on has used in its current window, since the totals were flushed."""
-        added = ((cap, self.totals.added.get(self._source(cap)[0] or "", 0)) for cap in self._counted if cap.enabled)
+        counted = (cap for cap, _ in self._counted if cap.enabled)
+        added = ((cap, self.totals.added.get(self._source(cap)[0] or "", 0)) for cap in counted)
         return {cap: change for cap, change in added if change > 0}
 
 

@@ -57,7 +57,8 @@ class Spend(NamedTuple):
     cost: int
 
     def of(self, kind: Kind) -> int:
-        return self.cost if kind == Kind.COST else self.tokens
+        amount: int = getattr(self, kind)
+        return amount
 
 
 class Standing(NamedTuple):

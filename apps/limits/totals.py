@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
+from functools import lru_cache
 
 from django.db import DatabaseError
 
@@ -12,7 +13,7 @@ from apps.core.database import as_outage
 from apps.core.errors import UsageUnavailable
 from apps.core.tables import Table
 from apps.limits.models import Total
-from apps.limits.rules import Cap, Subject
+from apps.limits.rules import Cap, Spend, Subject
 from apps.limits.windows import Window
 
 logger = logging.getLogger(__name__)
@@ -25,9 +26,10 @@ def used_key(cap: Cap, window: Window) -> str:
     return f"used:{cap.id}:{window.label}"
 
 
-def reserved_key(subject: Subject, kind: str) -> str:
-    """By subject and with no window: an open reservation counts against whichever limits stand now."""
-    return f"reserved-{kind}:{subject.scope}:{subject.id}"
+@lru_cache(maxsize=4096)
+def reserved_keys(subject: Subject) -> dict[str, str]:
+    """For each spending kind. They have no window: an open reservation counts against whichever limits stand now."""
+    return {kind: f"reserved-{kind}:{subject.scope}:{subject.id}" for kind in Spend._fields}
 
 
 def running_key(subject: Subject) -> str:

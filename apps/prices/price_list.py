@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from datetime import datetime
+from functools import lru_cache
 from typing import Literal, NamedTuple
 from zoneinfo import ZoneInfo
 
@@ -34,6 +35,8 @@ class PriceList:
         self._zone = zone
         self.fallback_rate = fallback_rate(workspace_id)
         self._fallback = Quote("fallback", ((0, Rates.of(self.fallback_rate, None, None, None)),))
+        # The commands of one transaction share their moment, and most share their model.
+        self.quote = lru_cache(maxsize=32)(self._quote)
         self._newest_first: dict[int, list[Price]] = defaultdict(list)
         for price in Price.objects.filter(workspace_id=workspace_id).order_by("-starts_on"):
             self._newest_first[price.llm_model_id].append(price)
@@ -44,7 +47,7 @@ class PriceList:
                 return price
         return None
 
-    def quote(self, name: str, moment: datetime) -> Quote:
+    def _quote(self, name: str, moment: datetime) -> Quote:
         """For a model's name as it was reported."""
         model = self._resolver.resolve(name)
         if model and (price := self.own_price(model.id, moment)):

@@ -43,10 +43,11 @@ class Book:
     def standings(self, run: Run, caps: Sequence[Cap]) -> list[Standing]:
         """Where the limits stand for this run. A per-run limit covers only runs that start after it."""
         self.totals.load(self.meter.keys_of(caps))
+        per_run = Period.RUN
         return [
-            _within_run(cap, run) if cap.period == Period.RUN else self.meter.standing(cap)
+            _within_run(cap, run) if cap.period == per_run else self.meter.standing(cap)
             for cap in caps
-            if cap.period != Period.RUN or run.start_position is None or run.start_position > cap.counts_after
+            if cap.period != per_run or run.start_position is None or run.start_position > cap.counts_after
         ]
 
     def flush(self) -> None:

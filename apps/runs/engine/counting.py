@@ -6,7 +6,7 @@ from apps.limits.configuration import Route
 from apps.limits.matrix import SPENDING_KINDS, Kind
 from apps.limits.meter import Meter
 from apps.limits.rules import Spend
-from apps.limits.totals import reserved_key, running_key, waiting_bytes_key, waiting_key
+from apps.limits.totals import reserved_keys, running_key, waiting_bytes_key, waiting_key
 from apps.runs.models import RunStatus
 
 HOLDS_A_SLOT = (RunStatus.RUNNING, RunStatus.STOPPING)
@@ -28,8 +28,8 @@ def count_spend(meter: Meter, route: Route, model_id: int | None, spend: Spend, 
 def count_reserved(meter: Meter, route: Route, model_id: int | None, spend: Spend) -> None:
     for subject in (*route.subjects, meter.configuration.own_model(model_id)):
         if subject:
-            for kind, amount in zip(Spend._fields, spend, strict=True):
-                meter.totals.add(reserved_key(subject, kind), amount)
+            for kind, key in reserved_keys(subject).items():
+                meter.totals.add(key, getattr(spend, kind))
 
 
 def count_runs(meter: Meter, route: Route, status: str, runs: int, payload_bytes: int) -> None:

@@ -98,7 +98,7 @@ class DeleteModel(ModelFormPage, ConfirmPage):
 
     def load(self, model: str = "", **_: Any) -> None:
         super().load(model)
-        self.description = f"“{self.model.name}” goes, with its limits. Its usage stays readable."
+        self.description = f"“{self.model.name}” goes, with its limits and prices. Its usage stays readable."
 
     def save(self, form: Any) -> None:
         services.delete_model(self.access, self.model)

@@ -5,16 +5,18 @@ from django.urls import URLPattern, URLResolver, include, path
 from apps.console import llm_models, overview, projects, settings, workflows
 from apps.console.audit import views as audit
 from apps.console.limits import editing as limit_editing
+from apps.console.limits import increases, prices
 from apps.console.limits import views as limits
 from apps.console.runs import detail as run
 from apps.console.runs import lists as runs
 from apps.console.security import grants, keys, members, roles
+from apps.limits.increases.selectors import count_awaiting
 from apps.ui.navigation import Item, settings_tabs, sidebar
 from apps.workspaces.permissions import Permission
 
 sidebar.add(Item("Overview", "overview", 10, "overview"))
 sidebar.add(Item("Runs", "runs", 20, "runs", [Permission.RUN_READ]))
-sidebar.add(Item("Limits", "limits", 30, "limits"))
+sidebar.add(Item("Limits", "limits", 30, "limits", count=count_awaiting))
 sidebar.add(Item("Projects", "projects", 110, "projects"))
 sidebar.add(Item("LLM models", "models", 120, "models"))
 sidebar.add(Item("Audit trail", "audit", 200, "audit", [Permission.AUDIT_READ]))
@@ -66,6 +68,13 @@ urlpatterns = [
     path("limits/<int:limit_id>/", limits.LimitPage.as_view(), name="limit"),
     path("limits/<int:limit_id>/edit/", limit_editing.EditLimit.as_view(), name="edit_limit"),
     path("limits/<int:limit_id>/remove/", limit_editing.RemoveLimit.as_view(), name="remove_limit"),
+    path("limits/<int:limit_id>/increase/", increases.AddIncrease.as_view(), name="add_increase"),
+    path("limits/<int:limit_id>/request/", increases.RequestIncrease.as_view(), name="request_increase"),
+    path("limits/increases/", increases.Increases.as_view(), name="increases"),
+    path("limits/increases/<int:increase_id>/grant/", increases.GrantIncrease.as_view(), name="grant_increase"),
+    path("limits/increases/<int:increase_id>/decline/", increases.DeclineIncrease.as_view(), name="decline_increase"),
+    path("limits/increases/<int:increase_id>/end/", increases.EndIncrease.as_view(), name="end_increase"),
+    path("limits/prices/", prices.Prices.as_view(), name="prices"),
     path("projects/", projects.Projects.as_view(), name="projects"),
     path("projects/-/new/", projects.AddProject.as_view(), name="add_project"),
     path("projects/<id:project>/", include(_project)),

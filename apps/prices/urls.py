@@ -1,3 +1,11 @@
-from django.urls import URLPattern
+from django.urls import path
 
-urlpatterns: list[URLPattern] = []
+from apps.prices import views
+
+# The list is in the console, since it also reads the ledger.
+urlpatterns = [
+    path("limits/prices/new/", views.AddPrice.as_view(), name="add_price"),
+    path("limits/prices/fallback/", views.EditFallbackRate.as_view(), name="edit_fallback_rate"),
+    path("limits/prices/<int:price_id>/", views.EditPrice.as_view(), name="edit_price"),
+    path("limits/prices/<int:price_id>/remove/", views.RemovePrice.as_view(), name="remove_price"),
+]

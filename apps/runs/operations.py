@@ -45,7 +45,7 @@ class RunEngine:
                 model = configuration.resolver.resolve(use.model) if use.model else None
                 caps += [*book.route(run).spending_caps, *configuration.model_caps(model.id if model else None)]
                 if report_id := (use.id if use is body else handlers.last_report_id(use)):  # type: ignore[arg-type]
-                    reports.append((run.pk, report_id))
+                    reports.append((run.id, report_id))
         book.totals.load(book.meter.keys_of(set(caps)))
         book.store.load_reports(reports)
 

@@ -1,17 +1,20 @@
 """A bar for each day, drawn by `ui/chart.html`. Positions are percentages, so it fits any width."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import date
 from typing import NamedTuple
 
+from apps.core import money
 from apps.ui.amounts import compact
+
+DOLLARS = "dollars"
 
 
 class Bar(NamedTuple):
     day: date
-    value: int
+    text: str
     x: str
     y: str
     height: str
@@ -33,11 +36,19 @@ class DayChart:
 def day_chart(
     days: Sequence[tuple[date, int]], unit: str, *, maximum: int | None = None, current_from: date = date.min
 ) -> DayChart:
-    """`maximum` is drawn as a line, and the days before `current_from` are paler."""
+    """`maximum` is drawn as a line, and the days before `current_from` are paler. Dollars are given in billionths."""
+    write: Callable[[int], str] = money.show if unit == DOLLARS else "{:,}".format
     top = _round_up(max(maximum or 0, *(value for _, value in days), 2))
     step = 100 / len(days)
     bars = [
-        Bar(day, value, _percent((index + 0.15) * step), _percent(100 - height), _percent(height), day < current_from)
+        Bar(
+            day,
+            write(value),
+            _percent((index + 0.15) * step),
+            _percent(100 - height),
+            _percent(height),
+            day < current_from,
+        )
         for index, (day, value) in enumerate(days)
         for height in [max(value / top * 100, 0.8) if value > 0 else 0]
     ]
@@ -45,12 +56,18 @@ def day_chart(
         unit,
         bars,
         _percent(step * 0.7),
-        [compact(top), compact(top // 2), "0"],
+        [_tick(value, unit) for value in (top, top // 2, 0)],
         [days[index][0] for index in (0, len(days) // 2, -1)],
         maximum,
         _percent(100 - (maximum or 0) / top * 100),
         is_empty=not any(value for _, value in days),
     )
+
+
+def _tick(value: int, unit: str) -> str:
+    if unit != DOLLARS:
+        return compact(value)
+    return f"${compact(value // money.DOLLAR)}" if value % money.DOLLAR == 0 else money.show(value)
 
 
 def _round_up(value: int) -> int:

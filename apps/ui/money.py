@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 from django import forms
+from django.urls import reverse_lazy
 
 from apps.core import money
 from apps.ui.amounts import read_amount
@@ -49,7 +50,7 @@ class MoneyField(AmountField):
     largest = money.LARGEST_COST
 
     def widget_attrs(self, widget: forms.Widget) -> dict[str, Any]:
-        return {"autocomplete": "off", "spellcheck": "false"}
+        return super().widget_attrs(widget) | {"data-amount": reverse_lazy("dollars")}
 
     def prepare_value(self, value: Any) -> Any:
         return as_typed(value) if isinstance(value, int) else value

@@ -4,9 +4,12 @@ The walks in these tests cover every URL under /w/. A page with a new kind of UR
 until `fill` makes such a thing.
 """
 
+from datetime import timedelta
+
 from django.urls import URLResolver, get_resolver, reverse
 
 from apps.accounts.services import invite
+from apps.core import clock
 from apps.events.services import create_webhook, send_test
 from apps.projects.models import Project
 from apps.workspaces.access import person_access
@@ -55,6 +58,12 @@ def fill(workspace, word):
     for _ in range(2):  # these wait
         api.start(path)
 
+    price = api.create("/prices", model=f"{word}-model", input="1", output="5")
+    api.limit("0.001", "cost", project.slug, mode="monitor", name=name)
+    more = {"amount": 1, "until": (clock.now() + timedelta(days=1)).isoformat(), "reason": name}
+    api.create(f"/limits/{limit['id']}/increases", **more)
+    increase = api.create(f"/limits/{limit['id']}/increase-requests", **more)
+
     webhook = create_webhook(access, url="https://hooks.invalid/", name=name)  # no worker runs, so nothing is sent
 
     publish(api, refunds(name=name), f"{word}-policy")
@@ -73,6 +82,8 @@ def fill(workspace, word):
         "workflow": f"{word}-workflow",
         "model": f"{word}-model",
         "limit_id": limit["id"],
+        "price_id": price["id"],
+        "increase_id": increase["id"],
         "run_id": run["id"],
         "report_id": f"{word}-report",
         "role_id": role.pk,

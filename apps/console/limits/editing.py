@@ -1,6 +1,7 @@
 """Adding, editing and removing limits."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
@@ -21,6 +22,7 @@ from apps.workspaces.permissions import Permission
 
 _DESCRIPTIONS = {
     Kind.TOKENS: "When it is full, new runs are skipped and running ones are stopped.",
+    Kind.COST: "In US dollars. When it is full, new runs are skipped and running ones are stopped.",
     Kind.EXECUTIONS: "When it is full, new runs are skipped. Running ones go on.",
     Kind.PARALLEL: "When every slot is taken, new runs wait in line.",
 }
@@ -95,7 +97,7 @@ class LimitFormPage(FormPage):
             cap = caps.get(row.saved.id or 0) if row.saved else None
             if cap and cap.revision != row.cleaned_data["revision"]:
                 data[row.add_prefix("revision")] = str(cap.revision)
-                changed.append((cap, allowance(cap)))
+                changed.append((cap, allowance(replace(cap, maximum=cap.base_maximum))))
         return self.render(form=LimitForm(data, **self.form_arguments()), changed_meanwhile=changed, status=409)
 
 

@@ -7,15 +7,17 @@ from django import forms
 from django.http import QueryDict
 
 from apps.core.validation import NAME_LENGTH
+from apps.limits.amounts import amount_field
 from apps.limits.configuration import Configuration
 from apps.limits.matrix import CALENDAR_PERIODS, MATRIX, Kind, Mode, Period, Scope, Status
 from apps.limits.rules import Cap, Subject, default_name
 from apps.limits.selectors import may_edit, warnings_for
-from apps.ui.forms import AmountField, FilterForm, filter_field, search_field
+from apps.ui.forms import FilterForm, filter_field, search_field
 from apps.ui.widgets import LongSelect
 from apps.workspaces.access import Access
 
 PARALLEL = "parallel"  # stands in a URL for the period "", which there means any period
+_PLACEHOLDERS = {Kind.TOKENS: "20M", Kind.COST: "$250"}
 _BY_PERIOD = "period"
 _NEW_ROWS = ("new1", "new2", "new3")
 
@@ -53,7 +55,7 @@ class WindowForm(forms.Form):
 
     name = forms.CharField(label="Limit name", max_length=NAME_LENGTH)
     period = forms.ChoiceField()
-    maximum = AmountField(error_messages={"required": "Give a maximum. 0 lets nothing run."})
+    maximum = forms.Field()  # the kind decides how it is read
     warning_percent = PercentField(label="Warning at usage (%)", required=False)
     enabled = forms.BooleanField(label="This limit is on", required=False)
     mode = forms.ChoiceField(choices=[(Mode.ENFORCE, "Enforce"), (Mode.MONITOR, "Monitor only")])
@@ -63,9 +65,12 @@ class WindowForm(forms.Form):
         self, data: QueryDict | None, prefix: str, kind: Kind, periods: Sequence[Period], saved: Cap | None
     ) -> None:
         initial = {name: getattr(saved, name) for name in self.base_fields} if saved else {"period": periods[0]}
+        if saved:
+            initial["maximum"] = saved.base_maximum
         super().__init__(data, prefix=prefix, initial=initial)
         self.saved, self._periods = saved, periods
-        self.fields["maximum"].widget.attrs["placeholder"] = "20M" if kind == Kind.TOKENS else ""
+        self.fields["maximum"] = amount_field(kind, error_messages={"required": "Give a maximum. 0 lets nothing run."})
+        self.fields["maximum"].widget.attrs["placeholder"] = _PLACEHOLDERS.get(kind, "")
         self.fields["period"].choices = [(each, each.label) for each in sorted(periods, key=list(Period).index)]  # type: ignore[attr-defined]
         unused = {"period"} if saved else {"name", "enabled", "mode", "revision"}
         if periods[0] not in CALENDAR_PERIODS:

@@ -5,10 +5,11 @@ from functools import cached_property
 from urllib.parse import urlencode
 
 from apps.limits.matrix import MATRIX, Kind, Period, Scope, Status
-from apps.limits.rules import Standing, Subject
+from apps.limits.rules import Standing, Subject, figure
 from apps.limits.selectors import may_edit
 from apps.ui.navigation import Link
 from apps.ui.views import WorkspacePage
+from apps.usage.forecast import Forecast
 from apps.workspaces.permissions import Permission
 
 _TONES = {Status.UNDER_LIMIT: "good", Status.NEAR_LIMIT: "warn", Status.AT_LIMIT: "bad"}
@@ -21,12 +22,21 @@ class LimitRow:
     standing: Standing
     is_editable: bool = False
     is_inherited: bool = False
+    forecast: Forecast | None = None
 
     def __post_init__(self) -> None:
         self.cap = self.standing.cap
         self.status = self.standing.status
         self.tone = _TONES.get(self.status, "neutral")
         self.icon = "info" if self.status == Status.USAGE_UNAVAILABLE else ""
+        kind = self.cap.kind
+        self.maximum, self.base_maximum, self.increase = (
+            figure(kind, each, exact=True) for each in (self.cap.maximum, self.cap.base_maximum, self.cap.increase)
+        )
+        used = self.standing.used or 0
+        # Cut to the cent, it could read as less than a maximum with a fraction of one, which it has reached.
+        self.used = figure(kind, used, exact=self.standing.is_full and self.maximum != figure(kind, self.cap.maximum))
+        self.reserved = figure(kind, self.standing.reserved or 0)
 
     @cached_property
     def url(self) -> str:

@@ -3,20 +3,24 @@ from typing import Any
 from apps.audit.selectors import find_entries
 from apps.console.audit.changes import EntryRow
 from apps.console.limits.forms import LimitFilters, ParentsFilter
+from apps.console.limits.increases import increase_rows
 from apps.console.limits.rows import LimitRow, in_table_order, ways_to_add
+from apps.console.limits.tabs import limit_tabs
 from apps.console.runs.rows import run_rows
 from apps.core.database import snapshot
 from apps.limits import selectors
-from apps.limits.matrix import Kind, Period
+from apps.limits.increases.selectors import find_increases
+from apps.limits.matrix import SPENDING_KINDS, Kind, Period
 from apps.limits.meter import Reading
 from apps.limits.models import Limit
 from apps.limits.rules import Subject, allowance
 from apps.runs.models import Intervention
 from apps.ui import paging
-from apps.ui.charts import DayChart, day_chart
+from apps.ui.charts import DOLLARS, DayChart, day_chart
 from apps.ui.navigation import Link
 from apps.ui.views import WorkspacePage
 from apps.usage import selectors as usage
+from apps.usage.forecast import forecasts
 from apps.workspaces.permissions import Permission
 
 CHART_DAYS = 31  # always holds the whole of the current month so far
@@ -27,12 +31,15 @@ class Limits(WorkspacePage):
     title = "Limits"
     description = "Every ceiling that applies in this workspace. A run has to fit under all of those that cover it."
     permission = Permission.LIMIT_READ
+    tab_menu = limit_tabs
 
     def context(self) -> dict[str, Any]:
         filters = LimitFilters(self.request.GET)
-        found = selectors.find_limits(self.access, Reading(self.workspace.pk), include_plan=True, **filters.chosen)
+        reading = Reading(self.workspace.pk)
+        found = selectors.find_limits(self.access, reading, include_plan=True, **filters.chosen)
         page = paging.numbered(self.request, in_table_order(found))
-        rows = [LimitRow(self, standing) for standing in page.items]
+        ahead = forecasts(reading, page.items)
+        rows = [LimitRow(self, standing, forecast=ahead.get(standing.cap.id)) for standing in page.items]
         return {"filters": filters, "page": page, "rows": rows, "ways_to_add": ways_to_add(self)}
 
 
@@ -42,8 +49,15 @@ def limits_tab(page: WorkspacePage, reading: Reading, subject: Subject) -> dict[
     filters = ParentsFilter(page.request.GET)
     found = selectors.find_limits(page.access, reading, subjects=[subject], include_plan=True, **filters.chosen)
     may_edit = selectors.may_edit(page.access, subject)
+    ahead = forecasts(reading, found)
     rows = [
-        LimitRow(page, standing, is_editable=may_edit and is_own, is_inherited=not is_own)
+        LimitRow(
+            page,
+            standing,
+            is_editable=may_edit and is_own,
+            is_inherited=not is_own,
+            forecast=ahead.get(standing.cap.id),
+        )
         for standing in in_table_order(found)
         for is_own in [standing.cap.subject == subject]
     ]
@@ -70,8 +84,13 @@ class LimitPage(WorkspacePage):
 
     def context(self) -> dict[str, Any]:
         cap, access = self.cap, self.access
+        forecast = forecasts(self.reading, [self.standing]).get(cap.id)
+        increases = find_increases(access, limit_id=cap.id).order_by("-until")[:10]
         context = {
-            "row": LimitRow(self, self.standing, is_editable=selectors.may_edit(access, cap.subject)),
+            "row": LimitRow(
+                self, self.standing, is_editable=selectors.may_edit(access, cap.subject), forecast=forecast
+            ),
+            "increases": increase_rows(self, self.reading.configuration, increases),
             "overlaps": selectors.warnings_for(access, self.reading.configuration, cap),
             "chart": self.chart,
         }
@@ -89,7 +108,8 @@ class LimitPage(WorkspacePage):
     def _chart(self) -> DayChart | None:
         cap, reading = self.cap, self.reading
         window = usage.last_days(reading, CHART_DAYS)
-        unit = "tokens" if cap.kind == Kind.TOKENS else "executions"
+        measure = cap.kind.value if cap.kind in SPENDING_KINDS else "executions"
+        unit = DOLLARS if cap.kind == Kind.COST else measure
         if cap.has_window:
             return day_chart(
                 usage.daily_for_limit(self.access, reading, window, cap),
@@ -102,4 +122,4 @@ class LimitPage(WorkspacePage):
         if not selectors.may_read(self.access, cap.subject):
             return None
         days = usage.daily(self.access, reading, window, cap.subject)
-        return day_chart([(day.day, getattr(day, unit)) for day in days], unit)
+        return day_chart([(day.day, getattr(day, measure)) for day in days], unit)

@@ -6,8 +6,10 @@ from django import forms
 from django.db.models import F, Sum
 
 from apps.console.runs.rows import RunRow, run_rows
+from apps.core import money
 from apps.engine.commands import Command
 from apps.engine.dispatch import submit
+from apps.limits.increases.selectors import may_request
 from apps.limits.matrix import Period, Scope
 from apps.limits.meter import Reading
 from apps.limits.selectors import may_read
@@ -61,6 +63,7 @@ class RunPage(OnOneRun):
             "limits": self._limits(row),
             "timeline": _timeline(row),
             "usage": usage[:_MOST_GROUPS],
+            "cost_is_estimated": bool(entries.exclude(cost_estimated=None).aggregate(sum=Sum("tokens"))["sum"]),
             "page": page,
             "voided": set(voided.values_list("report_id", flat=True)),
             "may_void": self.access.has(Permission.LIMIT_EDIT),
@@ -77,6 +80,8 @@ class RunPage(OnOneRun):
                 shown = {
                     "is_monitored": is_monitored,
                     "url": self.url("limit", cap.id) if cap and may_read(self.access, cap.subject) else "",
+                    "may_request": cap and not is_monitored and may_request(self.access, cap),
+                    **{name: _written(stood[name]) for name in ("used", "maximum")},
                     "scope": Scope(stood["scope"]).label,
                     "period": Period(stood["period"] or "").label,
                     "resets_at": stood["resets_at"] and datetime.fromisoformat(stood["resets_at"]),
@@ -87,6 +92,13 @@ class RunPage(OnOneRun):
     def _payload(self) -> str | None:
         text = selectors.payload_of(self.run) if selectors.may_see_payload(self.access, self.run) else None
         return msgspec.json.format(text) if text and len(text) <= _LONGEST_INDENTED_PAYLOAD else text
+
+
+def _written(amount: int | str | None) -> str:
+    """A snapshot holds a cost as a decimal string."""
+    if isinstance(amount, str):
+        return money.show_exact(money.parse(amount, largest=2**63))
+    return "Unavailable" if amount is None else f"{amount:,}"
 
 
 def _timeline(row: RunRow) -> list[Moment]:
@@ -146,7 +158,7 @@ class VoidReport(OnOneRun, ConfirmPage):
         self.access.require(Permission.LIMIT_EDIT)
         self.report_id = report_id
         one(selectors.entries_of(self.run).filter(report_id=report_id), f"report {report_id!r}")
-        self.description = f"The tokens of {report_id} are taken off every limit that counted them."
+        self.description = f"The tokens and the cost of {report_id} are taken off every limit that counted them."
 
     def save(self, form: VoidForm) -> None:
         services.void_report(self.access, self.run.external_id, self.report_id, form.cleaned_data["reason"])

@@ -36,18 +36,20 @@ class Book:
         # What the present change means for other runs. `consequences.follow_through` empties both.
         self.filled_caps: list[Cap] = []
         self.freed_projects: set[int] = set()
+        self._loaded: set[Cap] = set()
 
     def route(self, run: Run) -> Route:
         return self.configuration.routes[run.workflow_id]
 
     def standings(self, run: Run, caps: Sequence[Cap]) -> list[Standing]:
         """Where the limits stand for this run. A per-run limit covers only runs that start after it."""
-        self.totals.load(self.meter.keys_of(caps))
-        per_run = Period.RUN
+        if not self._loaded.issuperset(caps):
+            self.totals.load(self.meter.keys_of(caps))
+            self._loaded.update(caps)
         return [
-            _within_run(cap, run) if cap.period == per_run else self.meter.standing(cap)
+            _within_run(cap, run) if cap.period == Period.RUN else self.meter.standing(cap)
             for cap in caps
-            if cap.period != per_run or run.start_position is None or run.start_position > cap.counts_after
+            if cap.period != Period.RUN or run.start_position is None or run.start_position > cap.counts_after
         ]
 
     def flush(self) -> None:

@@ -188,7 +188,7 @@ def stop(book: Book, access: Access, run: Run, body: bodies.Stop) -> RunAnswer:
 def _given_or_new_id(book: Book, run: Run, given: str | None) -> str:
     if given is None:
         given = new_id()
-        book.store.expect_nothing((run.pk, given))
+        book.store.expect_nothing((run.id, given))
     return given
 
 

@@ -1,7 +1,5 @@
 """Writes ledger entries and reservations, each together with the totals that it changes."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 from apps.limits.rules import Spend
@@ -27,15 +25,15 @@ def resolve_model(book: Book, name: str) -> int | None:
 
 def record_execution(book: Book, run: Run) -> None:
     entry = _append(book, run, Entry.EXECUTION)
-    run.start_position = entry.pk
-    count_executions(book.meter, book.route(run), 1, at=book.now, position=entry.pk)
+    run.start_position = entry.id
+    count_executions(book.meter, book.route(run), 1, at=book.now, position=entry.id)
 
 
 def reserve(book: Book, run: Run, call_id: str, model_name: str, estimate: int | None, cost: Cost) -> None:
     call = CALLS.new(
         id=book.lock.next_id(),
         workspace_id=run.workspace_id,
-        run_id=run.pk,
+        run_id=run.id,
         external_id=call_id,
         model_name=model_name,
         llm_model_id=resolve_model(book, model_name),
@@ -63,44 +61,42 @@ def record_report(
     """Replaces the reservation with the same id, or the estimate that was counted for it."""
     call, earlier = book.store.report(run, report_id)
     estimate = next((entry for entry in earlier if entry.kind == Entry.ESTIMATE), None)
-    with _noting_what_fills(book, run):
-        if call:
-            _close(book, run, call)
-        if estimate and not any(entry.kind == Entry.CORRECTION for entry in earlier):
-            reverse(book, run, estimate, Entry.CORRECTION)
-        at = estimate.counted_at if estimate else book.now
-        cost = pricing.of_report(book, model_name, Count(count.tokens) if estimated else count, at, one_call=one_call)
-        # In the estimate's window, where room was kept for it. Today's might be taken past its maximum.
-        return _spend(
-            book,
-            run,
-            Entry.ESTIMATE if estimated else Entry.REPORT,
-            estimate,
-            report_id=report_id,
-            model_name=model_name,
-            llm_model_id=resolve_model(book, model_name),
-            step=step,
-            cost=cost.amount,
-            cost_estimated=cost.estimated,
-            **count._asdict(),
-        )
+    if call:
+        _close(book, run, call)
+    if estimate and not any(entry.kind == Entry.CORRECTION for entry in earlier):
+        reverse(book, run, estimate, Entry.CORRECTION)
+    at = estimate.counted_at if estimate else book.now
+    cost = pricing.of_report(book, model_name, Count(count.tokens) if estimated else count, at, one_call=one_call)
+    # In the estimate's window, where room was kept for it. Today's might be taken past its maximum.
+    return _spend(
+        book,
+        run,
+        Entry.ESTIMATE if estimated else Entry.REPORT,
+        estimate,
+        report_id=report_id,
+        model_name=model_name,
+        llm_model_id=resolve_model(book, model_name),
+        step=step,
+        cost=cost.amount,
+        cost_estimated=cost.estimated,
+        **count._asdict(),
+    )
 
 
 def count_at_estimate(book: Book, run: Run, call: Call) -> None:
-    with _noting_what_fills(book, run):
-        _close(book, run, call)
-        _spend(
-            book,
-            run,
-            Entry.ESTIMATE,
-            None,
-            report_id=call.external_id,
-            model_name=call.model_name,
-            llm_model_id=call.llm_model_id,
-            tokens=call.estimate,
-            cost=call.cost,
-            cost_estimated=call.cost_estimated,
-        )
+    _close(book, run, call)
+    _spend(
+        book,
+        run,
+        Entry.ESTIMATE,
+        None,
+        report_id=call.external_id,
+        model_name=call.model_name,
+        llm_model_id=call.llm_model_id,
+        tokens=call.estimate,
+        cost=call.cost,
+        cost_estimated=call.cost_estimated,
+    )
 
 
 def reverse(book: Book, run: Run, entry: LedgerEntry, kind: LedgerEntry.Kind) -> None:
@@ -118,7 +114,7 @@ def _append(book: Book, run: Run, kind: str, in_place_of: LedgerEntry | None = N
         workspace_id=run.workspace_id,
         project_id=run.project_id,
         workflow_id=run.workflow_id,
-        run_id=run.pk,
+        run_id=run.id,
         kind=kind,
         recorded_at=book.now,
         counted_at=in_place_of.counted_at if in_place_of else book.now,
@@ -136,6 +132,8 @@ def _spend(book: Book, run: Run, kind: str, in_place_of: LedgerEntry | None, **f
     book.store.save_run(run)
     spend = Spend(entry.tokens, entry.cost)
     count_spend(book.meter, book.route(run), entry.llm_model_id, spend, at=entry.counted_at, position=entry.position)
+    if entry.tokens > 0:
+        _note_what_filled(book, run, spend)
     return entry
 
 
@@ -153,9 +151,7 @@ def _change_reserved(book: Book, run: Run, call: Call, change: Spend) -> None:
     count_reserved(book.meter, book.route(run), call.llm_model_id, change)
 
 
-@contextmanager
-def _noting_what_fills(book: Book, run: Run) -> Iterator[None]:
-    shared_caps = [cap for cap in book.route(run).spending_caps if cap.has_window]
-    with_room = [standing.cap for standing in book.standings(run, shared_caps) if not standing.is_full]
-    yield
-    book.filled_caps += [cap for cap in with_room if book.meter.standing(cap).is_full]
+def _note_what_filled(book: Book, run: Run, spend: Spend) -> None:
+    for cap, used, *_ in book.standings(run, book.route(run).spending_caps):
+        if used is not None and used >= cap.maximum > used - spend.of(cap.kind) and cap.has_window:
+            book.filled_caps.append(cap)

@@ -113,7 +113,7 @@ class Store:
 
     def payload(self, run: Run) -> str | None:
         self.flush()
-        return next((payload.text for payload in PAYLOADS.find(["id"], [(run.pk,)])), None)
+        return next((payload.text for payload in PAYLOADS.find(["id"], [(run.id,)])), None)
 
     def load_reports(self, keys: Iterable[ReportKey]) -> None:
         missing = {key for key in keys if key not in self._reports}
@@ -131,7 +131,7 @@ class Store:
         self._calls.setdefault(key, None)
 
     def report(self, run: Run, report_id: str) -> tuple[Call | None, list[LedgerEntry]]:
-        key = run.pk, report_id
+        key = run.id, report_id
         if key not in self._reports:
             self.flush()
             self.load_reports([key])
@@ -141,7 +141,7 @@ class Store:
         """The amounts of the run's entries whose report ids lie in this range."""
         self.flush()
         with connection.cursor() as cursor:
-            cursor.execute(_SUMS, [run.pk, first_id, last_id])
+            cursor.execute(_SUMS, [run.id, first_id, last_id])
             return [int(amount or 0) for amount in cursor.fetchone()]
 
     def outsize_costs(self) -> int:
@@ -153,7 +153,7 @@ class Store:
 
     def open_calls(self, run: Run) -> list[Call]:
         self.flush()
-        return self._keep_calls(CALLS.where("run_id = %s AND due_at IS NOT NULL ORDER BY id", run.pk))
+        return self._keep_calls(CALLS.where("run_id = %s AND due_at IS NOT NULL ORDER BY id", run.id))
 
     def _keep_calls(self, calls: Iterable[Call]) -> list[Call]:
         kept = []
@@ -164,10 +164,10 @@ class Store:
         return kept
 
     def save_run(self, run: Run) -> None:
-        self._runs[run.external_id] = self._changed_runs[run.pk] = run
+        self._runs[run.external_id] = self._changed_runs[run.id] = run
 
     def save_call(self, call: Call) -> None:
-        self._calls[call.run_id, call.external_id] = self._changed_calls[call.pk] = call
+        self._calls[call.run_id, call.external_id] = self._changed_calls[call.id] = call
 
     def add_entry(self, entry: LedgerEntry) -> None:
         self._new_entries.append(entry)
@@ -175,14 +175,14 @@ class Store:
             known.append(entry)
 
     def add_payload(self, run: Run, text: str) -> None:
-        self._new_payloads.append(PAYLOADS.new(id=run.pk, workspace_id=run.workspace_id, text=text))
+        self._new_payloads.append(PAYLOADS.new(id=run.id, workspace_id=run.workspace_id, text=text))
 
     def add_intervention(self, run: Run, limit_id: int, effect: Intervention.Effect) -> None:
         self._new_interventions.append(
             INTERVENTIONS.new(
                 id=self._lock.next_id(),
                 workspace_id=run.workspace_id,
-                run_id=run.pk,
+                run_id=run.id,
                 limit_id=limit_id,
                 effect=effect,
                 at=self._lock.now,

@@ -19,7 +19,16 @@ from apps.workspaces.locks import first_id
 from apps.workspaces.permissions import Permission
 from apps.workspaces.selectors import one
 
-_MOST_NAMES_LOOKED_AT = 500
+_UNPRICED = f"FROM runs_ledgerentry WHERE workspace_id = %s AND cost_estimated = '{Estimated.NO_PRICE.value}'"
+# One step through the index for each name, however many entries it has.
+_NAMES_WITHOUT_A_PRICE = f"""
+    WITH RECURSIVE seen(name) AS (
+        SELECT min(model_name) {_UNPRICED}
+        UNION ALL
+        SELECT (SELECT min(model_name) {_UNPRICED} AND model_name > seen.name) FROM seen WHERE name IS NOT NULL
+    )
+    SELECT name FROM seen WHERE name IS NOT NULL LIMIT 1000
+"""
 _COUNT_AHEAD = "SELECT count(*) FROM runs_run WHERE project_id = %s AND status = 'on_hold' AND id < %s"
 
 
@@ -78,16 +87,10 @@ def find_runs(
 def unpriced_names(access: Access, reading: Reading) -> list[str]:
     """Reported names that were counted at the fallback rate, and still would be."""
     access.require(Permission.LIMIT_READ)
-    entries = LedgerEntry.objects.filter(workspace_id=access.workspace_id, cost_estimated=Estimated.NO_PRICE)
-    in_order = entries.order_by("model_name").values_list("model_name", flat=True)
-    # One step through the index for each name, however many entries it has.
-    names, name = [], ""
-    for _ in range(_MOST_NAMES_LOOKED_AT):
-        if not (name := in_order.filter(model_name__gt=name).first() or ""):
-            break
-        if reading.configuration.prices.quote(name, reading.now).source == "fallback":
-            names.append(name)
-    return names
+    with connection.cursor() as cursor:
+        cursor.execute(_NAMES_WITHOUT_A_PRICE, [access.workspace_id] * 2)
+        names = [name for (name,) in cursor.fetchall()]
+    return [name for name in names if reading.configuration.prices.quote(name, reading.now).source == "fallback"]
 
 
 def _sees_a_refusal(access: Access, cap: Cap) -> bool:

@@ -9,11 +9,12 @@ from typing import NamedTuple
 from apps.core import money
 from apps.ui.amounts import compact
 
-DOLLARS = "dollars"
+COST = "cost"  # the unit whose values are nano-dollars
 
 
 class Bar(NamedTuple):
     day: date
+    value: int
     text: str
     x: str
     y: str
@@ -36,8 +37,8 @@ class DayChart:
 def day_chart(
     days: Sequence[tuple[date, int]], unit: str, *, maximum: int | None = None, current_from: date = date.min
 ) -> DayChart:
-    """`maximum` is drawn as a line, and the days before `current_from` are paler. Dollars are given in billionths."""
-    write: Callable[[int], str] = money.show if unit == DOLLARS else "{:,}".format
+    """`maximum` is drawn as a line, and the days before `current_from` are paler."""
+    write: Callable[[int], str] = money.show if unit == COST else "{:,}".format
     top = _round_up(max(maximum or 0, *(value for _, value in days), 2))
     step = 100 / len(days)
     bars = [
@@ -65,7 +66,7 @@ def day_chart(
 
 
 def _tick(value: int, unit: str) -> str:
-    if unit != DOLLARS:
+    if unit != COST:
         return compact(value)
     return f"${compact(value // money.DOLLAR)}" if value % money.DOLLAR == 0 else money.show(value)
 

@@ -10,13 +10,13 @@ from apps.console.runs.rows import run_rows
 from apps.core.database import snapshot
 from apps.limits import selectors
 from apps.limits.increases.selectors import find_increases
-from apps.limits.matrix import SPENDING_KINDS, Kind, Period
+from apps.limits.matrix import SPENDING_KINDS, Period
 from apps.limits.meter import Reading
 from apps.limits.models import Limit
 from apps.limits.rules import Subject, allowance
 from apps.runs.models import Intervention
 from apps.ui import paging
-from apps.ui.charts import DOLLARS, DayChart, day_chart
+from apps.ui.charts import DayChart, day_chart
 from apps.ui.navigation import Link
 from apps.ui.views import WorkspacePage
 from apps.usage import selectors as usage
@@ -108,8 +108,7 @@ class LimitPage(WorkspacePage):
     def _chart(self) -> DayChart | None:
         cap, reading = self.cap, self.reading
         window = usage.last_days(reading, CHART_DAYS)
-        measure = cap.kind.value if cap.kind in SPENDING_KINDS else "executions"
-        unit = DOLLARS if cap.kind == Kind.COST else measure
+        unit = cap.kind.value if cap.kind in SPENDING_KINDS else "executions"
         if cap.has_window:
             return day_chart(
                 usage.daily_for_limit(self.access, reading, window, cap),
@@ -122,4 +121,4 @@ class LimitPage(WorkspacePage):
         if not selectors.may_read(self.access, cap.subject):
             return None
         days = usage.daily(self.access, reading, window, cap.subject)
-        return day_chart([(day.day, getattr(day, measure)) for day in days], unit)
+        return day_chart([(day.day, getattr(day, unit)) for day in days], unit)

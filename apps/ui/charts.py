@@ -44,6 +44,7 @@ def day_chart(
     bars = [
         Bar(
             day,
+            value,
             write(value),
             _percent((index + 0.15) * step),
             _percent(100 - height),

@@ -115,8 +115,8 @@ class DecisionList(CommandView):
         return page_of_rows(
             request,
             query,
-            selectors.find_decisions(self.access, **without_paging(query)),
-            lambda page: [answer_for(decision) for decision in selectors.as_they_stand(page)],
+            selectors.log(self.access, **without_paging(query)),
+            lambda page: [answer_for(decision) for decision in selectors.decisions_in(page)],
             newest_first=not query.get("unresolved"),
         )
 

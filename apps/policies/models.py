@@ -146,6 +146,7 @@ class Decision(models.Model):
         indexes = [
             models.Index(fields=["workspace", "state", "id"], name="decision_state"),
             models.Index(fields=["workspace", "action", "id"], name="decision_action"),
+            models.Index(fields=["workspace", "result", "id"], name="decision_result"),
             models.Index(fields=["workspace", "id"], condition=Q(unresolved=True), name="decision_unresolved"),
             models.Index(fields=["workspace", "id"], condition=Q(unauthorized=True), name="decision_unauthorized"),
             models.Index(
@@ -184,11 +185,14 @@ class PolicyVerdict(models.Model):
     id = models.BigIntegerField(primary_key=True)
     workspace = hot_reference("workspaces.Workspace")
     policy = hot_reference("policies.Policy")
-    decision = hot_reference("policies.Decision", related_name="policy_verdicts")
+    decision = hot_reference("policies.Decision")
     verdict = models.CharField(max_length=16, choices=Result)
 
     class Meta:
-        indexes = [models.Index(fields=["policy", "decision", "verdict"], name="verdict_policy")]
+        indexes = [
+            models.Index(fields=["policy", "id", "verdict"], name="verdict_policy"),
+            models.Index(fields=["decision", "policy"], name="verdict_decision"),
+        ]
 
     def __str__(self) -> str:
         return self.get_verdict_display()
@@ -215,6 +219,7 @@ class Tally(models.Model):
     class Meta:
         verbose_name_plural = "tallies"
         constraints = [models.UniqueConstraint(fields=["counter_id", "group_key"], name="tally_group")]
+        indexes = [models.Index(fields=["counter_id", "changed_at", "id"], name="tally_changed")]
 
     def __str__(self) -> str:
         return messages.group(self.share.group) or "Whole workspace"

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 from datetime import datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
-from django.db.models import Q, QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from apps.core import clock
 from apps.core.database import snapshot
@@ -15,7 +15,7 @@ from apps.policies.answers import DecisionAnswer, GroupAnswer, directive_for
 from apps.policies.definitions import Definition
 from apps.policies.engine import lifecycle
 from apps.policies.engine.book import Book
-from apps.policies.models import Decision, LargeAttributes, Policy, Result, State, Tally
+from apps.policies.models import Decision, LargeAttributes, Policy, PolicyVerdict, Result, State, Tally
 from apps.policies.published import published_at
 from apps.workspaces.access import Access
 from apps.workspaces.locks import first_id, peek
@@ -36,10 +36,13 @@ def policy_by_slug(access: Access, slug: str) -> Policy:
 
 
 def visible_decisions(access: Access) -> QuerySet[Decision]:
+    return Decision.objects.filter(_readable(access), workspace_id=access.workspace_id)
+
+
+def _readable(access: Access) -> Q:
     """`answers.may_read` asks the same of one decision."""
-    decisions = Decision.objects.filter(workspace_id=access.workspace_id)
     if access.has(Permission.POLICY_READ):
-        return decisions
+        return Q()
     readable = Q()
     if access.has(Permission.DECISION_REQUEST):
         readable |= Q(requester_id=access.actor.user_id) | Q(claimer_id=access.actor.user_id)
@@ -47,7 +50,7 @@ def visible_decisions(access: Access) -> QuerySet[Decision]:
         readable |= Q(result=Result.REQUIRE_APPROVAL)
     if not readable:
         access.require(Permission.POLICY_READ)
-    return decisions.filter(readable)
+    return readable
 
 
 def decision_by_id(access: Access, decision_id: str) -> Decision:
@@ -70,28 +73,39 @@ def find_decisions(
     result: str = "",
     action: str = "",
     search: str = "",
-    policy: str = "",
-    verdict: str = "",
     unresolved: bool = False,
     unauthorized: bool = False,
 ) -> QuerySet[Decision]:
-    """`verdict` is that of the given `policy`, which differs from the result in monitor mode."""
+    ids = first_id(access.workspace_id), first_id(access.workspace_id + 1)
+    decisions = Decision.objects.filter(_readable(access), pk__range=ids)
     exact = {"result": result, "action": action, "unresolved": unresolved, "unauthorized": unauthorized}
-    decisions = visible_decisions(access).filter(**{name: value for name, value in exact.items() if value})
-    # The workspace's range of ids lets the primary key give the order.
-    decisions = decisions.filter(pk__range=(first_id(access.workspace_id), first_id(access.workspace_id + 1)))
+    # The filters' indexes begin with workspace_id. With no filter, it would make SQLite read and sort every row.
+    if state or search or any(exact.values()):
+        decisions = decisions.filter(workspace_id=access.workspace_id, **{k: v for k, v in exact.items() if v})
     if search:
         by_id = decisions.filter(external_id=search)
         decisions = by_id if by_id.exists() else decisions.filter(action=search)
-    if state:
-        decisions = decisions.filter(in_state(state, clock.now()))
-    if verdict and not policy:
-        raise Invalid("Give the policy whose verdict this is.", attr="verdict")
-    if policy:
-        found = Policy.objects.filter(workspace_id=access.workspace_id, slug=policy, deleted_at=None).first()
-        wanted = {"policy_verdicts__verdict": verdict} if verdict else {}
-        decisions = decisions.filter(policy_verdicts__policy_id=found.pk if found else 0, **wanted)
-    return decisions
+    return decisions.filter(in_state(state, clock.now())) if state else decisions
+
+
+def log(access: Access, *, policy: str = "", verdict: str = "", **filters: Any) -> QuerySet[Any]:
+    """Rows to page through by id, for `decisions_in`. `verdict` is that of the given `policy`."""
+    decisions = find_decisions(access, **filters)
+    if not policy:
+        if verdict:
+            raise Invalid("Give the policy whose verdict this is.", attr="verdict")
+        return decisions
+    found = Policy.objects.filter(workspace_id=access.workspace_id, slug=policy, deleted_at=None).first()
+    verdicts = PolicyVerdict.objects.filter(policy_id=found.pk if found else 0)
+    verdicts = verdicts.filter(verdict=verdict) if verdict else verdicts
+    if any(filters.values()) or _readable(access):
+        return decisions.filter(Exists(verdicts.filter(decision_id=OuterRef("pk"))))
+    return verdicts.prefetch_related("decision")
+
+
+def decisions_in(rows: Sequence[Decision | PolicyVerdict]) -> list[Decision]:
+    now = clock.now()
+    return [lifecycle.as_it_stands(row if isinstance(row, Decision) else row.decision, now) for row in rows]
 
 
 def count_to_answer(access: Access) -> int:
@@ -112,11 +126,6 @@ def amounts_of(workspace_id: int, decisions: Sequence[Decision]) -> dict[int, li
         decision.pk: [Amount(live[share.counter_id], share) for share in decision.shares if share.counter_id in live]
         for decision in decisions
     }
-
-
-def as_they_stand(decisions: Sequence[Decision]) -> list[Decision]:
-    now = clock.now()
-    return [lifecycle.as_it_stands(decision, now) for decision in decisions]
 
 
 def attributes_of(decision: Decision) -> str:

@@ -94,6 +94,16 @@ def test_leaving_with_unsaved_changes_asks_first(page, api):
     assert asked == ["beforeunload"]
 
 
+def test_what_was_typed_outlives_the_policy(page, api):
+    publish(api)
+    page.goto("/w/acme/policies/refunds/edit/")
+    page.get_by_label("Name", exact=True).fill("Typed so far")
+    api.delete("/policies/refunds")
+    press(page, "Save draft")
+    expect(page.get_by_role("alert")).to_contain_text("still here. There is no policy 'refunds'.")
+    expect(page.get_by_label("Name", exact=True)).to_have_value("Typed so far")
+
+
 def test_resolve_a_hold(page, api):
     publish(api)
     refund(api, 100)

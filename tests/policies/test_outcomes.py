@@ -158,6 +158,15 @@ def test_unresolved_holds_are_listed_by_age_and_resolved_into_the_audit_trail(ap
     assert entry["after"]["amounts"] == {"refunds.refunded": 90}
 
 
+def test_a_policys_decisions_page_and_filter(api, agent):
+    small, _, large, admins = refund(agent, 10), decide(agent, "other"), refund(agent, 60_000), refund(api, 1)
+    first = api.get("/decisions?policy=refunds&page_size=2")
+    assert first["results"] + api.results(first["next"].partition("/api/v1")[2]) == [admins, large, small]
+    assert api.results("/decisions?policy=refunds&state=pending") == [admins, small]
+    assert agent.results("/decisions?policy=refunds") == [large, small]
+    assert api.results("/decisions?policy=absent") == []
+
+
 def test_each_permission_reads_its_own_share_of_decisions(api, agent, workspace):
     small, large, admins = refund(agent, 10), refund(agent, 60_000), refund(api, 1)
     readers = [

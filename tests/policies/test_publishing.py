@@ -1,5 +1,6 @@
 import pytest
 
+from apps.policies import services
 from apps.policies.models import Decision, Tally
 from tests.api import Api
 from tests.policies.calls import (
@@ -150,6 +151,16 @@ def test_a_malformed_policy_is_refused_with_the_place_and_the_cause(api, policy,
     assert error["attr"] == attr
     assert cause in error["detail"]
     assert api.results("/policies") == []
+
+
+def test_a_workspace_has_a_bound_on_policies_and_on_counters_in_force(api, monkeypatch):
+    monkeypatch.setattr(services, "MOST_POLICIES", 2)
+    monkeypatch.setattr(services, "MOST_COUNTERS_IN_FORCE", 1)
+    publish(api)
+    draft(api, REFUNDS, "second")
+    assert "at most 2 policies" in api.refused(400, "PUT", "/policies/third", REFUNDS)["detail"]
+    assert "at most 1 counters" in api.refused(400, "POST", "/policies/second/publish")["detail"]
+    assert publish(api, refunds(mode="monitor"))["version"] == 2
 
 
 def test_changes_are_audited(api):

@@ -53,10 +53,10 @@ class PolicyDecisions(PolicyTab):
 
 
 def _log(view: PoliciesPage, filters: FilterForm, policy: str = "") -> dict[str, Any]:
-    page = paging.newest_first(view.request, selectors.find_decisions(view.access, policy=policy, **filters.chosen))
+    page = paging.newest_first(view.request, selectors.log(view.access, policy=policy, **filters.chosen))
     rows = [
         (decision, {slug: verdict for slug, verdict in decision.verdicts.items() if policy in ("", slug)})
-        for decision in selectors.as_they_stand(page.items)
+        for decision in selectors.decisions_in(page.items)
     ]
     return {"filters": filters, "page": page, "rows": rows}
 

@@ -37,14 +37,25 @@
     if (editor().contains(submitter) && !["test", "save", "publish"].includes(submitter.value)) unsaved = true;
   }, true);
   document.addEventListener("htmx:beforeOnLoad", ({ detail }) => {
-    if (detail.target.id === "editor" && detail.xhr.status === 204) unsaved = false;
+    // A save leads on within the workspace. Anywhere else is the sign-in page, and nothing was saved.
+    if (detail.target.id === "editor" && detail.xhr.getResponseHeader("HX-Redirect")?.startsWith("/w/")) unsaved = false;
+  });
+  // An answer without the editor (the policy was deleted, a permission was taken away) must not replace it.
+  document.addEventListener("htmx:beforeSwap", ({ detail }) => {
+    if (detail.target.id !== "editor" || detail.xhr.status < 400 || detail.serverResponse.includes('id="editor"')) return;
+    detail.shouldSwap = false;
+    const reason = new DOMParser().parseFromString(detail.serverResponse, "text/html").querySelector("main p:not(.muted)");
+    const notice = document.getElementById("editor-refused");
+    notice.querySelector("span").textContent = detail.xhr.status < 500 ? (reason?.textContent ?? "") : "";
+    notice.hidden = false;
+    notice.scrollIntoView({ block: "center" });
   });
   addEventListener("beforeunload", (event) => unsaved && event.preventDefault());
 
   document.addEventListener("htmx:afterSettle", ({ target, detail }) => {
     if (target.id !== "editor") return;
-    if (detail.xhr.status >= 400) target.querySelector("[role=alert]")?.scrollIntoView({ block: "center" });
     if (detail.xhr.status >= 400) {
+      target.querySelector("[role=alert]:not([hidden])")?.scrollIntoView({ block: "center" });
       const wrong = target.querySelector(".condition:has(.error)");
       const shown = [...(wrong?.querySelectorAll("select, input, textarea") ?? [])].filter((each) => each.offsetParent);
       [...target.querySelectorAll("[aria-invalid=true]"), shown.at(-1)].find((each) => each?.offsetParent)?.focus();

@@ -1,5 +1,6 @@
 """Events, the endpoints that they are sent to, and the record of sending them."""
 
+from datetime import datetime
 from typing import Any
 
 from django.db import models
@@ -70,23 +71,40 @@ class Webhook(Removable):
         return {name: getattr(self, name) for name in names} | {"secret_made_at": self.secret_made_at.isoformat()}
 
 
-class Delivery(models.Model):
-    """One event on its way to one webhook."""
+class Outgoing(models.Model):
+    """Something that is sent until it arrives or is given up. `attempts.py` does the trying."""
 
     class Status(models.TextChoices):
         PENDING = "pending"
         DELIVERED = "delivered"
         FAILED = "failed"
 
-    workspace = hot_reference("workspaces.Workspace")
-    webhook = hot_reference("events.Webhook", related_name="deliveries")
-    event = hot_reference("events.Event")
     status = models.CharField(max_length=16, choices=Status, default=Status.PENDING)
     attempts = models.IntegerField(default=0)
     # When to try next. While an attempt is under way, when to give it up for lost.
     due_at = models.DateTimeField(null=True)
     # The newest attempts, oldest first: `at`, `status_code`, `error`, `milliseconds`.
     log = models.JSONField(default=list)
+
+    class Meta:
+        abstract = True
+
+    @property
+    def newest_attempts(self) -> list[dict[str, Any]]:
+        return [attempt | {"at": datetime.fromisoformat(attempt["at"])} for attempt in reversed(self.log)]
+
+    def send_again(self) -> None:
+        """Now, whether it is waiting for a retry, was given up, or has arrived already."""
+        self.status, self.due_at = self.Status.PENDING, clock.now()
+        self.save(update_fields=["status", "due_at"])
+
+
+class Delivery(Outgoing):
+    """One event on its way to one webhook."""
+
+    workspace = hot_reference("workspaces.Workspace")
+    webhook = hot_reference("events.Webhook", related_name="deliveries")
+    event = hot_reference("events.Event")
 
     class Meta:
         verbose_name_plural = "deliveries"

@@ -12,6 +12,7 @@ from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from urllib.parse import unquote
 
 from django.conf import settings
+from django.utils.crypto import salted_hmac
 from urllib3.util import Url, make_headers, parse_url
 
 from apps.core.errors import Invalid
@@ -24,7 +25,11 @@ _NOT_ALLOWED = "is not a public address. The operator can allow it with RUNCAP_W
 
 
 class NotSent(Exception):
-    """Says why there is no answer, in words for the delivery log."""
+    """Says why it did not arrive, in words for the delivery log."""
+
+    def __init__(self, reason: str, status_code: int | None = None) -> None:
+        super().__init__(reason)
+        self.status_code = status_code
 
 
 def may_reach(address: IPv4Address | IPv6Address) -> bool:
@@ -48,6 +53,16 @@ def checked_url(text: str) -> Url:
         if not may_reach(address := ip_address(url.host.strip("[]"))):
             raise Invalid(f"{address} {_NOT_ALLOWED}", attr="url")
     return url
+
+
+def without_secrets(url_text: str) -> str:
+    """The URL's origin, with a fingerprint in place of the rest."""
+    url = parse_url(url_text)
+    origin = f"{url.scheme}://{url.netloc}"[:300]
+    if not url.auth and url.request_uri == "/":
+        return origin
+    # Keyed, so that the trail shows a change of path and does not confirm a guess at it.
+    return f"{origin}/… ({salted_hmac('webhook url', url_text, algorithm='sha256').hexdigest()[:8]})"
 
 
 def post(url_text: str, body: bytes, headers: Mapping[str, str]) -> int:

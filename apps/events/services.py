@@ -5,8 +5,6 @@ import secrets
 from collections.abc import Sequence
 from typing import Any
 
-from django.utils.crypto import salted_hmac
-
 from apps.core import clock
 from apps.core.errors import Conflict, Forbidden, Invalid
 from apps.core.validation import NAME_LENGTH, apply_changes, check
@@ -87,14 +85,12 @@ def send_test(access: Access, webhook: Webhook) -> Delivery:
 
 
 def send_again(access: Access, webhook: Webhook, delivery_id: int) -> Delivery:
-    """Now, whether it is waiting for a retry, was given up, or has arrived already."""
     with locked(access.workspace_id) as lock:
         access = confirmed(access, lock)
         webhook = _managed(access, webhook)
         _require_reading(access, webhook)
         delivery = selectors.delivery_by_id(webhook, delivery_id)
-        delivery.status, delivery.due_at = Delivery.Status.PENDING, lock.now
-        delivery.save(update_fields=["status", "due_at"])
+        delivery.send_again()
         return delivery
 
 
@@ -121,10 +117,7 @@ def _save(access: Access, webhook: Webhook) -> None:
     webhook.url = webhook.url.strip()
     url = outbound.checked_url(webhook.url)
     webhook.name = webhook.name or (url.host or "")[:NAME_LENGTH]
-    webhook.destination = f"{url.scheme}://{url.netloc}"[:300]
-    if url.auth or url.request_uri != "/":
-        # Keyed, so that the trail shows a change of path and does not confirm a guess at it.
-        webhook.destination += f"/… ({salted_hmac('webhook url', webhook.url, algorithm='sha256').hexdigest()[:8]})"
+    webhook.destination = outbound.without_secrets(webhook.url)
     check(webhook)
     webhook.save()
 

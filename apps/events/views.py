@@ -1,5 +1,4 @@
 from collections.abc import Sequence
-from datetime import datetime
 from typing import Any
 
 from django.contrib import messages
@@ -124,8 +123,7 @@ class DeliveryPage(UnderWebhook, FormPage):
         self.title = f"Delivery of {self.delivery.event.type}"
 
     def context(self) -> dict[str, Any]:
-        attempts = [attempt | {"at": datetime.fromisoformat(attempt["at"])} for attempt in self.delivery.log]
-        return {"delivery": self.delivery, "attempts": attempts[::-1]}
+        return {"delivery": self.delivery}
 
     def save(self, form: Any) -> None:
         services.send_again(self.access, self.webhook, self.delivery.pk)

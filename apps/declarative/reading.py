@@ -11,8 +11,9 @@ from msgspec import inspect
 from apps.core.api.json import decode
 from apps.core.errors import Invalid
 from apps.declarative.documents import Config
+from apps.limits.amounts import read_typed
 from apps.limits.matrix import Kind
-from apps.ui.amounts import read_amount
+from apps.ui.money import as_typed
 
 _TRUTHS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _EXPONENT = re.compile(r"\d{1,20}(\.\d{1,20})?[eE][+-]?\d{1,2}")
@@ -58,7 +59,9 @@ def maximum_from(kind: Kind, written: int | str, attr: str) -> int:
     text = str(written).strip()
     if _EXPONENT.fullmatch(text):
         text = f"{Decimal(text).normalize():f}"
-    try:
-        return read_amount(text)
-    except ValueError as error:
-        raise Invalid(str(error), attr=attr) from None
+    return read_typed(kind, text, attr)
+
+
+def maximum_as_written(kind: str, maximum: int) -> int | str:
+    """So that it reads back the same: 1.125 dollars would be asked about, and 1.1250 is not."""
+    return re.sub("[$,]", "", as_typed(maximum)) if kind == Kind.COST else maximum

@@ -1,5 +1,6 @@
 """The steps from one document to another."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -7,10 +8,11 @@ from typing import Any, NamedTuple
 import msgspec
 
 from apps.core.errors import Invalid, Refusal
-from apps.core.validation import validate_slug
+from apps.core.validation import SLUG_PATTERN, validate_slug
 from apps.declarative.documents import Config, ConfigChange
 from apps.declarative.reading import maximum_from
 from apps.limits.matrix import Period
+from apps.limits.rules import in_api
 from apps.policies import definitions
 from apps.policies.restarts import restarts_between
 
@@ -45,7 +47,7 @@ def placed_at(attr: str) -> Iterator[None]:
 def items_of(config: Config) -> dict[Key, Item]:
     items: dict[Key, Item] = {}
     for key, item in _listed(config):
-        if key[0] != "limit" and not validate_slug.regex.match(item.entry.slug):  # before it is looked up
+        if key[0] != "limit" and not re.fullmatch(SLUG_PATTERN, item.entry.slug):  # before it is looked up
             raise Invalid(str(validate_slug.message), attr=f"{item.attr}.slug")
         if items.setdefault(key, item) is not item:
             raise Invalid(f"The {key[0]} “{key[1]}” is listed twice.", attr=item.attr, code="duplicate")
@@ -63,7 +65,9 @@ def _listed(config: Config) -> Iterator[tuple[Key, Item]]:
         yield ("model", model.slug), Item(model, f"models.{index}", _values(model) | {"matches": matches})
     for index, limit in enumerate(config.limits or ()):
         attr = f"limits.{index}"
-        values = _values(limit) | {"maximum": maximum_from(limit.kind, limit.maximum, f"{attr}.maximum")}
+        values = _values(limit) | {
+            "maximum": in_api(limit.kind, maximum_from(limit.kind, limit.maximum, f"{attr}.maximum"))
+        }
         words = (limit.scope, limit.subject, limit.kind, limit.period and Period(limit.period).label.lower())
         owner = (limit.scope.value, limit.subject or "")
         yield ("limit", " ".join(filter(None, words))), Item(limit, attr, values, owner)

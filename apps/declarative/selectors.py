@@ -7,6 +7,7 @@ import msgspec
 
 from apps.core.database import snapshot
 from apps.declarative.documents import Config, LimitEntry, ModelEntry, PolicyEntry, ProjectEntry, WorkflowEntry
+from apps.declarative.reading import maximum_as_written
 from apps.limits.matrix import Period, Scope
 from apps.limits.meter import Reading
 from apps.limits.models import Limit
@@ -76,7 +77,8 @@ def _limits(access: Access, found: Present) -> list[LimitEntry]:
         if may_read(access, subject) or may_edit(access, subject):
             values = {name: getattr(limit, name) for name in ("name", "kind", "warning_percent", "enabled", "mode")}
             values |= {"scope": subject.scope, "subject": subject.path, "period": limit.period or None}
-            entries.append(found.noting(msgspec.convert(values | {"maximum": limit.maximum}, LimitEntry), limit))
+            values["maximum"] = maximum_as_written(limit.kind, limit.maximum)
+            entries.append(found.noting(msgspec.convert(values, LimitEntry), limit))
     return entries
 
 

@@ -8,6 +8,7 @@ from apps.core.errors import Conflict, Invalid, Refusal, TooLarge
 from apps.declarative import rules, selectors
 from apps.declarative.documents import Config, ConfigDifference
 from apps.limits import services as limits
+from apps.limits.amounts import read_amount
 from apps.limits.configuration import Configuration
 from apps.limits.meter import Reading
 from apps.limits.selectors import subject_named
@@ -64,13 +65,16 @@ class _Writer:
                 refusal.detail = f"The {step.change.type} “{step.change.key}” cannot be pruned. {refusal.detail}"
                 raise
             return
-        with rules.placed_at(step.new.attr):
+        item = step.new
+        with rules.placed_at(item.attr):
             if step.change.type == "policy":
-                self._publish(step, step.new)
+                self._publish(item)
+            elif step.change.type == "limit":
+                self._save_limit(item, row)
             elif row:
-                self._update(step.change.type, row, step.new.values)
+                self._update(step.change.type, row, item.values)
             else:
-                self._create(step.change.type, step.new)
+                self._create(step.change.type, item)
 
     @cached_property
     def _configuration(self) -> Configuration:
@@ -84,8 +88,14 @@ class _Writer:
         elif type == "workflow":
             assert item.owner
             workflows.create_workflow(access, project_by_slug(access, item.owner[1]), slug=entry.slug, **values)
-        elif type == "model":
+        else:
             llm_models.create_model(access, slug=entry.slug, **values)
+
+    def _save_limit(self, item: rules.Item, row: Any) -> None:
+        access, entry = self.access, item.entry
+        values: dict[str, Any] = item.values | {"maximum": read_amount(entry.kind, item.values["maximum"], "maximum")}
+        if row:
+            limits.update_limit(access, row.pk, **values)
         else:
             access.require_anywhere(Permission.LIMIT_EDIT)
             subject = subject_named(self._configuration, entry.scope, entry.subject)
@@ -96,10 +106,8 @@ class _Writer:
             projects.update_project(self.access, row, **values)
         elif type == "workflow":
             workflows.update_workflow(self.access, row, **values)
-        elif type == "model":
-            llm_models.update_model(self.access, row, **values)
         else:
-            limits.update_limit(self.access, row.pk, **values)
+            llm_models.update_model(self.access, row, **values)
 
     def _remove(self, type: str, row: Any) -> None:
         if type == "project":
@@ -113,7 +121,7 @@ class _Writer:
         else:
             policies.delete_policy(self.access, row.slug)
 
-    def _publish(self, step: rules.Step, item: rules.Item) -> None:
+    def _publish(self, item: rules.Item) -> None:
         access, slug = self.access, item.entry.slug
         access.require(Permission.POLICY_EDIT)
         former = visible_policies(access).filter(slug=slug).first()

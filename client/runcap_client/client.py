@@ -85,9 +85,9 @@ class Runcap:
         """Newest first."""
         return self._list("/runs", filters)
 
-    def request(self, method: str, path: str, body: Json | None = None) -> Json:
-        """Any other call of the API, with `path` below /api/v1."""
-        return self._link.request(method, path, body).body
+    def request(self, method: str, path: str, body: Json | None = None, *, wait: float = 0) -> Json:
+        """Any other call of the API, with `path` below /api/v1. A slow one may take `wait` seconds longer."""
+        return self._link.request(method, path, body, wait=wait).body
 
     def flush(self) -> int:
         """Delivers what an outage left on this machine, and returns how many requests are still kept."""

@@ -168,7 +168,7 @@ def test_a_partial_view_never_prunes_what_it_could_not_see(api, workspace, confi
     whole = api.get("/config")
     lead = Api.of(workspace, projects=[Project.objects.get(slug="core")])
     seen = lead.get("/config")
-    assert "billing" not in str(seen) and "policies" not in seen
+    assert ("billing" in str(seen), "policies" in seen) == (False, False)
     assert api.refused(400, "PUT", "/config?prune=true", seen)["attr"] == "partial"
     assert put(lead, seen | {"partial": False, "policies": []}, "prune=true") == []
 
@@ -188,3 +188,12 @@ def test_the_configuration_is_not_compiled_again_for_each_limit(api, monkeypatch
     assert 0 < compilations(20) <= compilations(2)
     monkeypatch.setattr(services, "MOST_CHANGES", 1)
     assert "2 changes" in api.refused(413, "PUT", "/config", {"models": [{"slug": "a"}, {"slug": "b"}]})["detail"]
+
+
+@pytest.mark.parametrize(
+    ("written", "saved"), [(250, "250.00"), ("$1,250.5", "1250.50"), ("1.1250", "1.125"), ("1e-7", "0.0000001")]
+)
+def test_a_cost_is_exact_and_its_export_reads_back(api, written, saved):
+    (change,) = api.expect(200, "PUT", "/config", {"limits": [limit(written, kind="cost")]})["changes"]
+    assert change["after"]["maximum"] == api.results("/limits")[0]["maximum"] == saved
+    assert put(api, api.get("/config")) == []

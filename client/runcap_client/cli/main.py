@@ -10,9 +10,10 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from typing import Any, get_args
 
 from runcap_client.calls import Format
-from runcap_client.cli import tables
+from runcap_client.cli import config, tables
 from runcap_client.cli.run import run_command
 from runcap_client.cli.usage import discard_output, report_usage
+from runcap_client.cli.yaml_file import BadFile
 from runcap_client.client import Runcap
 from runcap_client.errors import ApiError, Busy, Conflict, RuncapError, Skipped, Unreachable, WaitTimeout
 from runcap_client.runs import LEASE_SECONDS
@@ -40,7 +41,7 @@ def _exit_status(error: RuncapError) -> int:
         return os.EX_TEMPFAIL
     if isinstance(error, Unreachable | Busy) or (isinstance(error, ApiError) and error.status >= 500):
         return os.EX_UNAVAILABLE
-    return os.EX_CONFIG
+    return os.EX_DATAERR if isinstance(error, BadFile) else os.EX_CONFIG
 
 
 def _flush(client: Runcap, _: Namespace) -> int:
@@ -98,6 +99,14 @@ def _parser() -> ArgumentParser:
         listing.add_argument("--json", action="store_true")
         for name in filters:
             listing.add_argument(f"--{name}")
+
+    command("export", config.export, "Print the workspace's configuration as YAML.")
+    diff = command("diff", config.diff, "Show what applying a file would change. Exits 1 if anything.")
+    apply = command("apply", config.apply, "Make the workspace match a file, all or nothing.")
+    for comparing in (diff, apply):
+        comparing.add_argument("file", metavar="FILE")
+        comparing.add_argument("--prune", action="store_true", help="remove what the file's lists leave out")
+    apply.add_argument("--confirm-restart", action="store_true", help="let policies' counters restart at zero")
 
     command("flush", _flush, "Deliver the runs and usage that an outage left on this machine.")
     return parser

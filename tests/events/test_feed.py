@@ -17,7 +17,7 @@ from tests.factories import WorkspaceFactory
 
 
 def told(api, query=""):
-    return [(event["type"], event["data"]["id"]) for event in api.results(f"/events{query}")]
+    return [(event["type"], event["data"].get("id")) for event in api.results(f"/events{query}")]
 
 
 def release(api, project="core", payload=None):
@@ -45,7 +45,8 @@ def test_each_change_that_a_dispatcher_must_act_on_is_told_once(api, clock):
     api.start(id="d")
     api.post("/runs", workflow="core/review", dry_run=True)
     kinds = ["run.expired", "run.released", "run.stopping", "run.skipped", "run.skipped"]
-    assert told(api) == list(zip(kinds, "abbcd", strict=True))
+    about_runs = list(zip(kinds, "abbcd", strict=True))
+    assert told(api) == [*about_runs[:3], ("limit.threshold", None), *about_runs[3:]]
 
 
 def test_a_run_that_went_ahead_by_itself_is_not_released(api):

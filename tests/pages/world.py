@@ -71,7 +71,14 @@ def fill(workspace, word):
     refund(api, 60_000, name, id=f"{word}-approval")
     refund(api, 1, name, id=f"{word}-hold")
 
+    recipient = api.create(
+        "/alert-recipients", channel="email", address=f"{word}@example.com", name=name, project=project.slug
+    )
+
     return CONSTANTS | {
+        "recipient": recipient["id"],
+        "notification": api.create(f"/alert-recipients/{recipient['id']}/test")["id"],
+        "threshold": api.create("/alert-thresholds", percent=10, limit=limit["id"])["id"],
         "slug": f"{word}-policy",
         "id": f"{word}-approval",
         ("decision_resolve", "id"): f"{word}-hold",

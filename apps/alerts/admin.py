@@ -1,0 +1,84 @@
+from typing import Any
+
+from django.contrib import admin
+from django.db.models import Q
+
+from apps.alerts import selectors, services
+from apps.alerts.models import Alert, Notification, Recipient, Threshold
+from apps.backoffice.audited import AuditedAdmin
+from apps.backoffice.columns import document
+from apps.backoffice.scoped import LogAdmin
+from apps.workspaces.access import Access
+from apps.workspaces.permissions import Permission
+
+_READERS = (Permission.LIMIT_READ,)
+
+
+@admin.register(Alert)
+class AlertAdmin(LogAdmin):
+    section, icon = "Events", "warning"
+    view_permissions, project_field = _READERS, "project_id"
+    list_display = ("title", "reason", "at")
+    fields = ("workspace", *list_display, "message")
+
+    def visible(self, access: Access) -> Q:
+        return selectors.alerts_visible_to(access)
+
+
+@admin.register(Threshold)
+class ThresholdAdmin(AuditedAdmin):
+    section, icon = "Events", "percent"
+    view_permissions, edit_permission, project_field = _READERS, Permission.LIMIT_EDIT, "limit__project_id"
+    list_display = add_fields = ("percent", "limit")
+    prefetch = ("limit__workflow",)
+    ordering = ("percent",)
+    editable_fields = ("percent",)
+    fields = ("workspace", *list_display)
+
+    def visible(self, access: Access) -> Q:
+        return selectors.thresholds_visible_to(access)
+
+    def may_edit(self, access: Access, row: Any) -> bool:
+        return selectors.may_edit_threshold(access, row)
+
+    def create(self, access: Access, values: dict[str, Any]) -> Threshold:
+        limit = values["limit"]
+        return services.create_threshold(access, percent=values["percent"], limit_id=limit and limit.pk)
+
+    def update(self, access: Access, threshold: Threshold, changes: dict[str, Any]) -> Threshold:
+        return services.update_threshold(access, threshold, **changes)
+
+    def remove(self, access: Access, threshold: Threshold) -> None:
+        services.delete_threshold(access, threshold)
+
+
+@admin.register(Recipient)
+class RecipientAdmin(AuditedAdmin):
+    section, icon = "Events", "alternate_email"
+    view_permissions, edit_permission, project_field = _READERS, Permission.LIMIT_EDIT, "project_id"
+    list_display = ("name", "channel", "destination", "project", "forecasts")
+    list_filter = ("channel",)
+    search_fields = ("name", "destination")
+    ordering = ("name",)
+    add_fields = ("name", "channel", "address", "project", "forecasts")
+    editable_fields = ("name", "forecasts")
+    fields = ("workspace", *list_display)
+    removal_note = "Nothing more is sent to it, not even alerts that are waiting for a retry."
+
+    def create(self, access: Access, values: dict[str, Any]) -> Recipient:
+        return services.create_recipient(access, **values)
+
+    def update(self, access: Access, recipient: Recipient, changes: dict[str, Any]) -> Recipient:
+        return services.update_recipient(access, recipient, **changes)
+
+    def remove(self, access: Access, recipient: Recipient) -> None:
+        services.delete_recipient(access, recipient)
+
+
+@admin.register(Notification)
+class NotificationAdmin(LogAdmin):
+    section, icon = "Events", "outgoing_mail"
+    view_permissions, project_field, numbered_by_lock = _READERS, "recipient__project_id", False
+    list_display = ("id", "recipient", "alert", "status", "attempts", "due_at")
+    fields = ("workspace", *list_display, "attempt_log")
+    attempt_log = document("log")

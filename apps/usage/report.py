@@ -1,0 +1,147 @@
+"""What the Usage page shows, and `GET /usage` answers."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from datetime import date
+from functools import reduce
+from typing import Any, NamedTuple
+
+from django.db import models
+from django.db.models import Q
+
+from apps.core.database import snapshot
+from apps.core.errors import Invalid
+from apps.limits.matrix import Kind, Scope
+from apps.limits.meter import Reading
+from apps.limits.windows import Window
+from apps.llm_models.models import LlmModel
+from apps.runs.models import Run
+from apps.usage.models import MODEL, PROJECT, STEP, WORKFLOW, RunCost
+from apps.usage.selectors import Name, names_of, readable, where_held
+from apps.usage.sums import DAY, Amounts, Place, Summary, between, inside, summed, today
+from apps.workspaces.access import Access
+from apps.workspaces.permissions import Permission
+
+MOST_DAYS = 366
+CHARTED_GROUPS = 6
+DEAREST_RUNS = 10
+NO_STEP = "No step"
+MEASURES = (Kind.COST, Kind.TOKENS, Kind.EXECUTIONS)
+
+
+class By(models.TextChoices):
+    PROJECT = "project"
+    WORKFLOW = "workflow"
+    MODEL = "model"
+    STEP = "step"
+
+
+_DIMENSIONS = {By.PROJECT: PROJECT, By.WORKFLOW: WORKFLOW, By.MODEL: MODEL, By.STEP: STEP}
+# An execution is counted before any model is called.
+WITH_EXECUTIONS = (By.PROJECT, By.WORKFLOW)
+
+
+class Group(NamedTuple):
+    name: str
+    path: str | None  # None for usage without a matching model, or without a step
+    amounts: Amounts
+    days: dict[date, Amounts] | None  # only the largest groups have them
+
+
+@dataclass
+class Report:
+    by: By
+    measure: Kind
+    total: Amounts
+    days: dict[date, Amounts]
+    groups: list[Group]  # largest first
+    dearest: list[Run]
+
+
+def days_asked_for(reading: Reading, since: date | None, until: date | None) -> Window:
+    """Both days are included. Left out, `until` is today, and `since` the first of its month."""
+    until = until or max(today(reading), since or date.min)
+    since = since or until.replace(day=1)
+    for name, day in (("since", since), ("until", until)):
+        if not 1970 < day.year < 9999:
+            raise Invalid("Use a year from 1971 to 9998.", attr=name)
+    if since > until:
+        raise Invalid("The first day is after the last.", attr="since")
+    if (until - since).days >= MOST_DAYS:
+        raise Invalid(f"Ask for at most {MOST_DAYS} days at a time.", attr="since")
+    return between(reading, since, until)
+
+
+def place_named(access: Access, reading: Reading, *, project: str = "", workflow: str = "", model: str = "") -> Place:
+    """A slug includes the deleted ones that had it."""
+    access.require_anywhere(Permission.LIMIT_READ)
+    configuration, place = reading.configuration, {}
+    routes = [route for route in configuration.routes.values() if access.has(Permission.LIMIT_READ, route.project.id)]
+    if project:
+        projects = [*configuration.subjects(Scope.PROJECT), *(route.project for route in routes)]
+        ids = {each.id for each in projects if each.path == project and access.has(Permission.LIMIT_READ, each.id)}
+        place[PROJECT] = _found(ids, "project", project)
+    if workflow:
+        routes = [route for route in routes if route.path == workflow]
+        place[WORKFLOW] = _found({route.workflow.id for route in routes}, "workflow", workflow)
+        place.setdefault(PROJECT, {route.project.id for route in routes})
+    if model:
+        named = LlmModel.objects.filter(Q(workspace_id=access.workspace_id) | Q(workspace=None), slug=model)
+        place[MODEL] = _found(set(named.values_list("pk", flat=True)), "model", model)
+    return readable(access, place)
+
+
+def _found(ids: set[int], what: str, path: str) -> set[int]:
+    if not ids:
+        raise Invalid(f"There is no {what} {path!r} whose usage you may read.", attr=what)
+    return ids
+
+
+def usage_report(access: Access, reading: Reading, window: Window, place: Place, by: By, measure: Kind) -> Report:
+    place, dimension = readable(access, place), _DIMENSIONS[by]
+
+    def read(summary: Summary) -> Report:
+        days = summary.series(place)
+        sums = {key: _shown(amounts, by) for (key,), amounts in summary.sums([dimension], place).items()}
+        names = _names(access, by, [key for key, amounts in sums.items() if any(amounts)])
+        keys = sorted(names, key=lambda key: (-sums[key].of(measure), -sums[key].tokens, names[key].name))
+        charted = keys[:CHARTED_GROUPS]
+        daily = summary.sums([DAY, dimension], {**place, dimension: charted})
+        groups = [
+            Group(
+                *names[key], sums[key], {day: _shown(daily[day, key], by) for day in days} if key in charted else None
+            )
+            for key in keys
+        ]
+        total = reduce(Amounts.plus, days.values())
+        return Report(by, measure, total, days, groups, [] if MODEL in place else _dearest(access, summary, place))
+
+    with snapshot():
+        return summed(reading, window, read)
+
+
+def _shown(amounts: Amounts, by: By) -> Amounts:
+    return amounts if by in WITH_EXECUTIONS else amounts._replace(executions=0)
+
+
+def _names(access: Access, by: By, keys: Collection[Any]) -> dict[Any, Name]:
+    if by == By.STEP:
+        return {step: Name(step or NO_STEP, step or None) for step in keys}
+    return names_of(access.workspace_id, Scope(by.value), keys)
+
+
+def _dearest(access: Access, summary: Summary, place: Place) -> list[Run]:
+    """Among those triggered in the window, by all that they have cost."""
+    place, window = where_held(access, Permission.RUN_READ, place), summary.window
+    triggered = Q(created_at__gte=window.start, created_at__lt=window.end, cost__gt=0)
+    changed = summary.tail().filter(inside(place)).values("run_id")
+    # One condition, so that one index gives them in order of cost.
+    narrowest = next((name for name in (WORKFLOW, PROJECT) if name in place), None)
+    here = inside({narrowest: place[narrowest]}) if narrowest else Q(workspace_id=summary.workspace_id)
+    rolled = RunCost.objects.filter(here, triggered).exclude(pk__in=changed).order_by("-cost").values("pk")
+    candidates: Sequence[Run] = [
+        *Run.objects.filter(pk__in=rolled[:DEAREST_RUNS]),
+        *Run.objects.filter(triggered, pk__in=changed).order_by("-cost")[:DEAREST_RUNS],
+    ]
+    visible = [run for run in candidates if PROJECT not in place or run.project_id in place[PROJECT]]
+    return sorted(visible, key=lambda run: (-run.cost, run.pk))[:DEAREST_RUNS]

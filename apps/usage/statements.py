@@ -1,0 +1,66 @@
+"""A month's usage, line by line, for finance."""
+
+from collections.abc import Iterator
+from datetime import date
+from typing import NamedTuple
+
+from apps.core import money
+from apps.core.database import snapshot
+from apps.limits.matrix import Period, Scope
+from apps.limits.meter import Reading
+from apps.limits.windows import Window
+from apps.ui.spreadsheets import csv_lines
+from apps.usage.models import MODEL, PROJECT, WORKFLOW
+from apps.usage.selectors import Name, names_of, readable
+from apps.usage.sums import Amounts, Place, between, summed
+from apps.workspaces.access import Access
+
+_HEADER = (
+    *("month", "timezone", "project", "project_name", "workflow", "workflow_name", "item", "model"),
+    *("executions", "tokens", "cost_usd", "of_which_estimated_usd"),
+)
+_EXECUTIONS = Name("Executions", None)
+
+
+class Line(NamedTuple):
+    project: Name
+    workflow: Name
+    item: Name  # a model, or the workflow's executions
+    amounts: Amounts
+
+
+def month_of(reading: Reading, day: date) -> Window:
+    return reading.configuration.calendar.window(Period.MONTH, between(reading, day, day).start)
+
+
+def statement(access: Access, reading: Reading, month: Window, place: Place) -> list[Line]:
+    """The lines add up to the month's total, with nothing rounded."""
+    place = readable(access, place)
+    with snapshot():
+        sums = summed(reading, month, lambda summary: summary.sums([PROJECT, WORKFLOW, MODEL], place))
+    projects, workflows, models = (
+        names_of(access.workspace_id, scope, {key[index] for key in sums})
+        for index, scope in enumerate((Scope.PROJECT, Scope.WORKFLOW, Scope.MODEL))
+    )
+    lines = [
+        Line(projects[project], workflows[workflow], item, part)
+        for (project, workflow, model), amounts in sums.items()
+        for item, part in (
+            (_EXECUTIONS, Amounts(executions=amounts.executions)),
+            (models[model], amounts._replace(executions=0)),
+        )
+        if any(part)
+    ]
+    return sorted(lines, key=lambda line: (line.workflow.path, line.item != _EXECUTIONS, line.item.name))
+
+
+def as_csv(lines: list[Line], month: Window, timezone: str) -> Iterator[str]:
+    """A month's sums are never negative, since a reversal counts on the day of what it reverses."""
+    rows = (
+        (
+            *(month.label[:7], timezone, project.path, project.name, workflow.path, workflow.name, *item),
+            *(used.executions, used.tokens, money.as_decimal(used.cost), money.as_decimal(used.estimated_cost)),
+        )
+        for project, workflow, item, used in lines
+    )
+    return csv_lines(_HEADER, rows)

@@ -23,6 +23,8 @@ from apps.workspaces.locks import first_id
 T = TypeVar("T")
 # The values that each dimension is confined to.
 Place = Mapping[str, Collection[Any]]
+# A subject, and the ledger position after which its usage is counted: 0 for all of it.
+Counter = tuple[Subject, int]
 DAY = "day"
 
 
@@ -90,7 +92,7 @@ class Summary:
         days = self.days if self.rolled_to else []
         return DailyUsage.objects.filter(where, workspace_id=self.workspace_id, day__in=days)
 
-    def unrolled(self, by: Sequence[str], where: Q, measures: Sequence[str] = MEASURES) -> list[list[Any]]:
+    def unrolled(self, by: Sequence[Any], where: Q, measures: Sequence[str] = MEASURES) -> list[list[Any]]:
         """The tail's sums in the window: the values of `by`, and then the measures."""
         entries = self.tail().filter(where, counted_at__gte=self.window.start, counted_at__lt=self.window.end)
         keys = [last_passed("counted_at__gte", list(self.starts.values())) if name == DAY else name for name in by]
@@ -116,6 +118,42 @@ class Summary:
         sums = self.sums([DAY], place, counts_after)
         return {day: sums[day,] for day in self.days}
 
+    def histories(self, counters: Collection[Counter]) -> dict[Counter, list[Amounts]]:
+        """Each one's days in order, in the same two queries for any number of them."""
+        if not counters:
+            return {}
+        places: dict[Scope, dict[str, set[int]]] = {subject.scope: defaultdict(set) for subject, _ in counters}
+        for subject, _ in counters:
+            for dimension, ids in place_of(subject).items():
+                places[subject.scope][dimension].update(ids)
+        scope_at = {grain_for(place): scope for scope, place in places.items()}
+        dimensions, creations = list(DIMENSION_OF.values()), sorted({0, *(after for _, after in counters)})
+        parts: dict[tuple[Scope, int], list[tuple[date, int, Sequence[int]]]] = defaultdict(list)
+
+        def note(scopes: Iterable[Scope], day: date, counts_after: int, *values: int) -> None:
+            ids = dict(zip(DIMENSION_OF, values, strict=False))
+            for scope in scopes:
+                parts[scope, ids.get(scope, self.workspace_id)].append((day, counts_after, values[len(ids) :]))
+
+        columns = ("grain", DAY, "counts_after", *dimensions, *MEASURES)
+        first, *others = (
+            self.rolled(inside(places[scope]) & Q(grain=grain)).values_list(*columns)
+            for grain, scope in scope_at.items()
+        )
+        for grain, *group in first.union(*others, all=True):
+            note([scope_at[grain]], *group)
+        for day, creation, *values in self.unrolled([DAY, last_passed("position__gt", creations), *dimensions], Q()):
+            note(places, day, creations[creation], *values)
+
+        def history(subject: Subject, counts_after: int) -> list[Amounts]:
+            days = dict.fromkeys(self.days, Amounts())
+            for day, after, amounts in parts[subject.scope, subject.id]:
+                if after >= counts_after:
+                    days[day] = days[day].plus(amounts)
+            return list(days.values())
+
+        return {counter: history(*counter) for counter in counters}
+
 
 def grain_for(dimensions: Collection[str]) -> int:
     return next(index for index, kept in enumerate(GRAINS) if set(dimensions) <= {DAY, *kept})
@@ -131,34 +169,3 @@ def summed(meter: Meter, window: Window, read: Callable[[Summary], T]) -> T:
         result = read(Summary(meter, window, rolled_to))
         if rolled_to == position.first():
             return result
-
-
-def histories(meter: Meter, window: Window, subjects: Collection[Subject]) -> dict[Subject, list[Amounts]]:
-    """Each subject's days in order, in the same four queries for any number of subjects."""
-    places: dict[Scope, dict[str, set[int]]] = {subject.scope: defaultdict(set) for subject in subjects}
-    for subject in subjects:
-        for dimension, ids in place_of(subject).items():
-            places[subject.scope][dimension].update(ids)
-    scope_at = {grain_for(place): scope for scope, place in places.items()}
-    dimensions = list(DIMENSION_OF.values())
-
-    def read(summary: Summary) -> dict[Subject, list[Amounts]]:
-        sums: dict[tuple[Scope, int, date], Amounts] = defaultdict(Amounts)
-
-        def count(scopes: Iterable[Scope], day: date, *values: int) -> None:
-            ids = dict(zip(DIMENSION_OF, values, strict=False))
-            for scope in scopes:
-                key = scope, ids.get(scope, summary.workspace_id), day
-                sums[key] = sums[key].plus(values[len(dimensions) :])
-
-        first, *others = (
-            summary.rolled(inside(places[scope]) & Q(grain=grain)).values_list("grain", DAY, *dimensions, *MEASURES)
-            for grain, scope in scope_at.items()
-        )
-        for grain, *group in first.union(*others, all=True):
-            count([scope_at[grain]], *group)
-        for group in summary.unrolled([DAY, *dimensions], Q()):
-            count(places, *group)
-        return {subject: [sums[subject.scope, subject.id, day] for day in summary.days] for subject in subjects}
-
-    return summed(meter, window, read)

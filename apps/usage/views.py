@@ -11,6 +11,7 @@ from apps.limits.matrix import Kind
 from apps.limits.meter import Reading
 from apps.limits.rules import Cap, figure
 from apps.runs.models import Run
+from apps.runs.selectors import unpriced_names
 from apps.ui import paging
 from apps.ui.money import as_typed
 from apps.ui.navigation import Menu
@@ -76,6 +77,7 @@ class UsagePage(UsageSection):
             "rows": [self._row(found, number, group, filters) for number, group in page.items],
             "with_executions": found.by in report.WITH_EXECUTIONS,
             "of_one_model": bool(filters.subjects["model"]),
+            "unpriced": unpriced_names(access, reading) if access.has(Permission.LIMIT_READ) else [],
             "dearest": self._dearest(found.dearest),
         }
 

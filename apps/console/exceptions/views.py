@@ -1,0 +1,64 @@
+from collections.abc import Iterator, Sequence
+from typing import Any, cast
+
+from django.http import HttpRequest, HttpResponseBase
+
+from apps.console.exceptions.findings import CATEGORIES, Category, Exceptions, Finding
+from apps.core import money
+from apps.core.errors import Invalid
+from apps.limits.meter import Reading
+from apps.ui import paging
+from apps.ui.forms import filter_field
+from apps.ui.spreadsheets import csv_download, csv_lines
+from apps.ui.views import WorkspacePage
+from apps.usage.forms import DaysFilter
+from apps.usage.grouping import days_of
+from apps.workspaces.permissions import Permission
+
+_HEADER = ("category", "at", "subject", "detail", "run", "actor", "tokens", "cost_usd")
+
+
+class ExceptionFilters(DaysFilter):
+    category = filter_field("Category", "All categories", [(key, label) for key, (label, _) in CATEGORIES.items()])
+
+
+class ExceptionsPage(WorkspacePage):
+    template_name = "usage/exceptions.html"
+    title = "Exceptions"
+    description = "Everything that happened outside the rules, in one place for an auditor."
+    permission = Permission.AUDIT_READ
+
+    def load(self, **_: Any) -> None:
+        self.reading = Reading(self.workspace.pk)
+        self.filters = ExceptionFilters(self.request.GET, self.reading)
+        self.categories = Exceptions(self.access, self.reading, self.filters.window).categories()
+        self.chosen = [each for each in self.categories if self.filters.chosen.get("category") in (None, each.key)]
+
+    def context(self) -> dict[str, Any]:
+        shown = next((each for each in self.chosen if each.total), self.chosen[0])
+        page = paging.numbered(self.request, cast(Sequence[Finding], shown), size=25)
+        return {
+            "filters": self.filters,
+            "categories": self.categories,
+            "total": sum(each.total for each in self.categories),
+            "shown": shown,
+            "page": page,
+            "findings": [(each, "" if each.cost is None else money.show(each.cost)) for each in page.items],
+            "may_open_runs": self.access.has_anywhere(Permission.RUN_READ),
+        }
+
+
+class ExceptionsFile(ExceptionsPage):
+    def get(self, request: HttpRequest) -> HttpResponseBase:
+        for field in self.filters:
+            if field.errors:  # a file cannot say that it ignored a filter
+                raise Invalid(f"{field.label}: {field.errors[0]}")
+        days = days_of(self.reading.configuration.calendar, self.filters.window)
+        name = f"{self.workspace.slug}-exceptions-{min(days)}-to-{max(days)}.csv"
+        return csv_download(name, csv_lines(_HEADER, (row for each in self.chosen for row in self._rows(each))))
+
+    def _rows(self, category: Category) -> Iterator[tuple[object, ...]]:
+        zone = self.reading.configuration.calendar.zone
+        for at, *words, cost in category:
+            dollars = None if cost is None else money.as_decimal(cost)
+            yield category.key, at.astimezone(zone).isoformat(timespec="seconds"), *words, dollars

@@ -127,7 +127,11 @@ def test_a_day_ends_at_the_workspaces_own_midnight(api, workspace, clock):
     days = selectors.daily(
         operator(workspace), reading, selectors.last_days(reading, 3), reading.configuration.workspace
     )
-    assert [day[:3] for day in days] == [(date(2027, 3, 16), 0, 0), (date(2027, 3, 17), 100, 1), (date(2027, 3, 18), 7, 0)]
+    assert [day[:3] for day in days] == [
+        (date(2027, 3, 16), 0, 0),
+        (date(2027, 3, 17), 100, 1),
+        (date(2027, 3, 18), 7, 0),
+    ]
 
 
 @pytest.mark.parametrize("rolled", [False, True])

@@ -1,0 +1,105 @@
+import csv
+import io
+from datetime import timedelta
+
+import pytest
+
+from apps.projects.models import Project
+from apps.runs.services import void_report
+from apps.runs.sweeping import sweep
+from apps.usage.services import roll_up
+from tests.factories import operator
+from tests.people import member, signed_in
+from tests.policies import calls
+
+
+def exported(client, **query):
+    text = client.get("/w/acme/exceptions/export.csv", query).getvalue().decode("utf-8-sig")
+    return list(csv.DictReader(io.StringIO(text, newline="")))
+
+
+def overshoots(workspace):
+    return [(row["subject"], row["detail"]) for row in exported(signed_in(member(workspace)), category="overshoot")]
+
+
+def spend(api, tokens, **fields):
+    report = {"model": "gpt-5", "input_tokens": tokens, "output_tokens": 0}
+    return api.finish(api.start(**fields), report={"id": "r", **report})
+
+
+def test_each_kind_of_exception_is_found_once_and_nothing_else(api, workspace, clock):
+    api.finish(api.start(id="under-no-limit"))
+    api.workflow("core/watch", supervisor=True)
+    limit = api.limit(10**6, name="=Daily")
+    spend(api, 5, id="ordinary")
+    spend(api, 5, id="unchecked", unchecked=True)
+    spend(api, 5, id="supervisor", workflow="core/watch")
+    api.finish(api.start(id="silent"))
+    spend(api, 7, id="voided")
+    void_report(operator(workspace), "voided", "r", "-twice")
+    api.call(api.start(id="estimated"), estimate=50, model="gpt-5")
+    api.finish({"id": "estimated"})
+    revived = api.start(id="revived", lease_seconds=5)
+    for _ in range(4):
+        sweep()
+        clock.shift(timedelta(seconds=2))
+    api.heartbeat(revived)
+    spend(api, 10**6, id="large")
+    api.edit(limit, enabled=False)
+    calls.publish(api)
+    calls.report(api, calls.refund(api, 300_000))
+    api.post(calls.path(calls.refund(api, 5, "c2"), "resolution"), outcome="success", reason="Seen at the bank")
+
+    auditor = signed_in(member(workspace, "Auditors"))
+    rows = exported(auditor)
+    assert [(row["category"], row["run"] or row["subject"]) for row in rows] == [
+        ("overshoot", "'=Daily"),
+        *((name, name) for name in ("unchecked", "revived", "supervisor", "silent", "estimated")),
+        ("estimated_cost", "core/review"),
+        ("voided", "voided"),
+        ("unauthorized", "refund.create"),
+        ("resolved_hold", "refund.create"),
+        ("limit_off", "'=Daily"),
+    ]
+    assert (rows[0]["detail"], rows[7]["detail"]) == (
+        "65 tokens over: 1,000,065 tokens against 1,000,000 tokens",
+        "'-twice",
+    )
+    for row in rows:
+        assert "11 in all" in auditor.get("/w/acme/exceptions/", {"category": row["category"]}).text
+    assert exported(auditor, days="2027-02") == []
+    assert auditor.get("/w/acme/exceptions/export.csv?days=soon").status_code == 400
+
+    api.workflow("docs/write")
+    assert exported(signed_in(member(workspace, "Auditors", projects=[Project.objects.get(slug="docs")]))) == []
+    assert signed_in(member(workspace, "Members")).get("/w/acme/exceptions/").status_code == 403
+
+
+@pytest.mark.parametrize("rolled", [False, True])
+def test_usage_is_judged_by_the_maximum_of_its_time(api, workspace, clock, rolled):
+    spend(api, 5000)  # before the limit, which does not count it
+    limit = api.limit(100, name="Daily")
+    spend(api, 100)
+    clock.shift(timedelta(days=1))
+    api.create(f"/limits/{limit['id']}/increases", amount=50, until="2027-03-18T23:00:00Z", reason="A launch")
+    spend(api, 150)
+    clock.shift(timedelta(days=1))
+    spend(api, 101)
+    clock.shift(timedelta(days=1))
+    api.edit(limit, maximum=10)
+    if rolled:
+        roll_up()
+    assert overshoots(workspace) == [("Daily", "1 token over: 101 tokens against 100 tokens")]
+
+
+def test_an_overshoot_outlives_its_limit(api, workspace):
+    daily, each_run = api.limit(100, name="Daily"), api.limit(110, period="run", name="Each")
+    api.report(api.start(), 120)
+    expected = [
+        ("Daily", "20 tokens over: 120 tokens against 100 tokens"),
+        ("Each", "10 tokens over: 120 tokens against 110 tokens"),
+    ]
+    assert sorted(overshoots(workspace)) == expected
+    api.edit(each_run, maximum=1000)
+    api.delete(f"/limits/{daily['id']}")
+    assert sorted(overshoots(workspace)) == expected

@@ -62,7 +62,7 @@ def days_asked_for(reading: Reading, since: date | None, until: date | None) -> 
     """Both days are included. Left out, `until` is today, and `since` the first of its month."""
     until = until or max(today(reading), since or date.min)
     since = since or until.replace(day=1)
-    for name, day in (("since", since), ("until", until)):
+    for name, day in (("until", until), ("since", since)):
         if not 1970 < day.year < 9999:
             raise Invalid("Use a year from 1971 to 9998.", attr=name)
     if since > until:

@@ -80,9 +80,9 @@ def assert_all_agree(api, client, limits):
 
 @pytest.mark.parametrize("seed", range(len(ZONES)))
 def test_they_agree_to_the_token_and_the_nano_dollar(api, workspace, clock, monkeypatch, seed):
-    chance, client = random.Random(seed), signed_in(member(workspace))
     monkeypatch.setattr(services, "IDS_PER_STEP", 13)
     clock.move_to(datetime(2027, 3, 27, 22, tzinfo=UTC))  # a change of clocks and a month's end are near
+    chance, client = random.Random(seed), signed_in(member(workspace))
     api.patch("/workspace", timezone=ZONES[seed])
     for path in WORKFLOWS[1:]:
         api.workflow(path)

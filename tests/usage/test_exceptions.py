@@ -53,7 +53,7 @@ def test_each_kind_of_exception_is_found_once_and_nothing_else(api, workspace, c
     auditor = signed_in(member(workspace, "Auditors"))
     rows = exported(auditor)
     assert [(row["category"], row["run"] or row["subject"]) for row in rows] == [
-        ("overshoot", "'=Daily"),
+        ("overshoot", "revived"),
         *((name, name) for name in ("unchecked", "revived", "supervisor", "silent", "estimated")),
         ("estimated_cost", "core/review"),
         ("voided", "voided"),

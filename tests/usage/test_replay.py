@@ -117,7 +117,7 @@ def test_suggestions_say_how(api, workspace, clock):
     ending = ". This is 20% more, rounded up."
     assert suggested("day") == (1300, f"95% of the last 70 days used at most 1,010{ending}")
     assert suggested("week") == (120_000, f"The busiest of the last 10 weeks used 96,000{ending}")
-    assert suggested("month") == (38_000, f"At the present pace, the coming month will use about 31,310{ending}")
+    assert suggested("month") == (38_000, f"Last month used 31,310{ending}")
     assert suggested("run")[0] == 110_000
     assert suggested("day", "cost")[0] == "0.13"
 

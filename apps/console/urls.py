@@ -84,6 +84,7 @@ urlpatterns = [
     path("models/<id:model>/delete/", llm_models.DeleteModel.as_view(), name="delete_model"),
     path("audit/", audit.AuditTrail.as_view(), name="audit"),
     path("audit/export.<slug:extension>", audit.AuditExport.as_view(), name="export_audit"),
+    path("", include("apps.console.exceptions.urls")),
     path("plan/", overview.PlanAndUsage.as_view(), name="plan"),
     path("security/", include(_security)),
     path("settings/", settings.Settings.as_view(), name="settings"),

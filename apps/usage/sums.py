@@ -17,7 +17,7 @@ from apps.limits.rules import Subject
 from apps.limits.windows import Window
 from apps.runs.models import LedgerEntry
 from apps.usage.grouping import days_of, grouped, last_passed, midnight
-from apps.usage.models import DIMENSION_OF, GRAINS, MEASURES, PROJECT, Cursor, DailyUsage
+from apps.usage.models import DIMENSION_OF, GRAINS, MEASURES, MODEL, PROJECT, Cursor, DailyUsage
 from apps.workspaces.locks import first_id
 
 T = TypeVar("T")
@@ -106,7 +106,10 @@ class Summary:
         """By the day, by dimensions, or by both. Where nothing was used, it gives zeros."""
         rolled = self.rolled(inside(place) & Q(grain=grain_for({*by, *place}), counts_after__gte=counts_after))
         groups: list[Sequence[Any]] = list(rolled.values_list(*by).annotate(*(Sum(name) for name in MEASURES)))
-        groups += self.unrolled(by, inside(place) & Q(position__gt=counts_after))
+        where = inside(place)
+        if 0 in place.get(MODEL, ()):  # which is null in the ledger
+            where |= inside({name: values for name, values in place.items() if name != MODEL}) & Q(llm_model=None)
+        groups += self.unrolled(by, where & Q(position__gt=counts_after))
         sums: dict[tuple[Any, ...], Amounts] = defaultdict(Amounts)
         for group in groups:
             key = tuple(group[: len(by)])

@@ -1,7 +1,5 @@
 """The audit trail as a file. Every row carries the chain's head, so a file that was cut short still has it."""
 
-import csv
-import io
 import json
 from collections.abc import Iterator
 from datetime import UTC
@@ -10,14 +8,13 @@ from typing import Any
 from django.db.models import QuerySet
 
 from apps.audit.models import AuditEntry, ChainHead
+from apps.ui.spreadsheets import csv_lines
 
 _FIELDS = (
     *("number", "at", "actor", "actor_kind", "actor_id", "via", "action"),
     *("entity_type", "entity_id", "entity_name", "project_id", "before", "after", "digest"),
 )
 _HEAD_FIELDS = ("chain_head_number", "chain_head_digest")
-# Spreadsheets run a cell that begins with one of these, some also in their full-width forms.
-_FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
 _ROWS_AT_ONCE = 1000
 
 
@@ -36,17 +33,9 @@ def as_json_lines(entries: QuerySet[AuditEntry], head: ChainHead) -> Iterator[st
 
 
 def as_csv(entries: QuerySet[AuditEntry], head: ChainHead) -> Iterator[str]:
-    yield "\ufeff" + _csv_lines([[*_FIELDS, *_HEAD_FIELDS]])  # the mark tells Excel that this is UTF-8
-    for rows in _chunks(entries, head):
-        yield _csv_lines([[_cell(value) for value in row.values()] for row in rows])
-
-
-def _csv_lines(rows: list[list[str]]) -> str:
-    text = io.StringIO()
-    csv.writer(text, quoting=csv.QUOTE_ALL).writerows(rows)
-    return text.getvalue()
+    rows = (map(_cell, row.values()) for chunk in _chunks(entries, head) for row in chunk)
+    return csv_lines([*_FIELDS, *_HEAD_FIELDS], rows)
 
 
 def _cell(value: Any) -> str:
-    text = "" if value is None else value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text
+    return "" if value is None else value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

@@ -47,6 +47,13 @@ on("click", "[data-copy]", async (button) => {
   button.querySelector("span").textContent = navigator.clipboard ? "Copied" : "Selected";
 });
 
+on("click", "[data-fill]", (button) => {
+  const input = document.getElementById(button.dataset.fill);
+  input.value = button.value;
+  input.dispatchEvent(new Event("input", { bubbles: true }));
+  input.focus();
+});
+
 async function showAmount(input) {
   if (!input.nextElementSibling?.matches("output")) {
     input.after(Object.assign(document.createElement("output"), { className: "understood" }));

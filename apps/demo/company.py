@@ -6,7 +6,7 @@ from datetime import timedelta
 from typing import Any
 
 from apps.core import clock
-from apps.demo import catalogue, costs, policies
+from apps.demo import catalogue, costs, mishaps, policies
 from apps.demo.catalogue import ADMIN, AUDITOR, ENGINEER, LEAD, OPERATOR
 from apps.limits.matrix import Kind, Mode, Period, Scope
 from apps.limits.meter import Reading
@@ -120,7 +120,8 @@ class Company:
             2: lambda: self._edit(self.use_key("Terraform"), "Platform tokens per week", maximum=700 * MILLION),
             1: lambda: self._edit(lead, "Dispute evidence tokens per run", maximum=5 * MILLION),
         }
-        return [*own.items(), *costs.changes(admin, lead).items()]
+        runner = self.use_key(catalogue.RUNNER_KEY)
+        return [*mishaps.changes(runner, admin).items(), *own.items(), *costs.changes(admin, lead).items()]
 
     def _limit_id(self, name: str) -> int:
         return Limit.objects.get(workspace=self.workspace, name=name).pk

@@ -14,7 +14,7 @@ from django.db import transaction
 
 from apps.core import clock
 from apps.core.errors import Conflict
-from apps.demo import catalogue, policies
+from apps.demo import alerts, catalogue, policies
 from apps.demo.company import Company
 from apps.demo.traffic import Runners
 from apps.usage.services import roll_up
@@ -49,6 +49,7 @@ def make_history() -> Credentials:
         company = Company.found(catalogue.WORKSPACE, "Acme", _ZONE.key, parallel_limit=8)
         company.set_up()
         policies.set_up(company.person())
+        alerts.set_up(company.person())
         Company.found("acme-labs", "Acme Labs", "America/New_York", parallel_limit=4)
         runners = Runners(company.use_key(catalogue.RUNNER_KEY), chance)
 
@@ -73,6 +74,7 @@ def make_history() -> Credentials:
             if second % 10 == 0:
                 company.ask_for_decisions(chance)
     roll_up()
+    alerts.add_recipients(company.person())
 
     password = secrets.token_hex(8)
     User.objects.filter(is_key=False).update(password=make_password(password))

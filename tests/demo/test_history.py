@@ -4,16 +4,19 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from apps.audit.models import AuditEntry
+from apps.console.exceptions.findings import Exceptions
 from apps.core.errors import Conflict
 from apps.demo.history import make_history
 from apps.demo.tasks import ask_for_decisions, send_traffic
+from apps.limits.meter import Reading
 from apps.policies.models import Decision
 from apps.runs.engine.recount import differences
 from apps.runs.models import Intervention, LedgerEntry, Reason, Run
+from apps.usage.sums import last_days
 from apps.workspaces.locks import peek
 from apps.workspaces.selectors import workspace_by_slug
 from tests.api import Api
-from tests.factories import WorkspaceFactory
+from tests.factories import WorkspaceFactory, operator
 
 pytestmark = pytest.mark.sqlite  # the demo runs on nothing else
 
@@ -57,6 +60,11 @@ def test_the_demo_looks_right_on_any_day_and_stays_so(db, clock, settings, monke
     assert times[-1] <= start
     assert set(AuditEntry.objects.values_list("via", flat=True)) == {"page", "admin", "api", "command"}
     assert not Run.objects.filter(reason=Reason.LEASE_EXPIRED).exists()
+    access = operator(workspace_by_slug("acme"))
+    reading = Reading(access.workspace_id)
+    assert [
+        each.key for each in Exceptions(access, reading, last_days(reading, 30)).categories() if not each.total
+    ] == []
     assert_a_minute_shows_everything(api, clock)
     clock.shift(timedelta(days=40))
     assert_a_minute_shows_everything(api, clock)

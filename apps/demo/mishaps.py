@@ -1,0 +1,67 @@
+"""What went outside the rules in the sample company's month, for the exceptions report."""
+
+from collections.abc import Callable
+from datetime import timedelta
+
+import msgspec
+
+from apps.core import clock
+from apps.demo.catalogue import GPT, SONNET
+from apps.engine.commands import Command
+from apps.engine.dispatch import submit_all
+from apps.policies import bodies as decisions
+from apps.policies.operations import DECIDE, OUTCOME
+from apps.policies.services import resolve_hold
+from apps.runs import bodies
+from apps.runs.engine import lifecycle
+from apps.runs.operations import CALL, FINISH, HEARTBEAT, START
+from apps.runs.services import with_book
+from apps.workspaces.access import Access
+
+_LEASE = timedelta(seconds=30)
+_REPORT = bodies.Report(model=SONNET, step="draft", input_tokens=2_840_000, output_tokens=163_000)
+
+
+def changes(runner: Access, admin: Access) -> dict[int, Callable[[], object]]:
+    """By how many days ago they happened."""
+    unreported = bodies.CallRequest(id="call-1", model=GPT, estimated_tokens=950_000)
+    return {
+        19: lambda: submit_all(runner, [_start("case-3071", unchecked=True), _finish("case-3071", _REPORT)]),
+        16: lambda: _refund(runner, "refund-7731", 900_000, reported=True),
+        12: lambda: _revive(runner, "case-3112"),
+        10: lambda: submit_all(runner, [_start("case-3140"), _finish("case-3140")]),
+        6: lambda: submit_all(
+            runner, [_start("case-3188"), Command(CALL, unreported, "case-3188"), _finish("case-3188")]
+        ),
+        4: lambda: _resolve_by_hand(runner, admin, "refund-8054"),
+    }
+
+
+def _start(run_id: str, *, unchecked: bool = False) -> Command:
+    lease = int(_LEASE.total_seconds())
+    return Command(START, bodies.Start(workflow="support/replies", id=run_id, lease_seconds=lease, unchecked=unchecked))
+
+
+def _finish(run_id: str, report: bodies.Report | None = None) -> Command:
+    return Command(FINISH, bodies.Finish(outcome="completed", report=report), run_id)
+
+
+def _revive(runner: Access, run_id: str) -> None:
+    submit_all(runner, [_start(run_id)])
+    with clock.set_to(clock.now() + 2 * _LEASE):
+        with_book(runner.workspace_id, lambda book: (run := book.store.run(run_id)) and lifecycle.time_out(book, run))
+        submit_all(runner, [Command(HEARTBEAT, bodies.Heartbeat(), run_id), _finish(run_id, _REPORT)])
+
+
+def _refund(runner: Access, decision_id: str, amount: int, *, reported: bool) -> None:
+    attributes = {"customer": f"cus_{decision_id[-4:]}", "amount": amount, "currency": "GBP"}
+    request = decisions.Decide(
+        id=decision_id, action="refund.create", attributes=msgspec.Raw(msgspec.json.encode(attributes))
+    )
+    outcome = msgspec.convert({"outcome": "success" if reported else "unknown"}, decisions.OutcomeReport)
+    submit_all(runner, [Command(DECIDE, request), Command(OUTCOME, outcome, decision_id)])
+
+
+def _resolve_by_hand(runner: Access, admin: Access, decision_id: str) -> None:
+    _refund(runner, decision_id, 4_999, reported=False)
+    resolve_hold(admin, decision_id, "success", "The refund is on the bank statement.")

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
@@ -96,7 +97,11 @@ def test_diff_apply_and_export(cluster, apis, file):
     assert runcapctl("apply", file.name)[0] == 0
     limits = [(limit["subject"], limit["maximum"], limit["enabled"]) for limit in api.results("/limits")]
     assert limits == [("no", 10**6, False), ("no", 20 * 10**6, False), (None, "1250.10", True)]
+    more = {"amount": "100", "until": (datetime.now(UTC) + timedelta(days=1)).isoformat(), "reason": "Launch"}
+    api.create(f"/limits/{api.results('/limits')[-1]['id']}/increases", **more)
+    assert "$1,350.10" in runcapctl("limits")[1]
     exported = runcapctl("export")[1]
+    assert "maximum: '1250.10'" in exported
     assert runcapctl("diff", "--prune", file.name, content=exported) == (0, "No changes.\n")
 
     status, said = runcapctl("apply", file.name, content=CLEAN.replace("86_400", "60"))

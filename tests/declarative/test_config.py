@@ -197,3 +197,10 @@ def test_a_cost_is_exact_and_its_export_reads_back(api, written, saved):
     (change,) = api.expect(200, "PUT", "/config", {"limits": [limit(written, kind="cost")]})["changes"]
     assert change["after"]["maximum"] == api.results("/limits")[0]["maximum"] == saved
     assert put(api, api.get("/config")) == []
+
+
+@pytest.mark.parametrize(
+    "value", ["1e999", "9" * 400, '"\\ud800"', *("[" * n + "]" * n for n in range(700, 1001, 10))], ids=len
+)
+def test_odd_json_is_refused(api, value):
+    api.refused(400, "PUT", "/config", f'{{"limits": [{{"maximum": {value}}}]}}'.encode())

@@ -106,7 +106,8 @@ def test_what_is_within_the_bounds_is_taken(api):
 
 
 def test_a_body_as_people_save_it_reads_like_a_clean_one(api):
-    body = b'\xef\xbb\xbf{\r\n"kind": "tokens", "scope": "workspace", "period": "day", "maximum": 2e7, "name": " Day "}\r\n'
+    body = b'\xef\xbb\xbf{\r\n"kind": "tokens", "scope": "workspace", "period": "day",\r\n'
+    body += b'"maximum": 2e7, "name": " Day "}\r\n'
     assert api.expect(201, "POST", "/limits/", body).items() >= {"maximum": 20_000_000, "name": "Day"}.items()
 
 

@@ -42,7 +42,7 @@ class Simulation:
     def play(self, steps):
         moves = [self.trigger] * 7 + [self.report, self.call, self.finish] * 3 + [self.wait, self.edit_limit] * 2
         moves += [self.void, self.change_plan, self.change_timezone]
-        for self.step in range(1, steps):  # noqa: B020
+        for self.step in range(1, steps):
             self.rng.choice(moves)()
             self.check()
 

@@ -4,13 +4,11 @@ python -m benchmarks.usage [--postgresql URL] [--entries N]
 """
 
 import argparse
-import os
 import statistics
 import sys
 import time
 from urllib.parse import urlencode
 
-import django
 import httpx
 
 from benchmarks.harness import Installation
@@ -20,7 +18,7 @@ REPEATS = 5
 
 _USAGE_PAGES = [
     *("usage/", "usage/?days=90", "usage/?days=90&by=workflow", "usage/?days=90&by=model", "usage/?days=90&by=step"),
-    *("usage/?days=90&project=team-3&by=step", "usage/?days=90&model=model-1&by=workflow", "usage/?days=365"),
+    *("usage/?days=90&project=team-3&by=step", "usage/?days=90&model=model-1&by=workflow"),
     *("usage/?days=7&workflow=team-3/job-3&by=model", "usage/statements/", "usage/statement.csv"),
 ]
 
@@ -45,7 +43,6 @@ def _proposals(entries: int) -> dict[str, dict[str, object]]:
 def measure(installation: Installation, entries: int) -> bool:
     """Prints the table, and returns whether both targets were met."""
     from django.conf import settings
-    from django.core.management import call_command
     from django.db import connection
     from django.test import Client
 
@@ -57,7 +54,6 @@ def measure(installation: Installation, entries: int) -> bool:
             with connection.cursor() as cursor:
                 cursor.execute("ANALYZE")
 
-    call_command("migrate", verbosity=0)
     started = time.perf_counter()
     client = Client()
     client.force_login(seed(entries))
@@ -98,9 +94,7 @@ def main() -> None:
     parser.add_argument("--entries", type=int, default=10_000_000)
     options = parser.parse_args()
     with Installation(options.postgresql) as installation:
-        os.environ.clear()
-        os.environ.update(installation.environment, DJANGO_SETTINGS_MODULE="config.settings")
-        django.setup()
+        installation.load_django()
         met = measure(installation, options.entries)
     sys.exit(not met)
 

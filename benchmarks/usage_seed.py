@@ -17,6 +17,7 @@ from apps.workspaces.editing import editing
 from apps.workspaces.locks import locked
 from apps.workspaces.models import User
 from apps.workspaces.services.workspaces import create_workspace
+from benchmarks.history import insert_rows
 
 DAYS = 90
 PROJECTS, WORKFLOWS, MODELS = 20, 100, 4
@@ -45,30 +46,18 @@ def _add_history(workspace_id: int, runs: int, first_model: int) -> None:
     postgresql = connection.vendor == "postgresql"
 
     def at(offset: int = 0) -> str:
-        seconds = f"{int(clock.now().timestamp()) - DAYS * 86400 - 600 + offset} + n * {DAYS * 86400} / {runs}"
+        seconds = f"{int(clock.now().timestamp()) - DAYS * 86400 - 600 + offset} + n * {DAYS * 86400 / runs}"
         return f"to_timestamp({seconds})" if postgresql else f"datetime({seconds}, 'unixepoch')"
 
-    def insert(model: type[Model], each: int, **columns: Any) -> None:
-        for field in model._meta.concrete_fields:
-            if not field.null:
-                columns.setdefault(field.column, repr(field.get_default()))
-        numbers = (
-            f"generate_series(0::bigint, {runs * each - 1}) AS numbers(i)"
-            if postgresql
-            else f"(WITH RECURSIVE up(i) AS (SELECT 0 UNION ALL SELECT i + 1 FROM up LIMIT {runs * each}) SELECT i FROM up)"
-        )
-        with connection.cursor() as cursor:
-            cursor.execute(
-                f"INSERT INTO {model._meta.db_table} ({', '.join(map(connection.ops.quote_name, columns))}) "
-                f"SELECT {', '.join(map(str, columns.values()))} "
-                f"FROM (SELECT i / {each} AS n, i % {each} AS k FROM {numbers}) AS numbered"
-            )
+    def insert(model: type[Model], times: int, **columns: Any) -> None:
+        required = {field.column: repr(field.get_default()) for field in model._meta.concrete_fields if not field.null}
+        insert_rows(runs, model, "true", times, **required | columns)
 
     def reported(value: object, otherwise: object = "NULL") -> str:
         return f"CASE WHEN k > 0 THEN {value} ELSE {otherwise} END"
 
     place = {"workspace_id": workspace_id, "project_id": f"1 + n % {PROJECTS}", "workflow_id": f"1 + n % {WORKFLOWS}"}
-    tokens, ids_in_a_run = f"(1000 + n * 7919 % {2 * (USUAL_TOKENS - 1000) + 1})", REPORTS_IN_A_RUN + 2
+    tokens, ids_in_a_run = f"(1000 + n % 9001 * 7919 % {2 * (USUAL_TOKENS - 1000) + 1})", REPORTS_IN_A_RUN + 2
     with locked(workspace_id) as lock:
         run_id = f"{lock.last_id + 1} + n * {ids_in_a_run}"
         insert(

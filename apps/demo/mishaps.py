@@ -20,6 +20,7 @@ from apps.workspaces.access import Access
 
 _LEASE = timedelta(seconds=30)
 _REPORT = bodies.Report(model=SONNET, step="draft", input_tokens=2_840_000, output_tokens=163_000)
+_UNPRICED = bodies.Report(model="acme-support-finetune", step="draft", input_tokens=210_000, output_tokens=18_000)
 
 
 def changes(runner: Access, admin: Access) -> dict[int, Callable[[], object]]:
@@ -34,6 +35,7 @@ def changes(runner: Access, admin: Access) -> dict[int, Callable[[], object]]:
             runner, [_start("case-3188"), Command(CALL, unreported, "case-3188"), _finish("case-3188")]
         ),
         4: lambda: _resolve_by_hand(runner, admin, "refund-8054"),
+        3: lambda: submit_all(runner, [_start("case-3215"), _finish("case-3215", _UNPRICED)]),
     }
 
 

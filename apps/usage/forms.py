@@ -16,7 +16,7 @@ from apps.usage.sums import last_days, today
 from apps.workspaces.access import Access
 from apps.workspaces.permissions import Permission
 
-_LAST_DAYS = {"7": 7, "": 30, "90": 90, "365": 365}
+_LAST_DAYS = {"7": 7, "": 30, "90": 90}
 _MONTHS_OFFERED = 12
 
 

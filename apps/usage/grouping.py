@@ -1,10 +1,10 @@
 """How ledger entries are summed. The job and the selectors share it, and so cut days alike."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import date, datetime, time, timedelta
 from typing import Any
 
-from django.db.models import BigIntegerField, Case, Count, Expression, F, Q, QuerySet, Sum, Value, When
+from django.db.models import BigIntegerField, Count, F, Func, Q, QuerySet, Sum
 from django.db.models.functions import Coalesce
 
 from apps.limits.matrix import Period
@@ -49,10 +49,34 @@ def days_of(calendar: Calendar, span: Window) -> dict[date, datetime]:
     return {date.fromisoformat(window.label): window.start for window in windows_in(calendar, Period.DAY, span)}
 
 
-def last_passed(lookup: str, edges: Sequence[Any], offset: int = 0) -> Expression:
-    """The index of the last of the sorted `edges` for which `lookup` holds, by binary search; else 0."""
-    if len(edges) == 1:
-        return Value(offset)
-    middle = len(edges) // 2
-    later = When(Q((lookup, edges[middle])), then=last_passed(lookup, edges[middle:], offset + middle))
-    return Case(later, default=last_passed(lookup, edges[:middle], offset))
+class LastPassed(Func):
+    """The index of the last of the sorted `edges` that the column has reached, by binary search; else 0.
+
+    It writes its own SQL, since the ORM takes longer to compile a year's `Case`s than the database to run them.
+    """
+
+    def __init__(self, column: str, edges: Sequence[Any]) -> None:
+        super().__init__(F(column), output_field=BigIntegerField())
+        self._edges = edges
+
+    def as_sql(self, compiler: Any, connection: Any, *_: Any, **__: Any) -> tuple[str, list[Any]]:
+        (source,) = self.get_source_expressions()
+        column, parameters = compiler.compile(source)[0], []
+
+        def search(low: int, high: int) -> str:
+            if high - low == 1:
+                return str(low)
+            middle = (low + high) // 2
+            parameters.append(source.output_field.get_db_prep_value(self._edges[middle], connection))
+            return f"CASE WHEN {column} >= %s THEN {search(middle, high)} ELSE {search(low, middle)} END"
+
+        return f"CAST({search(0, len(self._edges))} AS bigint)", parameters
+
+
+def day_number(starts: Mapping[date, datetime]) -> LastPassed:
+    return LastPassed("counted_at", list(starts.values()))
+
+
+def creation_number(creations: Sequence[int]) -> LastPassed:
+    """Of the newest limit that counts the entry, among their sorted `counts_after`."""
+    return LastPassed("position", [position + 1 for position in creations])

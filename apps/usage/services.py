@@ -17,7 +17,7 @@ from apps.limits.models import Limit
 from apps.limits.windows import Calendar, Window
 from apps.llm_models.models import LlmModel
 from apps.runs.models import LedgerEntry, Run
-from apps.usage.grouping import BLOCK_NUMBER, INSTANT, days_of, grouped, last_passed
+from apps.usage.grouping import BLOCK_NUMBER, INSTANT, creation_number, day_number, days_of, grouped
 from apps.usage.models import (
     BLOCK_KEY,
     BLOCK_MEASURES,
@@ -123,7 +123,7 @@ def _sum_entries(workspace: Workspace, entries: QuerySet[LedgerEntry], last_id: 
     limits = Limit.objects.filter(workspace=workspace, period__in=CALENDAR_PERIODS, counts_after__lt=last_id)
     creations = sorted({0, *limits.values_list("counts_after", flat=True)})
     creations = creations[bisect_left(creations, span["position"]) - 1 :]
-    keys = last_passed("counted_at__gte", list(starts.values())), last_passed("position__gt", creations)
+    keys = day_number(starts), creation_number(creations)
 
     days = list(starts)
     finest, daily = _Sums(DailyUsage, KEY, MEASURES), _Sums(DailyUsage, KEY, MEASURES)

@@ -16,7 +16,7 @@ from apps.limits.meter import Meter
 from apps.limits.rules import Subject
 from apps.limits.windows import Window
 from apps.runs.models import LedgerEntry
-from apps.usage.grouping import days_of, grouped, last_passed, midnight
+from apps.usage.grouping import creation_number, day_number, days_of, grouped, midnight
 from apps.usage.models import DIMENSION_OF, GRAINS, MEASURES, MODEL, PROJECT, Cursor, DailyUsage
 from apps.workspaces.locks import first_id
 
@@ -95,7 +95,7 @@ class Summary:
     def unrolled(self, by: Sequence[Any], where: Q, measures: Sequence[str] = MEASURES) -> list[list[Any]]:
         """The tail's sums in the window: the values of `by`, and then the measures."""
         entries = self.tail().filter(where, counted_at__gte=self.window.start, counted_at__lt=self.window.end)
-        keys = [last_passed("counted_at__gte", list(self.starts.values())) if name == DAY else name for name in by]
+        keys = [day_number(self.starts) if name == DAY else name for name in by]
         groups = [list(group) for group in grouped(entries, keys, measures)]
         if DAY in by:
             for group in groups:
@@ -145,7 +145,7 @@ class Summary:
         )
         for grain, *group in first.union(*others, all=True):
             note([scope_at[grain]], *group)
-        for day, creation, *values in self.unrolled([DAY, last_passed("position__gt", creations), *dimensions], Q()):
+        for day, creation, *values in self.unrolled([DAY, creation_number(creations), *dimensions], Q()):
             note(places, day, creations[creation], *values)
 
         def history(subject: Subject, counts_after: int) -> list[Amounts]:

@@ -4,7 +4,7 @@ from apps.ui.navigation import Item, sidebar
 from apps.usage import views
 from apps.workspaces.permissions import Permission
 
-sidebar.add(Item("Usage", "usage", 40, "usage", [Permission.LIMIT_READ]))
+sidebar.add(Item("Usage", "usage", 32, "usage", [Permission.LIMIT_READ]))
 views.usage_tabs.add(Item("Over time", "usage", 10))
 views.usage_tabs.add(Item("Statements", "statements", 20))
 

@@ -124,4 +124,4 @@ def test_suggestions_say_how(api, workspace, clock):
     query = {"kind": "tokens", "scope": "project", "subject": "core", "period": "day", "row": "a", "a-maximum": "2k"}
     text = signed_in(member(workspace)).get("/w/acme/usage/foresight/", query).text
     assert "Use 1,300" in text
-    assert "2,000 would have filled in 1 of 90 days, skipped 0 runs and stopped 0." in text
+    assert "2,000 would have filled in 1 of the last 90 days, skipped 0 runs and stopped 0." in text

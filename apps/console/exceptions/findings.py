@@ -18,7 +18,7 @@ from apps.limits.models import Limit
 from apps.limits.rules import amount
 from apps.limits.windows import Window
 from apps.policies.models import Decision, ResolvedHold
-from apps.runs.models import LedgerEntry, Run, VoidedReport
+from apps.runs.models import LedgerEntry, Reason, Run, VoidedReport
 from apps.usage.grouping import INSTANT
 from apps.usage.models import WORKFLOW
 from apps.usage.selectors import where_held
@@ -28,7 +28,7 @@ from apps.workspaces.locks import first_id
 from apps.workspaces.permissions import Permission
 
 CATEGORIES = {
-    "overshoot": ("Past a maximum", "A limit counted more than it allowed."),
+    "overshoot": ("Past a maximum", "Limits that are off or only monitor are included."),
     "unchecked": ("Unchecked runs", "They went ahead while limits could not be checked."),
     "revived": ("Revived runs", "They ran again after their lease had run out."),
     "supervisor": ("Supervisor runs", "No limit skips, holds or stops them."),
@@ -127,6 +127,7 @@ class Exceptions:
         )
         reports = LedgerEntry.objects.filter(run=OuterRef("pk"), report_id__isnull=False)
         ended = Q(tokens=0, started_at__isnull=False, finished_at__isnull=False)
+        ended &= ~Q(reason=Reason.STOPPED_BY_LIMIT)  # before its first call
         conditions = {
             "unchecked": Q(unchecked=True),
             "revived": Q(revived=True),

@@ -4,7 +4,7 @@ from apps.console.exceptions import views
 from apps.ui.navigation import Item, sidebar
 from apps.workspaces.permissions import Permission
 
-sidebar.add(Item("Exceptions", "exceptions", 205, "warning", [Permission.AUDIT_READ]))
+sidebar.add(Item("Exceptions", "exceptions", 205, "search", [Permission.AUDIT_READ]))
 
 urlpatterns = [
     path("exceptions/", views.ExceptionsPage.as_view(), name="exceptions"),

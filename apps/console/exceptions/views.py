@@ -1,6 +1,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, cast
 
+from django import forms
 from django.http import HttpRequest, HttpResponseBase
 
 from apps.console.exceptions.findings import CATEGORIES, Category, Exceptions, Finding
@@ -8,7 +9,6 @@ from apps.core import money
 from apps.core.errors import Invalid
 from apps.limits.meter import Reading
 from apps.ui import paging
-from apps.ui.forms import filter_field
 from apps.ui.spreadsheets import csv_download, csv_lines
 from apps.ui.views import WorkspacePage
 from apps.usage.forms import DaysFilter
@@ -19,7 +19,7 @@ _HEADER = ("category", "at", "subject", "detail", "run", "actor", "tokens", "cos
 
 
 class ExceptionFilters(DaysFilter):
-    category = filter_field("Category", "All categories", [(key, label) for key, (label, _) in CATEGORIES.items()])
+    category = forms.ChoiceField(choices=[(key, key) for key in CATEGORIES], widget=forms.HiddenInput)
 
 
 class ExceptionsPage(WorkspacePage):
@@ -44,6 +44,7 @@ class ExceptionsPage(WorkspacePage):
             "shown": shown,
             "page": page,
             "findings": [(each, "" if each.cost is None else money.show(each.cost)) for each in page.items],
+            "with_runs": any(each.run for each in page.items),
             "may_open_runs": self.access.has_anywhere(Permission.RUN_READ),
         }
 
@@ -52,7 +53,7 @@ class ExceptionsFile(ExceptionsPage):
     def get(self, request: HttpRequest) -> HttpResponseBase:
         for field in self.filters:
             if field.errors:  # a file cannot say that it ignored a filter
-                raise Invalid(f"{field.label}: {field.errors[0]}")
+                raise Invalid(f"{field.name.capitalize()}: {field.errors[0]}")
         days = days_of(self.reading.configuration.calendar, self.filters.window)
         name = f"{self.workspace.slug}-exceptions-{min(days)}-to-{max(days)}.csv"
         return csv_download(name, csv_lines(_HEADER, (row for each in self.chosen for row in self._rows(each))))

@@ -15,6 +15,8 @@ DAYS = 90
 
 def insert_rows(count: int, model: Any, where: str, times: int = 1, **columns: Any) -> None:
     """`where` and the columns are SQL over `n`, which is below `count`, and `k`, which is below `times`."""
+    defaults = {field.column: repr(field.get_default()) for field in model._meta.concrete_fields if not field.null}
+    columns = defaults | columns
     with connection.cursor() as cursor:
         cursor.execute(
             f"WITH RECURSIVE numbers(n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM numbers WHERE n < {count - 1}), "
@@ -46,9 +48,7 @@ def add_history(workspace_id: int, runs: int, reports_in_a_run: int = 1) -> None
             tokens=f"CASE WHEN {ran} THEN {1000 * reports_in_a_run} ELSE 0 END",
             started_at=f"CASE WHEN {ran} THEN {at} END",
             **dict.fromkeys(("created_at", "finished_at"), at),
-            **dict.fromkeys(("runner", "message"), "''"),
-            **dict.fromkeys(("lease_seconds", "payload_bytes", "reserved"), 0),
-            **dict.fromkeys(("supervisor", "unchecked", "revived"), "false"),
+            lease_seconds=3600,
         )
         insert(
             LedgerEntry,

@@ -1,10 +1,8 @@
 """Ninety days of a busy workspace, for the usage benchmark. Import it only after django.setup()."""
 
 from datetime import timedelta
-from typing import Any
 
 from django.db import connection
-from django.db.models import Model
 
 from apps.accounts.services import make_admin
 from apps.core import clock
@@ -49,10 +47,6 @@ def _add_history(workspace_id: int, runs: int, first_model: int) -> None:
         seconds = f"{int(clock.now().timestamp()) - DAYS * 86400 - 600 + offset} + n * {DAYS * 86400 / runs}"
         return f"to_timestamp({seconds})" if postgresql else f"datetime({seconds}, 'unixepoch')"
 
-    def insert(model: type[Model], times: int, **columns: Any) -> None:
-        required = {field.column: repr(field.get_default()) for field in model._meta.concrete_fields if not field.null}
-        insert_rows(runs, model, "true", times, **required | columns)
-
     def reported(value: object, otherwise: object = "NULL") -> str:
         return f"CASE WHEN k > 0 THEN {value} ELSE {otherwise} END"
 
@@ -60,9 +54,10 @@ def _add_history(workspace_id: int, runs: int, first_model: int) -> None:
     tokens, ids_in_a_run = f"(1000 + n % 9001 * 7919 % {2 * (USUAL_TOKENS - 1000) + 1})", REPORTS_IN_A_RUN + 2
     with locked(workspace_id) as lock:
         run_id = f"{lock.last_id + 1} + n * {ids_in_a_run}"
-        insert(
+        insert_rows(
+            runs,
             Run,
-            1,
+            "true",
             id=run_id,
             **place,
             external_id="'run-' || n",
@@ -74,9 +69,11 @@ def _add_history(workspace_id: int, runs: int, first_model: int) -> None:
             **dict.fromkeys(("created_at", "started_at"), at()),
             finished_at=at(300),
         )
-        insert(
+        insert_rows(
+            runs,
             LedgerEntry,
-            REPORTS_IN_A_RUN + 1,
+            "true",
+            times=REPORTS_IN_A_RUN + 1,
             **dict.fromkeys(("id", "position"), f"{run_id} + 1 + k"),
             **place,
             run_id=run_id,

@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import socket
 import time
 from urllib.parse import urlsplit
 
@@ -21,6 +22,11 @@ def new_installation(*, long_lived=False, broker_url=None, **options):
         with redis.from_url(broker_url) as broker:
             broker.delete("runcap")
     return Installation(POSTGRESQL_URL, broker_url or "", **options)
+
+
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 def eventually(check, seconds=30):

@@ -1,6 +1,5 @@
 """A real Chromium against a live server that shares the test's database, so `workspace` and `api` work too."""
 
-import os
 import shutil
 
 import pytest
@@ -9,20 +8,18 @@ from django.db import connections
 from playwright.sync_api import expect, sync_playwright
 
 from tests.people import member, signed_in
+from tests.tools import require_programs
 
 expect.set_options(timeout=15_000)
 
 
 @pytest.fixture(scope="package")
 def browser(django_db_setup):
-    program = shutil.which("chromium") or shutil.which("chromium-browser")
-    if program is None:
-        give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
-        give_up("The browser tests need Chromium on PATH. On Debian: apt-get install chromium")
+    require_programs("chromium")
     with pytest.MonkeyPatch.context() as patch, sync_playwright() as playwright:
         # Playwright keeps an event loop in this thread, which Django would take for async code.
         patch.setenv("DJANGO_ALLOW_ASYNC_UNSAFE", "true")
-        yield playwright.chromium.launch(executable_path=program)
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
         connections.close_all()
 
 

@@ -1,6 +1,5 @@
 import os
 import signal
-import socket
 import stat
 import subprocess
 import sys
@@ -11,7 +10,7 @@ import httpx
 import pytest
 
 from tests.api import Api
-from tests.processes import eventually, new_installation
+from tests.processes import eventually, is_listening, new_installation
 
 ROOT = Path(__file__).resolve().parents[2]
 
@@ -44,15 +43,10 @@ def test_a_part_that_dies_is_started_again(installation):
     before = processes_of(server)
     for pid in before - {server.process.pid}:
         os.kill(pid, signal.SIGKILL)
-    eventually(lambda: len(processes_of(server) - before) == len(before) - 1 and is_listening(server))
+    eventually(lambda: len(processes_of(server) - before) == len(before) - 1 and is_listening(server.port))
     api = Api(api.key, server)
     api.edit(limit, maximum=1)
     assert api.get(f"/runs/{run['id']}?wait=20")["status"] == "running"
-
-
-def is_listening(server):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", server.port)) == 0
 
 
 def test_it_is_safe_with_nothing_configured(cluster, apis):

@@ -4,10 +4,15 @@ from apps.accounts import mail
 from apps.alerts.models import Recipient
 from apps.alerts.services import create_recipient, create_threshold
 from apps.alerts.watching import look_ahead
-from apps.limits.matrix import Period
+from apps.limits.matrix import Kind, Mode, Period, Scope
+from apps.limits.meter import Reading
 from apps.limits.models import Limit
+from apps.limits.selectors import subject_named
+from apps.limits.services import create_limit, update_limit
 from apps.projects.selectors import project_by_slug
+from apps.usage.forecast import forecasts
 from apps.workspaces.access import Access
+from apps.workspaces.editing import editing
 
 
 def set_up(admin: Access) -> None:
@@ -22,4 +27,15 @@ def add_recipients(admin: Access) -> None:
         email, payments = Recipient.Channel.EMAIL, project_by_slug(admin, "payments")
         create_recipient(admin, channel=email, address="finance@example.com", name="Finance")
         create_recipient(admin, channel=email, address="payments@example.com", name="Payments team", project=payments)
+    _try_a_tight_limit(admin)
     look_ahead(admin.workspace_id)
+
+
+def _try_a_tight_limit(admin: Access) -> None:
+    """Sized from its own forecast, so that it is heading to fill whichever day of the month this is."""
+    subject = subject_named(Reading(admin.workspace_id).configuration, Scope.PROJECT, "support")
+    with editing(admin) as admin:
+        limit = create_limit(admin, subject, kind=Kind.TOKENS, period=Period.MONTH, maximum=10**9, mode=Mode.MONITOR)
+        reading = Reading(admin.workspace_id)
+        expected = forecasts(reading, reading.standings([reading.configuration.caps[limit.pk]]))[limit.pk].expected
+        update_limit(admin, limit.pk, maximum=max(round((expected or 0) * 2 // 3, -5), 10**5))

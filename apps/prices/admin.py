@@ -7,6 +7,7 @@ from unfold.widgets import UnfoldAdminTextInputWidget
 from apps.backoffice.audited import AuditedAdmin
 from apps.backoffice.editable import ServiceForm
 from apps.core import money
+from apps.llm_models.models import LlmModel
 from apps.prices import selectors, services
 from apps.prices.forms import RateField
 from apps.prices.models import FallbackRate, Price
@@ -61,13 +62,19 @@ class PriceAdmin(RatesAdmin):
     form = PriceForm
     list_display = ("llm_model", "starts_on", *(f"{name}_shown" for name in Rates._fields))
     ordering = ("llm_model", "-starts_on")
-    prefetch = autocomplete_fields = ("llm_model",)
+    prefetch = ("llm_model",)
     editable_fields = ("starts_on", *Rates._fields)
     add_fields = ("llm_model", *editable_fields)
     fields = ("workspace", *add_fields)
     removal_note = "What has been recorded keeps its cost."
 
     input_shown, output_shown, cache_read_shown, cache_write_shown = map(dollars, Rates._fields)
+
+    def formfield_for_dbfield(self, db_field: Any, request: Any, **kwargs: Any) -> Any:
+        field = super().formfield_for_dbfield(db_field, request, **kwargs)
+        if db_field.name == "llm_model":  # the usual choices leave out built-in models, which cannot be limited
+            field.queryset = self.admin_site.get_model_admin(LlmModel).get_queryset(request).filter(deleted_at=None)
+        return field
 
     def create(self, access: Access, values: dict[str, Any]) -> Price:
         return services.create_price(access, **values)

@@ -13,7 +13,7 @@ def amount(request: HttpRequest, dollars: bool = False) -> JsonResponse:
     text = request.GET.get("text", "")
     try:
         written = money.show_exact(read_money(text)) if dollars else f"{read_amount(text):,}"
-        return JsonResponse({"understood": True, "text": f"= {written}"})
+        return JsonResponse({"understood": True, "text": "" if dollars and written == text else f"= {written}"})
     except ValueError as error:
         return JsonResponse({"understood": False, "text": str(error)})
 

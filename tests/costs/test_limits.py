@@ -7,6 +7,7 @@ from django.test.utils import CaptureQueriesContext
 from apps.limits.signals import usage_rose
 from apps.runs.services import rebuild_totals
 from apps.runs.sweeping import sweep
+from tests.races.test_races import at_once
 
 pytestmark = pytest.mark.usefixtures("price")  # 1,000 tokens are a cent
 
@@ -103,7 +104,7 @@ def test_the_largest_reports_at_the_highest_rate_overflow_nothing(api, workspace
 
 def test_a_cost_limit_adds_no_query(api):
     def queries():
-        api.start()
+        api.report(api.start(), 1)  # the first reads the configuration
         with CaptureQueriesContext(connection) as captured:
             run = api.start()
             api.call(run, "a", 10)
@@ -129,3 +130,19 @@ def test_rises_are_announced_once_for_a_transaction(api):
     api.post("/runs/r/usage/first/void", reason="Twice")
     usage_rose.disconnect(listen)
     assert heard == [([30_000_000], {limit["id"]: 20_000_000})]
+
+
+def test_runners_that_reserve_on_two_servers_never_pass_it(apis):
+    apis[0].create("/prices", model=apis[0].create("/models", slug="opus")["slug"], input="2", output="10")
+    limit = apis[0].limit("0.50", "cost", period="month")
+
+    def spend(api, _):
+        run, calls = api.start(), 0
+        while (directive := api.call(run, f"c{calls}", 3000)["directive"]) != "stop":
+            if directive == "go":
+                api.report(run, 3000, f"c{calls}")
+                calls += 1
+        return calls
+
+    assert sum(at_once(apis, 8, spend)) == 16
+    assert apis[1].used(limit) == "0.48"

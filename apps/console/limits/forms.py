@@ -64,9 +64,9 @@ class WindowForm(forms.Form):
     def __init__(
         self, data: QueryDict | None, prefix: str, kind: Kind, periods: Sequence[Period], saved: Cap | None
     ) -> None:
-        initial = {name: getattr(saved, name) for name in self.base_fields} if saved else {"period": periods[0]}
+        initial: dict[str, Any] = {"period": periods[0]}
         if saved:
-            initial["maximum"] = saved.base_maximum
+            initial = {name: getattr(saved, name) for name in self.base_fields} | {"maximum": saved.base_maximum}
         super().__init__(data, prefix=prefix, initial=initial)
         self.saved, self._periods = saved, periods
         self.fields["maximum"] = amount_field(kind, error_messages={"required": "Give a maximum. 0 lets nothing run."})

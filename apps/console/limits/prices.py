@@ -25,7 +25,8 @@ class Prices(WorkspacePage):
     def context(self) -> dict[str, Any]:
         access, reading = self.access, Reading(self.workspace.pk)
         prices, resolver = reading.configuration.prices, reading.configuration.resolver
-        page = paging.numbered(self.request, prices_of(access).order_by(Lower("llm_model__name"), "-starts_on", "pk"))
+        own = prices_of(access).order_by(Lower("llm_model__name"), "-starts_on", "pk")
+        page: Any = paging.numbered(self.request, own)
         names = unpriced_names(access, reading) if access.has(Permission.LIMIT_READ) else []
         unpriced = paging.numbered(self.request, names, size=10, parameter="names")
         lookup = Lookup(self.request.GET)

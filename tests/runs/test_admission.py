@@ -23,6 +23,7 @@ def test_a_run_starts_with_a_lease_of_an_hour(api):
         "limits": [],
         "monitored": [],
         "tokens": 0,
+        "cost": "0.00",
         "queue_position": None,
         "unchecked": False,
         "on_check_failure": "allow",

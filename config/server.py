@@ -71,7 +71,10 @@ class Address(NamedTuple):
 
 
 def serve(address: Address, workers: int, *, jobs: bool, on_ready: Callable[[], None]) -> None:
-    parts: dict[str, Callable[[], None]] = {"web server": partial(_run_web, address, workers), **(_job_parts() if jobs else {})}
+    parts: dict[str, Callable[[], None]] = {
+        "web server": partial(_run_web, address, workers),
+        **(_job_parts() if jobs else {}),
+    }
     _supervise(parts, address.answers, on_ready)
 
 

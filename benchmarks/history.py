@@ -13,7 +13,7 @@ PROJECTS = 200
 DAYS = 90
 
 
-def insert_rows(count: int, model: Any, where: str, times: int = 1, **columns: Any) -> None:
+def insert_rows(count: int, model: Any, where: str, times: int = 1, /, **columns: Any) -> None:
     """`where` and the columns are SQL over `n`, which is below `count`, and `k`, which is below `times`."""
     defaults = {field.column: repr(field.get_default()) for field in model._meta.concrete_fields if not field.null}
     columns = defaults | columns
@@ -53,7 +53,7 @@ def add_history(workspace_id: int, runs: int, reports_in_a_run: int = 1) -> None
         insert(
             LedgerEntry,
             ran,
-            times=reports_in_a_run,
+            reports_in_a_run,
             **dict.fromkeys(("id", "position"), f"{run_id} + 1 + k"),
             **place,
             run_id=run_id,

@@ -73,7 +73,7 @@ def _add_history(workspace_id: int, runs: int, first_model: int) -> None:
             runs,
             LedgerEntry,
             "true",
-            times=REPORTS_IN_A_RUN + 1,
+            REPORTS_IN_A_RUN + 1,
             **dict.fromkeys(("id", "position"), f"{run_id} + 1 + k"),
             **place,
             run_id=run_id,

@@ -14,6 +14,7 @@ from apps.policies.operations import DECIDE, OUTCOME
 from apps.policies.services import resolve_hold
 from apps.runs import bodies
 from apps.runs.engine import lifecycle
+from apps.runs.engine.book import Book
 from apps.runs.operations import CALL, FINISH, HEARTBEAT, START
 from apps.runs.services import with_book
 from apps.workspaces.access import Access
@@ -49,9 +50,13 @@ def _finish(run_id: str, report: bodies.Report | None = None) -> Command:
 
 
 def _revive(runner: Access, run_id: str) -> None:
+    def let_the_lease_run_out(book: Book) -> None:
+        if run := book.store.run(run_id):
+            lifecycle.time_out(book, run)
+
     submit_all(runner, [_start(run_id)])
     with clock.set_to(clock.now() + 2 * _LEASE):
-        with_book(runner.workspace_id, lambda book: (run := book.store.run(run_id)) and lifecycle.time_out(book, run))
+        with_book(runner.workspace_id, let_the_lease_run_out)
         submit_all(runner, [Command(HEARTBEAT, bodies.Heartbeat(), run_id), _finish(run_id, _REPORT)])
 
 

@@ -28,9 +28,8 @@ def recent_months(reading: Reading, number: int = _MONTHS_OFFERED) -> list[date]
 
 
 class MonthField(DateField):
-    """A choice of recent months, which also takes any other written as 2027-03."""
+    """Any month, written as 2027-03."""
 
-    widget = forms.Select
     input_formats = ["%Y-%m"]
 
 
@@ -88,7 +87,7 @@ class UsageFilters(DaysFilter):
 
 
 class StatementFilters(FilterForm):
-    month = MonthField(label="Month")
+    month = MonthField(label="Month", widget=forms.Select)
 
     def __init__(self, data: QueryDict, reading: Reading) -> None:
         super().__init__(data)

@@ -59,7 +59,7 @@ class LastPassed(Func):
         super().__init__(F(column), output_field=BigIntegerField())
         self._edges = edges
 
-    def as_sql(self, compiler: Any, connection: Any, *_: Any, **__: Any) -> tuple[str, list[Any]]:
+    def as_sql(self, compiler: Any, connection: Any, *_: Any, **__: Any) -> tuple[str, tuple[Any, ...]]:
         (source,) = self.get_source_expressions()
         column, parameters = compiler.compile(source)[0], []
 
@@ -70,7 +70,7 @@ class LastPassed(Func):
             parameters.append(source.output_field.get_db_prep_value(self._edges[middle], connection))
             return f"CASE WHEN {column} >= %s THEN {search(middle, high)} ELSE {search(low, middle)} END"
 
-        return f"CAST({search(0, len(self._edges))} AS bigint)", parameters
+        return f"CAST({search(0, len(self._edges))} AS bigint)", tuple(parameters)
 
 
 def day_number(starts: Mapping[date, datetime]) -> LastPassed:

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import NamedTuple
@@ -155,7 +155,7 @@ def _blocks(
     return blocks
 
 
-def _entries(cap: Cap, window: Window, block: int) -> Iterator[tuple[int, int]]:
+def _entries(cap: Cap, window: Window, block: int) -> Iterable[tuple[int, int]]:
     """Ids and amounts, in order of arrival."""
     entries = LedgerEntry.objects.filter(
         inside(place_of(cap.subject)),
@@ -165,8 +165,8 @@ def _entries(cap: Cap, window: Window, block: int) -> Iterator[tuple[int, int]]:
         counted_at__lt=window.end,
     ).order_by("pk")
     if cap.kind == Kind.EXECUTIONS:
-        return iter(entries.filter(kind=LedgerEntry.Kind.EXECUTION).values_list("pk", Value(1)))
-    return iter(entries.values_list("pk", cap.kind))
+        return entries.filter(kind=LedgerEntry.Kind.EXECUTION).values_list("pk", Value(1))
+    return entries.values_list("pk", cap.kind)
 
 
 def _id_at(summary: Summary, moment: datetime) -> int:
@@ -211,7 +211,8 @@ def _count(result: Replay, affected: _Affected, access: Access, most_runs: int) 
     effect = Case(When(affected.skipped, then=Value(Effect.SKIPPED)), default=Value(Effect.STOPPED))
     runs = affected.candidates.filter(affected.skipped | affected.stopped)
     counts = runs.aggregate(all=Count("*"), skipped=Count("pk", filter=affected.skipped))
-    for tally in filter(None, (result, affected.window)):
+    tallies: list[Replay | ReplayedWindow] = [result, affected.window] if affected.window else [result]
+    for tally in tallies:
         tally.skipped += counts["skipped"]
         tally.stopped += counts["all"] - counts["skipped"]
     if counts["all"] and (room := most_runs - len(result.runs)):

@@ -48,7 +48,7 @@ def _figures(amounts: Amounts) -> dict[str, Any]:
 class UsageSection(WorkspacePage):
     title = "Usage"
     description = "What runs have used, counted as the limits count it."
-    permission = Permission.LIMIT_READ
+    permission: Permission | None = Permission.LIMIT_READ
     tab_menu = usage_tabs
 
     def load(self, **_: Any) -> None:

@@ -218,7 +218,7 @@ def _decision(decision: Decision) -> Finding:
 
 
 def _voided(entry: AuditEntry) -> Finding:
-    after = entry.after
+    after = entry.after or {}
     cost = money.parse(after["cost"])
     return Finding(
         entry.at, f"Report {after['report']}", after["reason"], after["run"], entry.actor, after["tokens"], cost
@@ -226,8 +226,9 @@ def _voided(entry: AuditEntry) -> Finding:
 
 
 def _resolved_hold(entry: AuditEntry) -> Finding:
-    detail = "Decision {decision}, resolved as {outcome}: {reason}".format(**entry.after)
-    return Finding(entry.at, entry.after["action"], detail, actor=entry.actor)
+    after = entry.after or {}
+    detail = "Decision {decision}, resolved as {outcome}: {reason}".format(**after)
+    return Finding(entry.at, after["action"], detail, actor=entry.actor)
 
 
 def _loosening(entry: AuditEntry) -> str:

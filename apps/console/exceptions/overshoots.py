@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from django.db.models import Q, QuerySet
 
 from apps.audit.models import AuditEntry
-from apps.limits.amounts import read_amount
+from apps.core import money
 from apps.limits.matrix import Kind, Period
 from apps.limits.meter import Reading
 from apps.limits.models import Increase
@@ -27,8 +27,13 @@ class Overshoot(NamedTuple):
     used: int
     maximum: int
     # Which of the limit's counts it was: a window's end, or a run's id.
-    count: datetime | str
+    counted_in: datetime | str
     run: Run | None = None
+
+
+def _recorded(figure: str | int | None) -> int:
+    """From a run or the audit trail, where money is a string. What was used can be more than any maximum."""
+    return money.parse(figure, largest=2**63) if isinstance(figure, str) else figure or 0
 
 
 class Maxima:
@@ -38,8 +43,7 @@ class Maxima:
         """`changes` are the limits' audit entries, from the earliest time that will be asked about until now."""
         self._changes: dict[int | None, list[AuditEntry]] = defaultdict(list)
         for entry in sorted(changes, key=lambda entry: entry.pk):
-            if entry.before:
-                self._changes[entry.entity_id].append(entry)
+            self._changes[entry.entity_id].append(entry)
         # By limit and increase: its amount, and when it began and ended.
         self._increases: dict[int | None, dict[int, tuple[int, datetime, datetime]]] = defaultdict(dict)
         for record in Increase.history.filter(workspace_id=workspace_id).order_by("history_id"):
@@ -53,8 +57,8 @@ class Maxima:
     def highest(self, cap: Cap, start: datetime, end: datetime) -> int:
         saved = []
         for entry in self._changes[cap.id]:
-            if entry.at >= start:
-                saved.append(read_amount(cap.kind, entry.before["maximum"], "maximum"))
+            if entry.before and entry.at >= start:
+                saved.append(_recorded(entry.before["maximum"]))
                 if entry.at > end:
                     break
         else:
@@ -72,9 +76,9 @@ def overshoots(
     """
     furthest: dict[tuple[int, Any], Overshoot] = {}
     for each in (*_of_runs(reading, caps, runs, maxima), *_of_windows(reading, summary, span, caps, maxima)):
-        known = furthest.get((each.limit_id, each.count))
+        known = furthest.get((each.limit_id, each.counted_in))
         if each.used - each.maximum > (known.used - known.maximum if known else 0):
-            furthest[each.limit_id, each.count] = each._replace(at=known.at, run=known.run) if known else each
+            furthest[each.limit_id, each.counted_in] = each._replace(at=known.at, run=known.run) if known else each
     return sorted(furthest.values(), key=lambda each: each.at, reverse=True)
 
 
@@ -104,7 +108,7 @@ def _of_runs(reading: Reading, caps: Sequence[Cap], runs: QuerySet[Run], maxima:
         at = run.stopped_at or run.finished_at or run.created_at
         for limit in run.limits or ():
             kind = Kind(limit["kind"])
-            used, maximum = (read_amount(kind, limit[name] or 0, name) for name in ("used", "maximum"))
+            used, maximum = _recorded(limit["used"]), _recorded(limit["maximum"])
             if limit["period"] == Period.RUN:
                 yield Overshoot(at, limit["id"], limit["name"], kind, getattr(run, kind), maximum, run.external_id, run)
             elif limit["resets_at"]:

@@ -8,7 +8,6 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from apps.core.api.serializers import QuerySerializer
-from apps.core.errors import Invalid
 from apps.limits.amounts import LimitAmount, read_amount, read_typed
 from apps.limits.matrix import Kind, Scope
 from apps.limits.meter import Reading
@@ -71,13 +70,11 @@ class ReplaySerializer(serializers.Serializer[Any]):
 class LimitForecast(ApiView):
     @extend_schema("get_forecast", responses=ForecastSerializer)
     def get(self, request: Request, id: int) -> Response:
-        """Where a limit per day, week or month is heading."""
+        """Where a limit per day, week or month is heading. For any other limit, both fields are null."""
         reading = Reading(self.access.workspace_id)
         cap = readable_cap(self.access, reading.configuration, id)
-        if not cap.has_window:
-            raise Invalid("Only a limit per day, week or month has a forecast.")
         forecast = forecasts(reading, reading.standings([cap])).get(id)
-        if forecast is None:  # its usage could not be read
+        if forecast is None:  # it has no window, or its usage could not be read
             return Response({"expected": None, "fills_on": None})
         answer = {"expected": in_api(cap.kind, forecast.expected), "fills_on": forecast.fills_on}
         return Response(ForecastSerializer(answer).data)

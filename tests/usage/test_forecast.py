@@ -60,3 +60,10 @@ def test_odd_histories_never_forecast_less_than_nothing(past):
 def test_its_error_beside_a_straight_line(shape, most):
     ours, line = errors(SHAPES[shape], range(HELD_OUT, HELD_OUT + 100))
     assert ours / line < most
+
+
+def test_the_api_gives_a_cost_forecast_in_dollars(api, workspace, clock):
+    limit, per_run = api.limit("2.50", "cost", period="month"), api.limit(10**6, period="run")
+    live(api, clock, date(2027, 4, 1), [1000] * 10)  # ten cents each, at the fallback rate
+    assert api.get(f"/limits/{limit['id']}/forecast") == {"expected": "3.00", "fills_on": "2027-04-25"}
+    assert api.get(f"/limits/{per_run['id']}/forecast") == {"expected": None, "fills_on": None}

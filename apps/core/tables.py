@@ -6,6 +6,7 @@ queries. The models still define the tables; this only moves their rows.
 
 from collections.abc import Callable, Collection, Sequence
 from datetime import UTC, datetime
+from functools import lru_cache
 from operator import itemgetter
 from typing import Any, Generic, TypeVar
 
@@ -23,8 +24,9 @@ def _json_text(value: Any) -> str:
     return msgspec.json.encode(value).decode()
 
 
+@lru_cache(maxsize=16)  # the rows of one transaction have few distinct times
 def _sqlite_time(value: datetime) -> str:
-    return str(value).removesuffix("+00:00")  # as Django stores it; the engine's times are all UTC
+    return str(value.astimezone(UTC)).removesuffix("+00:00")  # as Django stores it
 
 
 def _in_utc(value: datetime) -> datetime:

@@ -35,11 +35,6 @@ class Price(WorkspaceOwned):
     def __str__(self) -> str:
         return f"{self.llm_model.name} from {self.starts_on}"
 
-    def save(self, *args: Any, **kwargs: Any) -> None:
-        # A built-in model is in no workspace, which `WorkspaceOwned` would refuse.
-        parent: Any = super(WorkspaceOwned, self) if self.llm_model.built_in else super()
-        parent.save(*args, **kwargs)
-
     @property
     def rates(self) -> Rates:
         return Rates.of(self.input, self.output, self.cache_read, self.cache_write)

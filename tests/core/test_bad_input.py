@@ -143,6 +143,8 @@ def test_the_schema_is_valid_and_describes_real_answers(api, client, tmp_path):
     for path, operations in schema["paths"].items():
         url = path.replace("/limits/{id}", f"/limits/{limit['id']}").removeprefix("/api/v1")
         url = url.replace("/runs/{id}", "/runs/r").replace("{project}", "core").replace("{workflow}", "review")
+        proposal = "?kind=cost&scope=workspace&period=day"
+        url += {"/usage/suggestion": proposal, "/usage/replay": f"{proposal}&maximum=0"}.get(url, "")
         if "get" in operations and "{" not in url:
             (content,) = operations["get"]["responses"]["200"]["content"].values()
             jsonschema.validate(api.get(url), content["schema"] | {"components": schema["components"]})

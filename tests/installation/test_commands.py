@@ -55,7 +55,7 @@ def test_a_mistake_is_named_and_changes_nothing(workspace, arguments, complaint)
     assert (Workspace.objects.count(), AuditEntry.objects.count()) == (1, entries)
 
 
-@pytest.mark.parametrize("figure", ["used", "reserved", "running", "waiting"])
+@pytest.mark.parametrize("figure", ["used", "reserved-tokens", "reserved-cost", "running", "waiting"])
 def test_verify_finds_a_wrong_total_and_rebuild_mends_it(api, figure):
     api.limit(100)
     api.limit(1, "parallel", "core")

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from functools import cache
 from itertools import accumulate
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import msgspec
 from django.http import HttpRequest
@@ -76,9 +77,14 @@ def _body_bytes(request: HttpRequest) -> bytes:
     raise TooLarge("The request body is larger than 8 MiB.")
 
 
+@cache
+def _decoder(shape: Any) -> "msgspec.json.Decoder[Any]":
+    return msgspec.json.Decoder(shape)
+
+
 def decode(text: bytes | msgspec.Raw, shape: type[T]) -> T:
     try:
-        return msgspec.json.decode(text, type=shape)
+        return cast(T, _decoder(shape).decode(text))  # type: ignore[arg-type]
     except msgspec.ValidationError as error:
         raise _invalid_field(str(error)) from None
     except msgspec.DecodeError as error:

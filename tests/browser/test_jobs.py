@@ -70,7 +70,7 @@ def test_a_lead_sees_their_project_and_its_parents_and_can_edit_nothing(page_for
     expect(page).to_have_url(re.compile(r"/limits/\?search=budget$"))
     page.get_by_role("link", name="Our budget").click()
     expect(page.get_by_role("heading", name="Our budget")).to_be_visible()
-    expect(ways_to_edit).to_have_count(0)
+    expect(ways_to_edit).to_have_text(["Request increase"])  # which someone else must grant
     assert page.goto(f"{page.url}edit/").status == 403
 
     page.goto("/w/acme/projects/core/workflows/review/limits/")

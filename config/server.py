@@ -202,4 +202,4 @@ def _run_worker() -> None:
 
 
 def _run_schedule() -> None:
-    beat.Service(celery, scheduler_cls=beat.Scheduler).start()
+    beat.Service(celery, scheduler_cls=settings.CELERY_BEAT_SCHEDULER).start()

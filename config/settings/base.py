@@ -25,7 +25,6 @@ if PUBLIC_URL:
     _host = urlsplit(PUBLIC_URL).hostname or ""
     ALLOWED_HOSTS.append(f"[{_host}]" if ":" in _host else _host)
     CSRF_TRUSTED_ORIGINS = [PUBLIC_URL]
-SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = PUBLIC_URL.startswith("https://")
 
 ROOT_URLCONF = "config.urls"
 DATABASES = {"default": environment.database(DATA_DIR, LOCK_WAIT_SECONDS)}
@@ -37,16 +36,3 @@ USE_I18N = False
 AUTH_USER_MODEL = "workspaces.User"
 ANONYMOUS_USER_NAME = None
 SIMPLE_HISTORY_REVERT_DISABLED = True
-
-LOGGING = {
-    "version": 1,
-    "disable_existing_loggers": False,
-    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
-    "root": {"handlers": ["stderr"], "level": "WARNING"},
-    "loggers": {
-        "django": {"handlers": [], "level": "WARNING"},
-        # A 4xx is the caller's to read, and a flood of them must not fill the disk.
-        "django.request": {"level": "ERROR"},
-    },
-}

@@ -2,7 +2,9 @@ from django.core.exceptions import ImproperlyConfigured
 
 from config import environment
 from config.settings.base import BASE_DIR
+from config.settings.https import *  # noqa: F403
 from config.settings.mail import *  # noqa: F403
+from config.settings.monitoring import *  # noqa: F403
 
 PAGE_APPS = [
     "django.contrib.sessions",

@@ -2,6 +2,7 @@
 
 from datetime import datetime, timedelta
 from typing import Any
+from urllib.parse import urlencode
 
 from django import template
 from django.contrib.humanize.templatetags.humanize import ordinal
@@ -14,9 +15,12 @@ from django.utils.safestring import SafeString
 
 from apps.core import clock
 from apps.ui.icons import ICONS
+from apps.ui.statuses import look_of
+from apps.ui.tables import table
 
 register = template.Library()
 register.filter(ordinal)
+register.tag(table)
 
 _TONE_ICONS = {"good": "ok", "warn": "warning", "bad": "blocked", "info": "info", "neutral": "off"}
 _MESSAGE_TONES = {"success": "good", "warning": "warn", "error": "bad"}
@@ -48,6 +52,43 @@ def icon(name: str) -> SafeString:
 def badge(label: str, tone: str = "neutral", icon_name: str = "") -> SafeString:
     """A status in words and a shape, so that colour is never the only sign."""
     return format_html('<span class="badge {}">{}{}</span>', tone, icon(icon_name or _TONE_ICONS[tone]), label)
+
+
+@register.simple_tag
+def status(label: Any) -> SafeString:
+    """The badge of a status, given its label or a member of its choices."""
+    label = str(getattr(label, "label", label))
+    return badge(label, *look_of(label))
+
+
+@register.filter
+def tone(label: Any) -> str:
+    return look_of(str(getattr(label, "label", label)))[0]
+
+
+@register.simple_tag(takes_context=True)
+def action(
+    context: Context, label: str, name: str, *arguments: Any, style: str = "", of: Any = "", back: bool = False
+) -> SafeString:
+    """A button that opens a page in the dialog. `of` tells screen readers which row; `back` returns here afterwards."""
+    url = page_url(context, name, *arguments)
+    if back:
+        url += "?" + urlencode({"next": context["request"].get_full_path()})
+    named = format_html(' aria-label="{} {}"', label, of) if of else ""
+    return format_html('<a class="button {}" href="{}"{} data-dialog>{}</a>', style, url, named, label)
+
+
+@register.simple_tag(takes_context=True)
+def add_action(context: Context, label: str, name: str, *arguments: Any) -> SafeString:
+    """The main button of a list."""
+    return action(context, format_html("{}{}", icon("plus"), label), name, *arguments, style="primary")
+
+
+@register.simple_block_tag
+def card(content: str, heading: str, note: str = "") -> SafeString:
+    aside = format_html('<p class="muted">{}</p>', note) if note else ""
+    html = '<section class="card"><div class="card-head"><h2>{}</h2>{}</div>{}</section>'
+    return format_html(html, heading, aside, content)
 
 
 @register.simple_tag

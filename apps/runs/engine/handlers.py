@@ -80,13 +80,14 @@ def _as_if_admitted(run: Run, decision: admission.Admission) -> Run:
 def _start_again(book: Book, access: Access, run: Run, body: bodies.Start) -> Answer:
     access.require(Permission.RUN_EXECUTE, run.project_id)
     stored_payload = book.store.payload(run) if run.payload_bytes else None
+    pruned = run.payload_bytes and stored_payload is None  # by retention, which leaves nothing to compare
     require_same(
         "Run",
         run.external_id,
         workflow=(book.route(run).path, body.workflow),
         runner=(run.runner, body.runner or ""),
         lease_seconds=(run.lease_seconds, body.lease_seconds or rules.DEFAULT_LEASE_SECONDS),
-        payload=(True, same_json(stored_payload, body.payload_text)),
+        payload=(True, bool(body.payload_text) if pruned else same_json(stored_payload, body.payload_text)),
     )
     # The first answer was lost, or Runcap went away while the run waited, and the runner went ahead.
     if body.unchecked and not body.dry_run and run.started_at is None:

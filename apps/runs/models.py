@@ -83,6 +83,11 @@ class Run(models.Model):
             models.Index(fields=["workflow", "id"], name="run_workflow"),
             models.Index(fields=["workspace", "reason", "id"], condition=Q(reason__isnull=False), name="run_reason"),
             models.Index(fields=["due_at"], condition=Q(due_at__isnull=False), name="run_due"),
+            models.Index(
+                fields=["workspace", "id"],
+                condition=Q(unchecked=True) | Q(revived=True) | Q(supervisor=True),
+                name="run_unusual",
+            ),
         ]
 
     def __str__(self) -> str:
@@ -171,6 +176,7 @@ class LedgerEntry(models.Model):
         ]
         indexes = [
             models.Index(fields=["workspace", "counted_at"], name="ledger_counted"),
+            models.Index(fields=["workspace", "counted_at"], condition=Q(kind="estimate"), name="ledger_estimate"),
             models.Index(
                 fields=["workspace", "model_name"],
                 condition=Q(cost_estimated=Estimated.NO_PRICE.value),

@@ -8,6 +8,7 @@ from apps.declarative import api as declarative
 from apps.engine import batch
 from apps.events import api as events
 from apps.installation import health
+from apps.installation.metrics.views import metrics
 from apps.limits import api as limits
 from apps.llm_models import api as llm_models
 from apps.policies import api as policies
@@ -40,7 +41,7 @@ api_routes = [
 urlpatterns = [
     path("api/v1/", include(with_optional_slash(api_routes))),
     re_path(r"^api/", UnknownPath.as_view()),
-    *with_optional_slash([path("healthz", health.alive), path("readyz", health.ready)]),
+    *with_optional_slash([path("healthz", health.alive), path("readyz", health.ready), path("metrics", metrics)]),
     path("admin/", include("apps.backoffice.urls")),
     path("", include("config.page_urls")),
 ]

@@ -20,6 +20,7 @@ PAGE_APPS = [
 
 # For pages. The API has no cookies, so config.wsgi serves it without these.
 MIDDLEWARE = [
+    "config.https.HttpsUnlessToldOtherwise",
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "apps.ui.security.ContentSecurityPolicy",

@@ -1,0 +1,70 @@
+"""Figures for the whole installation, read from the database at each scrape. Only open work is read, never history."""
+
+import math
+from collections.abc import Iterator
+from datetime import datetime
+
+from django.db import Error
+from django.db.models import Count, Min
+from prometheus_client.core import GaugeMetricFamily
+
+from apps.core import clock
+from apps.core.database import as_outage
+from apps.events import feed
+from apps.events.delivery import active_webhooks
+from apps.events.models import Delivery
+from apps.runs.models import Pulse, Run, RunStatus
+from apps.workspaces.models import Workspace
+
+_OPEN = (RunStatus.RUNNING, RunStatus.ON_HOLD, RunStatus.STOPPING)
+
+
+def collect() -> list[GaugeMetricFamily]:
+    try:
+        figures = [*_runs(), *_sweep(), *_webhooks()]
+    except Error as error:
+        if as_outage(error) is None:
+            raise
+        figures = []
+    return [
+        GaugeMetricFamily("runcap_database_up", "1 if this scrape could read the database.", bool(figures)),
+        *figures,
+    ]
+
+
+def _runs() -> Iterator[GaugeMetricFamily]:
+    # Naming the workspaces lets the index on (workspace, status, id) pass over the finished runs.
+    open_runs = Run.objects.filter(workspace_id__in=Workspace.objects.values("pk"), status__in=_OPEN)
+    groups = list(open_runs.values_list("workspace_id", "status").annotate(Count("pk"), Min("pk")))
+    runs = GaugeMetricFamily("runcap_runs", "Runs that have not finished. on_hold is the queue.", labels=["state"])
+    for state in _OPEN:
+        runs.add_metric([state.value], sum(count for _, status, count, _ in groups if status == state))
+    yield runs
+    first_in_line = [first for _, status, _, first in groups if status == RunStatus.ON_HOLD]
+    oldest = Run.objects.filter(pk__in=first_in_line).aggregate(at=Min("created_at"))["at"]
+    yield GaugeMetricFamily("runcap_queue_oldest_wait_seconds", "The longest wait of a run On Hold.", _since(oldest))
+
+
+def _sweep() -> Iterator[GaugeMetricFamily]:
+    pulse = Pulse.objects.first()
+    lag = _since(pulse.at) if pulse else math.inf
+    yield GaugeMetricFamily("runcap_sweep_lag_seconds", "Time since any worker began a sweep.", lag)
+
+
+def _webhooks() -> Iterator[GaugeMetricFamily]:
+    waiting = Delivery.objects.filter(webhook__in=active_webhooks(), due_at__isnull=False)
+    queued = waiting.aggregate(count=Count("pk"), due=Min("due_at"))
+    backlog, due = queued["count"], [queued["due"]]
+    # Workers make the deliveries, so with none running the backlog is in the events.
+    for workspace_id, cursor, types in active_webhooks().values_list("workspace_id", "cursor", "event_types"):
+        new = feed.events_after(workspace_id, cursor).filter(type__in=types).aggregate(count=Count("pk"), due=Min("at"))
+        backlog += new["count"]
+        due.append(new["due"])
+    yield GaugeMetricFamily("runcap_webhook_backlog", "Events still to be delivered, retries included.", backlog)
+    yield GaugeMetricFamily(
+        "runcap_webhook_lag_seconds", "How late the most overdue delivery is.", max(map(_since, due))
+    )
+
+
+def _since(moment: datetime | None) -> float:
+    return max((clock.now() - moment).total_seconds(), 0) if moment else 0

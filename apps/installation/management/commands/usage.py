@@ -5,9 +5,10 @@ from django.core.management import CommandError
 
 from apps.core.commands import RuncapCommand
 from apps.core.database import snapshot
+from apps.policies.engine import recount as counters
 from apps.runs.engine.recount import differences
 from apps.runs.services import rebuild_totals
-from apps.workspaces.locks import peek
+from apps.workspaces.locks import locked, peek
 from apps.workspaces.models import Workspace
 
 
@@ -17,7 +18,7 @@ class Command(RuncapCommand):
     def add_arguments(self, parser: ArgumentParser) -> None:
         actions = parser.add_subparsers(dest="action", required=True)
         actions.add_parser("verify", help="Recounts every figure from the ledger; exits 1 on a difference.")
-        actions.add_parser("rebuild", help="Replaces the limits' running totals with a recount of the ledger.")
+        actions.add_parser("rebuild", help="Replaces the totals of limits and counters with that recount.")
 
     def handle(self, *, action: str, **_: Any) -> None:
         workspaces = list(Workspace.objects.order_by("slug"))
@@ -25,8 +26,11 @@ class Command(RuncapCommand):
         for workspace in workspaces:
             if action == "rebuild":
                 rebuild_totals(workspace.pk)
+                with locked(workspace.pk) as lock:
+                    counters.rebuild(lock)
             with snapshot():
-                found = differences(peek(workspace.pk))
+                lock = peek(workspace.pk)
+                found = [*differences(lock), *counters.differences(lock)]
             wrong += len(found)
             for difference in found:
                 self.stdout.write(f"{workspace.slug}: {difference}")

@@ -1,6 +1,5 @@
 """What the passing of time does to runs. Safe to repeat, and to run in several workers at once."""
 
-import logging
 from collections import defaultdict
 from collections.abc import Callable
 from datetime import datetime, timedelta
@@ -11,14 +10,13 @@ from django.db import transaction
 from django.db.models import Q
 
 from apps.core import clock
+from apps.core.jobs import carrying_on
 from apps.limits.increases.services import record_lapses, workspaces_with_lapses
 from apps.runs.engine import consequences, ledger, lifecycle
 from apps.runs.engine.book import Book
 from apps.runs.models import Call, Pulse, Run, RunStatus
 from apps.runs.services import with_book
 from apps.workspaces.models import WorkspaceLock
-
-logger = logging.getLogger(__name__)
 
 _INTERVAL = timedelta(seconds=settings.SWEEP_INTERVAL_SECONDS)
 _MOST_AT_ONCE = 2000
@@ -49,12 +47,11 @@ def _sweep_some() -> bool:
 
 
 def _attempt(workspace_id: int, work: Callable[[int], None]) -> bool:
-    try:
+    """One workspace's trouble must not hold up the others."""
+    with carrying_on(f"sweep workspace {workspace_id}"):
         work(workspace_id)
-    except Exception:  # one workspace's trouble must not hold up the others
-        logger.exception("Could not sweep workspace %s", workspace_id)
-        return False
-    return True
+        return True
+    return False
 
 
 def _expire(book: Book, run_ids: set[int]) -> None:

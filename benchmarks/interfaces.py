@@ -1,91 +1,71 @@
-"""How long the API's lists and edits, the exports and the commands take, beside the pages benchmark's data.
+"""Every feature through the API, the client, the commands and the jobs, on a small and a large installation.
 
-python -m benchmarks.interfaces [--postgresql URL] [--runs N]
+    python -m benchmarks.interfaces [--postgresql URL] [--history N] [--workspaces N] [--all]
+
+Each row is the slowest case of its group. The pages and the admin have benchmarks of their own.
 """
 
 import argparse
-import os
-import statistics
-import subprocess
-import sys
-import timeit
-from collections.abc import Callable
-from functools import partial
-from itertools import cycle
-from pathlib import Path
+import multiprocessing
+from collections import defaultdict
+from concurrent.futures import ProcessPoolExecutor
 
-import httpx
+from runcap_client import Runcap
 
+from benchmarks import interfaces_cases as cases
 from benchmarks.harness import Installation
-from benchmarks.throughput import start_runs
+from benchmarks.interfaces_cases import Size, Timing
 
-_LISTS = [
-    *("runs", "runs?page_size=1000", "runs?status=on_hold", "runs?project=team-7", "runs?reason=limit_full"),
-    *("runs?workflow=team-7/review&status=failed", "runs/live-2999", "runs/run-200/usage", "limits"),
-    *("limits?page_size=1000", "limits?status=at_limit", "limits/1", "projects", "audit", "audit?page_size=1000"),
-    *("events", "usage", "usage?by=workflow", "config", "schema"),
-]
-_EXPORTS = ["audit/export.csv", "audit/export.jsonl", "usage/statement.csv"]
-_LONG_QUEUE = 20_000
+SMALL = Size(history=1000, projects=2, workspaces=1)
 
 
-def _report(what: str, work: Callable[[], object], repeats: int = 3) -> None:
-    print(f"{what:<56}{1000 * statistics.median(timeit.repeat(work, number=1, repeat=repeats)):>10.0f}", flush=True)
+def measure(postgresql_url: str, size: Size) -> list[Timing]:
+    with Installation(postgresql_url) as installation:
+        installation.environment["RUNCAP_WEBHOOK_ALLOWED_NETWORKS"] = "127.0.0.1"
+        installation.environment.pop("PYTHONDONTWRITEBYTECODE", None)  # or the commands' time is the compiler's
+        installation.load_django()
+        from benchmarks import interfaces_jobs as jobs
+        from benchmarks.interfaces_seed import add_neighbours, seed
+
+        credentials = seed(size)
+        add_neighbours(size.workspaces - 1)
+        timings = list(jobs.at_rest())
+        key, server = credentials.keys["admin"], installation.serve("--workers", "1", "--no-jobs")
+        timings += cases.reads(server, credentials, size)
+        timings += cases.client(Runcap(server.url, key, state_dir=installation.folder / "client"))
+        timings += cases.runcapctl(installation, server, key, size)
+        timings += cases.edits(server.client(key), size)
+        timings += cases.commands(installation)
+        installation.work()
+        return [*timings, *jobs.deliveries()]
 
 
-def measure(installation: Installation, runs: int) -> None:
-    from django.conf import settings
-    from django.db import connection
-    from django.test import Client
-
-    from benchmarks.pages_seed import seed
-
-    session = Client()
-    session.force_login(seed(runs)[0])
-    connection.close()
-    key = installation.output("key", "create", "--workspace=big", "--role=Admins", "--name=benchmark").strip()
-    server = installation.serve("--workers", "1", "--no-jobs")
-    api = server.client(key)
-    cookies = {settings.SESSION_COOKIE_NAME: session.cookies[settings.SESSION_COOKIE_NAME].value}
-    pages = httpx.Client(base_url=f"{server.url}/w/big/", cookies=cookies, trust_env=False, timeout=60)
-
-    def send(http: httpx.Client, method: str, path: str, **body: object) -> None:
-        http.request(method, path, json=body or None).raise_for_status()
-
-    print(f"{'':<56}{'Median ms':>10}")
-    for path in _LISTS:
-        _report(f"GET /{path}", partial(send, api, "GET", path))
-    maxima, zones = cycle([10**11, 10**12]), cycle(["Asia/Tokyo", "UTC"])
-    _report("PATCH a limit", lambda: send(api, "PATCH", "limits/1", maximum=next(maxima)))
-    _report("PATCH the timezone", lambda: send(api, "PATCH", "workspace", timezone=next(zones)), repeats=2)
-    for path in _EXPORTS:
-        _report(f"export {path}", partial(send, pages, "GET", path))
-
-    for command in ("usage verify", "audit verify", "key create --workspace=big --role=Members --name=k"):
-        _report(f"runcap {command.partition(' -')[0]}", partial(installation.output, *command.split()), repeats=1)
-    environment = os.environ | {"RUNCAP_URL": server.url, "RUNCAP_KEY": key}
-    environment["RUNCAP_STATE_DIR"] = str(installation.folder / "client")
-    send(api, "POST", "projects", slug="core")
-    send(api, "POST", "projects/core/workflows", slug="review")
-    for command in ("limits", "runs", "export", "run core/review -- true"):
-        arguments = [str(Path(sys.executable).with_name("runcapctl")), *command.split()]
-        run = partial(subprocess.run, arguments, env=environment, capture_output=True, check=True)
-        _report(f"runcapctl {command}", run)
-
-    start_runs(api, "queued", _LONG_QUEUE)
-    _report(f"GET the last of {_LONG_QUEUE:,} waiting runs", partial(send, api, "GET", f"runs/queued{_LONG_QUEUE - 1}"))
-    installation.output("workspace", "plan", "big", "--parallel-limit=none")
-    _report("release them all at once", partial(send, api, "POST", "runs", workflow="core/review"), repeats=1)
+def show(small: list[Timing], large: list[Timing], *, every_case: bool) -> None:
+    groups = defaultdict(list)
+    for one, other in zip(small, large, strict=True):
+        groups[one.group].append((one.milliseconds, other.milliseconds, one.case))
+    print(f"{'Milliseconds':<40}{'small':>8}{'large':>9}  slowest when large")
+    for group, rows in groups.items():
+        _, slowest, case = max(rows, key=lambda row: row[1])
+        print(f"{group:<40}{max(rows)[0]:>8,.1f}{slowest:>9,.1f}  {case}")
+        for when_small, when_large, case in rows if every_case else ():
+            print(f"{'':<40}{when_small:>8,.1f}{when_large:>9,.1f}    {case}")
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--postgresql", default="", metavar="URL", help="a server on which to make a database")
-    parser.add_argument("--runs", type=int, default=1_000_000)
+    parser.add_argument("--history", type=int, default=300_000, help="runs, reports, decisions and events, each")
+    parser.add_argument("--workspaces", type=int, default=1000)
+    parser.add_argument("--all", action="store_true", help="show every case")
     options = parser.parse_args()
-    with Installation(options.postgresql) as installation:
-        installation.load_django()
-        measure(installation, options.runs)
+    sizes = SMALL, Size(options.history, 50, options.workspaces)
+    for name, size in zip(("small", "large"), sizes, strict=True):
+        history = f"{size.history:,} runs, reports, decisions and events each"
+        print(f"{name}: {history}; {20 * size.projects:,} limits; {size.workspaces:,} workspace(s)", flush=True)
+    # A process can load Django for only one installation.
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
+        show(*pool.map(measure, [options.postgresql] * 2, sizes), every_case=options.all)
 
 
 if __name__ == "__main__":

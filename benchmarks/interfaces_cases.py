@@ -6,7 +6,7 @@ import subprocess
 import sys
 import timeit
 from collections.abc import Callable, Iterator
-from datetime import date, timedelta
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from itertools import count, cycle
 from pathlib import Path
@@ -99,7 +99,7 @@ def reads(server: Server, credentials: Credentials, size: Size) -> Iterator[Timi
     api = server.client(credentials.keys["admin"])
     for group, paths in _READS.items():
         for path in paths.split():
-            filled = path.format(last=f"p{size.projects - 1}", last_year=date.today() - timedelta(days=360))
+            filled = path.format(last=f"p{size.projects - 1}", last_year=datetime.now(UTC).date() - timedelta(days=360))
             yield timed(group, path, partial(_send, api, "GET", filled), 3)
     for name in ("busy", "quiet"):
         own = partial(_send, server.client(credentials.keys[name]), "GET", "decisions")

@@ -1,6 +1,6 @@
 """Takes notifications to their recipients. Safe to repeat, and in several workers at once."""
 
-import time
+from collections.abc import Iterator
 from functools import partial
 
 from django.conf import settings
@@ -24,14 +24,18 @@ def recipients_with_work() -> list[int]:
 
 
 def take_turn(recipient_id: int) -> None:
-    deadline = time.monotonic() + attempts.TURN_SECONDS
-    while time.monotonic() < deadline:
-        due = _due().filter(recipient_id=recipient_id).select_related("recipient", "alert", "workspace")
-        if (notification := due.order_by("due_at", "pk").first()) is None:
-            return
+    attempts.take_turn(_parcels(recipient_id))
+
+
+def _parcels(recipient_id: int) -> Iterator[attempts.Parcel]:
+    while notification := _next_for(recipient_id):
         if notification.recipient.channel == Recipient.Channel.EMAIL:
-            attempts.make(
-                notification, partial(channels.send_email, notification), _SMTP_STEPS * settings.EMAIL_TIMEOUT
-            )
+            send, seconds = channels.send_email, _SMTP_STEPS * settings.EMAIL_TIMEOUT
         else:
-            attempts.make(notification, partial(channels.send_to_slack, notification))
+            send, seconds = channels.send_to_slack, settings.WEBHOOK_TIMEOUT_SECONDS
+        yield attempts.Parcel(notification, partial(send, notification), seconds)
+
+
+def _next_for(recipient_id: int) -> Notification | None:
+    due = _due().filter(recipient_id=recipient_id).select_related("recipient", "alert", "workspace")
+    return due.order_by("due_at", "pk").first()

@@ -132,4 +132,8 @@ class Notification(Outgoing):
         ]
 
     def __str__(self) -> str:
+        return self.title
+
+    @property
+    def title(self) -> str:
         return self.alert.title if self.alert else "Test alert"

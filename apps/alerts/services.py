@@ -160,7 +160,7 @@ def _delete_with_project(instance: Project, **_: Any) -> None:
 def _remove(recipient: Recipient) -> None:
     recipient.deleted_at, recipient.address = clock.now(), ""
     recipient.save()
-    recipient.notifications.filter(due_at__isnull=False).update(status=Notification.Status.FAILED, due_at=None)
+    Notification.objects.filter(recipient=recipient).give_up()
 
 
 def _managed(access: Access, recipient: Recipient) -> Recipient:

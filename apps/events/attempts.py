@@ -1,11 +1,10 @@
-"""One attempt at sending something, with its claim, its log entry and the time of the next."""
+"""How webhooks and alerts alike are sent: each attempt with its claim, its log entry and the time of the next."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from datetime import timedelta
-from typing import Any
+from typing import Any, NamedTuple
 
-from django.conf import settings
 from django.db import transaction
 
 from apps.core import clock
@@ -15,21 +14,26 @@ from apps.events.models import Outgoing
 
 # Quick at first, since a released run's lease is running; then thinning out over two days.
 RETRY_AFTER = [timedelta(seconds=s) for s in (1, 5, 15, 60, 300, 1800, 7200, 18_000, 36_000, 86_400)]
-TURN_SECONDS = 5
+_TURN_SECONDS = 5
 _LOGGED_ATTEMPTS = 20
 
 
-def make(outgoing: Outgoing, send: Callable[[], int], longest_seconds: float | None = None) -> None:
-    """Does nothing if another worker is quicker. `send` returns the receiver's status code, or raises NotSent."""
-    if not _claim(outgoing, longest_seconds or settings.WEBHOOK_TIMEOUT_SECONDS):
-        return
-    attempt: dict[str, Any] = {"at": clock.now().isoformat()}
-    began = time.monotonic()
-    try:
-        attempt |= {"status_code": send(), "error": None}
-    except outbound.NotSent as failure:
-        attempt |= {"status_code": failure.status_code, "error": str(failure)}
-    _record(outgoing, attempt | {"milliseconds": round(1000 * (time.monotonic() - began))})
+class Parcel(NamedTuple):
+    outgoing: Outgoing
+    send: Callable[[], int]  # returns the receiver's status code, or raises NotSent
+    longest_seconds: float
+
+
+def take_turn(parcels: Iterable[Parcel]) -> None:
+    """Sends to one receiver. A turn is short, so that busy receivers cannot keep all the senders.
+
+    It ends as soon as the receiver proves to be down, so a dead one costs an attempt a turn whatever its backlog.
+    """
+    deadline = time.monotonic() + _TURN_SECONDS
+    for parcel in parcels:
+        failure = _attempt(parcel)
+        if (failure and failure.receiver_is_down) or time.monotonic() > deadline:
+            return
 
 
 def post_json(url: str, body: bytes, headers: Mapping[str, str]) -> int:
@@ -39,6 +43,19 @@ def post_json(url: str, body: bytes, headers: Mapping[str, str]) -> int:
         note = " Redirects are not followed." if 300 <= status < 400 else ""
         raise outbound.NotSent(f"Answered {status}.{note}", status)
     return status
+
+
+def _attempt(parcel: Parcel) -> outbound.NotSent | None:
+    """Does nothing if another worker is quicker."""
+    if not _claim(parcel.outgoing, parcel.longest_seconds):
+        return None
+    at, began, failure = clock.now(), time.monotonic(), None
+    try:
+        answer: dict[str, Any] = {"status_code": parcel.send(), "error": None}
+    except outbound.NotSent as error:
+        answer, failure = {"status_code": error.status_code, "error": str(error)}, error
+    _record(parcel.outgoing, {"at": at.isoformat(), **answer, "milliseconds": round(1000 * (time.monotonic() - began))})
+    return failure
 
 
 def _claim(outgoing: Outgoing, seconds: float) -> bool:
@@ -52,12 +69,13 @@ def _claim(outgoing: Outgoing, seconds: float) -> bool:
 
 
 def _record(outgoing: Outgoing, attempt: dict[str, Any]) -> None:
-    outgoing.due_at, outgoing.status = None, Outgoing.Status.DELIVERED
-    if attempt["error"] and outgoing.attempts < len(RETRY_AFTER):
-        outgoing.due_at, outgoing.status = clock.now() + RETRY_AFTER[outgoing.attempts], Outgoing.Status.PENDING
-    elif attempt["error"]:
-        outgoing.status = Outgoing.Status.FAILED
-    outgoing.attempts += 1
-    outgoing.log = [*outgoing.log, attempt][-_LOGGED_ATTEMPTS:]
+    row = type(outgoing)._default_manager.filter(pk=outgoing.pk)
+    status, due_at = Outgoing.Status.DELIVERED, None
+    if attempt["error"]:
+        # Meanwhile it may have been given up, asked for again, or delivered by a worker that took this one for dead.
+        row, status = row.filter(due_at=outgoing.due_at), Outgoing.Status.FAILED
+        if outgoing.attempts < len(RETRY_AFTER):
+            status, due_at = Outgoing.Status.PENDING, clock.now() + RETRY_AFTER[outgoing.attempts]
+    log = [*outgoing.log, attempt][-_LOGGED_ATTEMPTS:]
     with transaction.atomic():
-        outgoing.save(update_fields=["status", "due_at", "attempts", "log"])
+        row.update(status=status, due_at=due_at, attempts=outgoing.attempts + 1, log=log)

@@ -1,39 +1,51 @@
 """Takes one webhook's events from the outbox to its receiver. Safe to repeat, and in several workers at once."""
 
-import time
+from collections.abc import Iterator
 from functools import partial
 
 import msgspec
 import standardwebhooks
+from django.conf import settings
 from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import Exists, OuterRef, Q
+from django.db.models.functions import Greatest
 
 from apps.core import clock
 from apps.events import attempts, feed, outbound
 from apps.events.models import Delivery, Event, EventType, Webhook
+from apps.workspaces.locks import first_id
 
 _EVENTS_AT_ONCE = 1000
+_ACTIVE = {"enabled": True, "deleted_at": None}
 
 
-def active_webhooks() -> QuerySet[Webhook]:
-    return Webhook.objects.filter(enabled=True, deleted_at=None)
+def webhooks_with_work() -> list[int]:
+    ids_per_workspace = first_id(1)
+    range_start = OuterRef("workspace_id") * ids_per_workspace
+    new = Event.objects.filter(pk__gt=Greatest(OuterRef("cursor"), range_start), pk__lt=range_start + ids_per_workspace)
+    due = Delivery.objects.filter(webhook=OuterRef("pk"), due_at__lte=clock.now())
+    return list(Webhook.objects.filter(Q(Exists(new)) | Q(Exists(due)), **_ACTIVE).values_list("pk", flat=True))
 
 
 def take_turn(webhook_id: int) -> None:
-    """Sends what is due, oldest first. A turn is short, so that busy webhooks cannot keep all the senders."""
-    deadline = time.monotonic() + attempts.TURN_SECONDS
-    # Read again for each delivery, so that an edit holds from the very next one.
-    while time.monotonic() < deadline and (webhook := active_webhooks().filter(pk=webhook_id).first()):
-        due = webhook.deliveries.filter(due_at__lte=clock.now()).select_related("event").order_by("due_at", "pk")
-        if delivery := due.first():
-            attempts.make(delivery, partial(_send, webhook, delivery.event))
-            if delivery.status == Delivery.Status.DELIVERED:
-                continue
-        if not (_queue_new_events(webhook) or delivery):
-            return
+    attempts.take_turn(_parcels(webhook_id))
 
 
-def _queue_new_events(webhook: Webhook) -> bool:
+def _parcels(webhook_id: int) -> Iterator[attempts.Parcel]:
+    """Oldest first. The webhook is read again with each, so that an edit holds from the very next one."""
+    active = {f"webhook__{name}": value for name, value in _ACTIVE.items()}
+    queue = Delivery.objects.filter(webhook_id=webhook_id, **active).select_related("webhook", "event")
+    queued_more = True
+    while queued_more:
+        queued_more = _queue_new_events(webhook_id)
+        while delivery := queue.filter(due_at__lte=clock.now()).order_by("due_at", "pk").first():
+            send = partial(_send, delivery.webhook, delivery.event)
+            yield attempts.Parcel(delivery, send, settings.WEBHOOK_TIMEOUT_SECONDS)
+
+
+def _queue_new_events(webhook_id: int) -> bool:
+    if not (webhook := Webhook.objects.filter(pk=webhook_id, **_ACTIVE).first()):
+        return False
     new = feed.events_after(webhook.workspace_id, webhook.cursor).order_by("pk").values_list("pk", "type")
     if not (events := list(new[:_EVENTS_AT_ONCE])):
         return False
@@ -52,7 +64,7 @@ def _queue_new_events(webhook: Webhook) -> bool:
 def _send(webhook: Webhook, event: Event) -> int:
     # Whoever last set the URL was checked against the present types, not those of the past.
     if event.type not in (*webhook.event_types, EventType.WEBHOOK_TEST):
-        raise outbound.NotSent("The webhook no longer takes this type of event.")
+        raise outbound.Withheld("The webhook no longer takes this type of event.")
     (answer,) = feed.present([event], with_payload=lambda _: True)
     now, body = clock.now(), msgspec.json.encode(answer)
     headers = {

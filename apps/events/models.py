@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import Any
 
 from django.db import models
-from django.db.models import Q
+from django.db.models import OuterRef, Q, Subquery
 
 from apps.core import clock
 from apps.core.validation import name_field
@@ -71,6 +71,18 @@ class Webhook(Removable):
         return {name: getattr(self, name) for name in names} | {"secret_made_at": self.secret_made_at.isoformat()}
 
 
+class OutgoingQuerySet(models.QuerySet[Any]):
+    def give_up(self) -> None:
+        self.filter(due_at__isnull=False).update(status=Outgoing.Status.FAILED, due_at=None)
+
+    def newest_to_each(self, receivers: models.QuerySet[Any], field: str) -> list[tuple[Any, Any]]:
+        """Each receiver with the newest of its own, or None. `field` leads from these rows to their receiver."""
+        newest = self.filter(**{field: OuterRef("pk")}).order_by("-pk").values("pk")[:1]
+        listed = list(receivers.annotate(newest_id=Subquery(newest)))
+        found = self.in_bulk([receiver.newest_id for receiver in listed])
+        return [(receiver, found.get(receiver.newest_id)) for receiver in listed]
+
+
 class Outgoing(models.Model):
     """Something that is sent until it arrives or is given up. `attempts.py` does the trying."""
 
@@ -86,8 +98,14 @@ class Outgoing(models.Model):
     # The newest attempts, oldest first: `at`, `status_code`, `error`, `milliseconds`.
     log = models.JSONField(default=list)
 
+    objects = OutgoingQuerySet.as_manager()
+
     class Meta:
         abstract = True
+
+    @property
+    def progress(self) -> str:
+        return "Retrying" if self.status == self.Status.PENDING and self.attempts else self.get_status_display()
 
     @property
     def newest_attempts(self) -> list[dict[str, Any]]:
@@ -118,3 +136,11 @@ class Delivery(Outgoing):
 
     def __str__(self) -> str:
         return f"Delivery of event {self.event_id}"
+
+    @property
+    def title(self) -> str:
+        return self.event.type
+
+    @property
+    def created_at(self) -> datetime:
+        return self.event.at

@@ -31,6 +31,17 @@ class NotSent(Exception):
         super().__init__(reason)
         self.status_code = status_code
 
+    @property
+    def receiver_is_down(self) -> bool:
+        """There was no answer, or one that is about the receiver and not about what it was sent."""
+        return self.status_code in (None, 429, 502, 503, 504)
+
+
+class Withheld(NotSent):
+    """The receiver was not tried."""
+
+    receiver_is_down = False
+
 
 def may_reach(address: IPv4Address | IPv6Address) -> bool:
     if isinstance(address, IPv6Address) and (address.ipv4_mapped or address in _NAT64):

@@ -70,7 +70,7 @@ def delete_webhook(access: Access, webhook: Webhook) -> None:
         webhook = _managed(access, webhook)
         webhook.deleted_at, webhook.secret, webhook.url = clock.now(), "", ""
         webhook.save()
-        webhook.deliveries.filter(due_at__isnull=False).update(status=Delivery.Status.FAILED, due_at=None)
+        Delivery.objects.filter(webhook=webhook).give_up()
 
 
 def send_test(access: Access, webhook: Webhook) -> Delivery:

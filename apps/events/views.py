@@ -2,7 +2,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from django.contrib import messages
-from django.db.models import OuterRef, Subquery
 from django.http import HttpRequest, HttpResponseBase, HttpResponseRedirect
 
 from apps.events import selectors, services
@@ -20,10 +19,8 @@ class WebhookList(WorkspacePage):
     tab_menu = settings_tabs
 
     def context(self) -> dict[str, Any]:
-        newest = Delivery.objects.filter(webhook=OuterRef("pk")).order_by("-pk").values("pk")[:1]
-        webhooks = list(selectors.webhooks(self.access).annotate(newest_id=Subquery(newest)).order_by("name", "pk"))
-        deliveries = Delivery.objects.in_bulk([webhook.newest_id for webhook in webhooks])
-        return {"rows": [(webhook, deliveries.get(webhook.newest_id)) for webhook in webhooks]}
+        webhooks = selectors.webhooks(self.access).order_by("name", "pk")
+        return {"rows": Delivery.objects.newest_to_each(webhooks, "webhook")}
 
 
 class UnderWebhooks(WorkspacePage):

@@ -5,8 +5,8 @@ import subprocess
 import pytest
 from standardwebhooks import WebhookVerificationError
 
-from apps.events import delivery, outbound, senders
-from apps.events.models import Webhook
+from apps.events import attempts, delivery, outbound
+from apps.events.models import Delivery, Webhook
 from tests.api import Api
 from tests.events.receiver import Receiver, serving
 from tests.events.test_feed import release, skip
@@ -15,7 +15,7 @@ from tests.tools import require_programs
 
 
 def deliver():
-    for webhook_id in senders.webhooks_with_work():
+    for webhook_id in delivery.webhooks_with_work():
         delivery.take_turn(webhook_id)
 
 
@@ -42,7 +42,7 @@ def test_a_webhook_gets_what_the_feed_has_signed(api, receiver, webhook):
     deliver()
     assert receiver.verified(webhook["secret"]) == api.results("/events") != []
     assert [(each["status"], each["attempts"]) for each in log(api, webhook)] == [("delivered", 1)]
-    assert senders.webhooks_with_work() == []
+    assert delivery.webhooks_with_work() == []
 
 
 def test_it_gets_only_its_types_from_its_creation_on_in_order(api, receiver):
@@ -216,3 +216,42 @@ def test_a_real_worker_is_not_held_up_by_a_receiver_and_loses_nothing_to_a_crash
     api = Api(key, installation.serve("--workers", "1"))
     eventually(lambda: [each["status"] for each in log(api, webhook)] == ["delivered"] * 2, 60)
     assert {event["data"]["id"] for event in receiver.verified(webhook["secret"])} == {"a", "b"}
+
+
+def test_a_receiver_that_is_down_costs_one_attempt_a_turn_and_misses_nothing(api, receiver, webhook, clock):
+    receiver.status = 503
+    api.limit(0)
+    skip(api, 20)
+    for _ in range(3):
+        deliver()
+    assert receiver.run_ids == ["r0", "r1", "r2"]
+    receiver.status = 204
+    clock.shift(1)
+    deliver()
+    assert sorted(receiver.run_ids[3:]) == sorted(f"r{n}" for n in range(20))
+
+
+def test_events_that_it_no_longer_takes_hold_up_no_others(api, receiver, webhook):
+    receiver.statuses = [503]
+    limit = api.limit(0)
+    skip(api, 5)
+    deliver()
+    api.patch(f"/webhooks/{webhook['id']}", event_types=["run.released"])
+    api.edit(limit, enabled=False)
+    release(api)
+    deliver()
+    assert [event["type"] for event in receiver.verified(webhook["secret"])] == ["run.skipped", "run.released"]
+
+
+@pytest.mark.parametrize(("meanwhile", "status"), [("delivered", "delivered"), ("removed", "failed")])
+def test_a_late_failure_does_not_bring_a_delivery_back(api, receiver, webhook, clock, meanwhile, status):
+    def fail_late():
+        if meanwhile == "removed":
+            api.delete(f"/webhooks/{webhook['id']}")
+        clock.shift(60)
+        deliver()  # as another worker would, once the claim has run out
+        raise outbound.NotSent("No answer.")
+
+    api.create(f"/webhooks/{webhook['id']}/test")
+    attempts.take_turn([attempts.Parcel(Delivery.objects.get(), fail_late, 15)])
+    assert Delivery.objects.values_list("status", "due_at").get() == (status, None)

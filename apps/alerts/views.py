@@ -2,7 +2,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from django.contrib import messages
-from django.db.models import OuterRef, Subquery
 from django.http import HttpRequest, HttpResponseBase, HttpResponseRedirect
 
 from apps.accounts import mail
@@ -27,8 +26,7 @@ class AlertsTab(WorkspacePage):
     tab_menu = tabs
 
     def context(self) -> dict[str, Any]:
-        newest = Notification.objects.filter(recipient=OuterRef("pk")).order_by("-pk").values("pk")[:1]
-        recipients = list(selectors.recipients(self.access).annotate(newest_id=Subquery(newest)).order_by("name", "pk"))
+        recipients = selectors.recipients(self.access).order_by("name", "pk")
         return {
             "recipients": recipients,
             "mail_waits": any(map(channels.problem_with, recipients)),
@@ -52,9 +50,8 @@ class RecipientList(AlertsTab):
 
     def context(self) -> dict[str, Any]:
         shared = super().context()
-        newest = Notification.objects.in_bulk([recipient.newest_id for recipient in shared["recipients"]])
         return shared | {
-            "rows": [(recipient, newest.get(recipient.newest_id)) for recipient in shared["recipients"]],
+            "rows": Notification.objects.newest_to_each(shared["recipients"], "recipient"),
             "manages_webhooks": self.access.has(Permission.WORKSPACE_MANAGE),
         }
 

@@ -38,7 +38,9 @@ class PolicyList(PoliciesPage):
 
     def context(self) -> dict[str, Any]:
         policies = selectors.visible_policies(self.access).order_by("name", "slug")
-        return {"page": paging.numbered(self.request, policies), "starters": STARTERS}
+        page: paging.Page[Policy] = paging.numbered(self.request, policies)
+        rows = [(policy, policy.published or policy.draft) for policy in page.items]
+        return {"page": page, "rows": rows, "starters": STARTERS}
 
 
 class UnderPolicy(PoliciesPage):

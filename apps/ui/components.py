@@ -6,6 +6,7 @@ from urllib.parse import urlencode
 
 from django import template
 from django.contrib.humanize.templatetags.humanize import ordinal
+from django.db.models import Choices
 from django.forms import BoundField
 from django.template import Context
 from django.urls import reverse
@@ -62,8 +63,8 @@ def status(label: Any) -> SafeString:
 
 
 @register.filter
-def tone(label: Any) -> str:
-    return look_of(str(getattr(label, "label", label)))[0]
+def tone(choice: Choices) -> str:
+    return look_of(choice.label)[0]
 
 
 @register.simple_tag(takes_context=True)

@@ -3,7 +3,7 @@ from typing import Any
 from django import forms
 from django.urls import reverse_lazy
 
-from apps.core.errors import Refusal
+from apps.core.errors import Invalid, Refusal
 from apps.ui.amounts import read_amount
 from apps.ui.widgets import LongSelect
 
@@ -59,6 +59,12 @@ class FilterForm(forms.Form):
         """The filters that have a value. One with a mistake is left out, and the page says so."""
         self.is_valid()
         return {name: value for name, value in self.cleaned_data.items() if value not in (None, "", False)}
+
+    def require_valid(self) -> None:
+        """For an export, since a file cannot say that it ignored a filter."""
+        for field in self:
+            if field.errors:
+                raise Invalid(f"{field.label}: {field.errors[0]}")
 
 
 def search_field(label: str) -> forms.CharField:

@@ -31,6 +31,7 @@ class MonthField(DateField):
     """Any month, written as 2027-03."""
 
     input_formats = ["%Y-%m"]
+    default_error_messages = {"invalid": "Write the month as in 2027-03."}
 
 
 class DaysFilter(FilterForm):

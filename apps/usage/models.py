@@ -63,7 +63,7 @@ class BlockUsage(models.Model):
 
 
 class RunCost(models.Model):
-    """Runs in order of cost. On the runs' own table, every report would pay for these indexes."""
+    """Runs in order of what they used. On the runs' own table, every report would pay for these indexes."""
 
     id = models.BigIntegerField(primary_key=True)  # the run's
     workspace = hot_reference("workspaces.Workspace")
@@ -71,15 +71,29 @@ class RunCost(models.Model):
     workflow_id = models.BigIntegerField()
     created_at = models.DateTimeField()
     cost = models.BigIntegerField()
+    tokens = models.BigIntegerField(default=0)
 
     class Meta:
         indexes = [
-            models.Index(fields=[field, "cost", "created_at"], name=f"run_cost_{field}")
-            for field in ("workspace", PROJECT, WORKFLOW)
+            *(
+                models.Index(fields=[field, "cost", "created_at"], name=f"run_cost_{field}")
+                for field in ("workspace", PROJECT, WORKFLOW)
+            ),
+            models.Index(fields=[WORKFLOW, "tokens", "created_at"], name="run_tokens_workflow_id"),
         ]
 
     def __str__(self) -> str:
         return f"Cost of run {self.pk}"
+
+
+class SilentRun(models.Model):
+    """A run that started, and has reported nothing so far."""
+
+    id = models.BigIntegerField(primary_key=True)  # the run's
+    workspace = hot_reference("workspaces.Workspace")
+
+    def __str__(self) -> str:
+        return f"Silence of run {self.pk}"
 
 
 class ModelUse(models.Model):

@@ -16,6 +16,7 @@ from apps.limits.rules import Cap, Standing
 from apps.limits.windows import Window
 from apps.runs import rules
 from apps.runs.models import Intervention, LedgerEntry, Run
+from apps.usage.candidates import id_at
 from apps.usage.grouping import BLOCK_NUMBER, days_of, windows_in
 from apps.usage.models import BLOCK, BlockUsage, ModelUse
 from apps.usage.selectors import where_held
@@ -93,7 +94,9 @@ def replay(access: Access, reading: Reading, cap: Cap, most_runs: int) -> Replay
             affected = list(_affected_by(summary, cap, _stretches(reading, summary, cap, result.windows)))
         else:
             over = Q((f"{cap.kind}__gte", _refused_from(cap, rules.on_usage)))
-            runs = _runs(cap, _id_at(summary, span.start - _LOOKING_BACK), first_id(summary.workspace_id + 1))
+            runs = _runs(
+                cap, id_at(summary.workspace_id, span.start - _LOOKING_BACK), first_id(summary.workspace_id + 1)
+            )
             affected = [_Affected(runs.filter(created_at__gte=span.start), _NONE, over)]
         for each in reversed(affected):
             _count(result, each, access, most_runs)
@@ -115,7 +118,7 @@ def _stretches(reading: Reading, summary: Summary, cap: Cap, windows: Sequence[R
     stretches = []
     for each, blocks in zip(windows, _blocks(reading, summary, cap, windows), strict=True):
         # The ids at which it became full and, after a reversal, had room again, by turns.
-        turns = [] if full_at else [_id_at(summary, each.window.start)]
+        turns = [] if full_at else [id_at(summary.workspace_id, each.window.start)]
         for block, (change, reversals) in sorted(blocks.items()):
             used = each.used
             if used - reversals < full_at <= used + change + reversals:
@@ -125,7 +128,7 @@ def _stretches(reading: Reading, summary: Summary, cap: Cap, windows: Sequence[R
                     used += amount
             each.used += change
         if turns:
-            end_id = _id_at(summary, each.window.end)
+            end_id = id_at(summary.workspace_id, each.window.end)
             turns = [*(turn for turn in turns if turn < end_id or not full_at), end_id]
             for start_id, until_id in zip(turns[::2], turns[1::2], strict=False):
                 start = LedgerEntry.objects.values_list("recorded_at").get(pk=start_id)[0] if full_at else None
@@ -169,13 +172,6 @@ def _entries(cap: Cap, window: Window, block: int) -> Iterable[tuple[int, int]]:
     return entries.values_list("pk", cap.kind)
 
 
-def _id_at(summary: Summary, moment: datetime) -> int:
-    """Parts the runs and entries that came before the moment from those that came later."""
-    earlier = LedgerEntry.objects.filter(workspace_id=summary.workspace_id, counted_at__lt=moment)
-    position = earlier.order_by("-counted_at", "-position").values_list("position", flat=True).first()
-    return (position or first_id(summary.workspace_id)) + 1
-
-
 def _runs(cap: Cap, from_id: int, until_id: int) -> QuerySet[Run]:
     """Those that started, and that the limit could have touched."""
     runs = Run.objects.filter(pk__gte=from_id, pk__lt=until_id, supervisor=False, start_position__isnull=False)
@@ -187,7 +183,7 @@ def _runs(cap: Cap, from_id: int, until_id: int) -> QuerySet[Run]:
 
 def _affected_by(summary: Summary, cap: Cap, stretches: Sequence[_Stretch]) -> Iterator[_Affected]:
     """Each run is judged by the first stretch that ended after its trigger, so the runs are read once in all."""
-    from_id = _id_at(summary, summary.window.start - _LOOKING_BACK)
+    from_id = id_at(summary.workspace_id, summary.window.start - _LOOKING_BACK)
     for window, start_id, end_id, start in stretches:
         skipped = stopped = _NONE
         if cap.subject.scope == Scope.MODEL:

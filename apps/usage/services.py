@@ -33,6 +33,7 @@ from apps.usage.models import (
     DailyUsage,
     ModelUse,
     RunCost,
+    SilentRun,
 )
 from apps.workspaces.locks import first_id, peek
 from apps.workspaces.models import Workspace
@@ -145,10 +146,14 @@ def _sum_entries(workspace: Workspace, entries: QuerySet[LedgerEntry], last_id: 
 
 
 def _note_runs(workspace: Workspace, entries: QuerySet[LedgerEntry]) -> None:
-    """Neither table depends on the timezone, and noting the same entries again changes nothing."""
-    runs = Run.objects.filter(pk__in=entries.exclude(cost=0).values("run_id"))
-    columns = ("id", "workspace_id", PROJECT, WORKFLOW, "created_at", "cost")
-    _copy(runs.values_list(*columns), RunCost, columns, overwriting("cost"))
+    """None of this depends on the timezone, and noting the whole ledger again comes to the same."""
+    runs = Run.objects.filter(pk__in=entries.exclude(cost=0, tokens=0).values("run_id"))
+    columns = ("id", "workspace_id", PROJECT, WORKFLOW, "created_at", "cost", "tokens")
+    _copy(runs.values_list(*columns), RunCost, columns, overwriting("cost", "tokens"))
+
+    started = entries.filter(kind=LedgerEntry.Kind.EXECUTION).values_list("run_id", "workspace_id")
+    _copy(started, SilentRun, ("id", "workspace_id"), "ON CONFLICT (id) DO NOTHING")
+    SilentRun.objects.filter(pk__in=entries.exclude(kind=LedgerEntry.Kind.EXECUTION).values("run_id")).delete()
 
     uses = entries.filter(llm_model__in=LlmModel.objects.filter(workspace=workspace), tokens__gt=0)
     key = ("run_id", MODEL, "workspace_id")

@@ -124,8 +124,7 @@ class Statements(UsageSection):
 class StatementFile(UsageSection):
     def get(self, request: HttpRequest) -> HttpResponseBase:
         filters, project = StatementFilters(request.GET, self.reading), request.GET.get("project", "")
-        if not filters.is_valid():  # a file cannot say that it ignored a filter
-            raise Invalid("Write the month as in 2027-03.")
+        filters.require_valid()
         month = statements.month_of(self.reading, filters.first_day)
         place = report.place_named(self.access, self.reading, project=project)
         lines = statements.statement(self.access, self.reading, month, place)

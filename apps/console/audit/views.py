@@ -11,7 +11,7 @@ from apps.audit.models import AuditEntry, ChainHead, entity_types
 from apps.audit.selectors import find_entries
 from apps.console.audit import export
 from apps.console.audit.changes import EntryRow
-from apps.core.errors import Invalid, NotFound
+from apps.core.errors import NotFound
 from apps.ui import paging
 from apps.ui.forms import DateField, FilterForm, filter_field, search_field
 from apps.ui.views import WorkspacePage
@@ -76,9 +76,7 @@ class AuditExport(WorkspacePage):
 
     def get(self, request: HttpRequest) -> StreamingHttpResponse:
         filters = AuditFilters(request.GET)
-        for field in filters:
-            if field.errors:  # a file cannot say that it ignored a filter
-                raise Invalid(f"{field.label}: {field.errors[0]}")
+        filters.require_valid()
         write, content_type = _FORMATS[self.extension]
         head = ChainHead.objects.get(workspace=self.workspace)
         name = f"{self.workspace.slug}-audit-{head.number}-{head.digest[:12]}.{self.extension}"

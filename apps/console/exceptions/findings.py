@@ -3,53 +3,30 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, NamedTuple
+from itertools import chain
+from typing import Any
 
-from django.db.models import Count, Exists, OuterRef, Q, QuerySet, Subquery
-from django.db.models.functions import Coalesce
+from django.db.models import Exists, F, OuterRef, Q, QuerySet
 
-from apps.audit.models import AuditEntry
 from apps.audit.selectors import find_entries
-from apps.console.exceptions.overshoots import Maxima, Overshoot, overshoots
+from apps.console.exceptions import wording
+from apps.console.exceptions.overshoots import Maxima, overshoots
+from apps.console.exceptions.wording import CATEGORIES, Finding
 from apps.core import money
-from apps.limits.matrix import CALENDAR_PERIODS, SPENDING_KINDS, Mode, Scope
+from apps.limits.matrix import CALENDAR_PERIODS, SPENDING_KINDS, Period, Scope
 from apps.limits.meter import Reading
 from apps.limits.models import Limit
-from apps.limits.rules import amount
+from apps.limits.rules import Cap
 from apps.limits.windows import Window
 from apps.policies.models import Decision, ResolvedHold
 from apps.runs.models import LedgerEntry, Reason, Run, VoidedReport
+from apps.usage import candidates
 from apps.usage.grouping import INSTANT
-from apps.usage.models import WORKFLOW
+from apps.usage.models import PROJECT, WORKFLOW
 from apps.usage.selectors import where_held
 from apps.usage.sums import DAY, Amounts, Summary, inside, summed
 from apps.workspaces.access import Access
-from apps.workspaces.locks import first_id
 from apps.workspaces.permissions import Permission
-
-CATEGORIES = {
-    "overshoot": ("Past a maximum", "Limits that are off or only monitor are included."),
-    "unchecked": ("Unchecked runs", "They went ahead while limits could not be checked."),
-    "revived": ("Revived runs", "They ran again after their lease had run out."),
-    "supervisor": ("Supervisor runs", "No limit skips, holds or stops them."),
-    "silent": ("Runs that reported nothing", "They ended under a token or cost limit with no usage reported."),
-    "estimated": ("Estimated tokens", "An estimate was counted in place of a report."),
-    "estimated_cost": ("Estimated cost", "Priced from a bare total, or at the fallback rate."),
-    "voided": ("Voided usage", "Someone took a report back."),
-    "unauthorized": ("Successes without permission", "An action succeeded that no decision had allowed."),
-    "resolved_hold": ("Holds resolved by hand", "Someone decided an outcome that was never reported."),
-    "limit_off": ("Limits turned off", "A limit was turned off, set to monitor only, or removed."),
-}
-
-
-class Finding(NamedTuple):
-    at: datetime
-    subject: str
-    detail: str
-    run: str = ""
-    actor: str = ""
-    tokens: int | None = None
-    cost: int | None = None
 
 
 @dataclass
@@ -78,6 +55,10 @@ def _listed(key: str, rows: Sequence[Any], describe: Callable[[Any], Finding]) -
     return Category(key, len(rows), rows, describe)
 
 
+def _queried(key: str, rows: QuerySet[Any], describe: Callable[[Any], Finding]) -> Category:
+    return Category(key, rows.count(), rows, describe)
+
+
 class Exceptions:
     def __init__(self, access: Access, reading: Reading, span: Window) -> None:
         access.require_anywhere(Permission.AUDIT_READ)
@@ -88,13 +69,14 @@ class Exceptions:
         start = min(calendar.window(period, span.start).start for period in CALENDAR_PERIODS)
         end = max(calendar.window(period, span.end - INSTANT).end for period in CALENDAR_PERIODS)
         self._whole_windows = Window(start, end, "")
+        self._from_id = candidates.id_at(access.workspace_id, span.start)
         audited = [model.entity_type for model in (Limit, VoidedReport, ResolvedHold)]
         self._changes = list(find_entries(access, since=start).filter(entity_type__in=audited).order_by("-pk"))
 
     def categories(self) -> list[Category]:
         found = [
             *summed(self._reading, self._whole_windows, self._from_sums),
-            *self._from_runs(),
+            *self._unusual_runs(),
             *self._from_audit_trail(),
             self._estimates(),
             self._unauthorized(),
@@ -110,35 +92,31 @@ class Exceptions:
         return self._reading.configuration.routes[workflow_id].path
 
     def _runs(self) -> QuerySet[Run]:
-        """Triggered in the span. The range of ids selects nothing more, but spares reading those before it."""
-        workspace_id = self._access.workspace_id
-        earlier = LedgerEntry.objects.filter(workspace_id=workspace_id, counted_at__lt=self._span.start)
-        after = Coalesce(Subquery(earlier.order_by("-counted_at").values("position")[:1]), first_id(workspace_id))
-        in_range = Q(pk__gt=after, pk__lt=first_id(workspace_id + 1))
-        return Run.objects.filter(in_range, self._during("created_at"), inside(self._place)).order_by("-pk")
+        """Triggered in the span. Narrow it by ids or by a partial index, or it reads every one of them."""
+        runs = Run.objects.filter(self._during("created_at")).order_by("-pk")
+        if PROJECT not in self._place:
+            return runs
+        # Adding 0 keeps the database from the project's own index, which would read all of its history.
+        return runs.alias(in_project=F(PROJECT) + 0).filter(in_project__in=self._place[PROJECT])
 
-    def _from_runs(self) -> list[Category]:
-        covers = Q(scope=Scope.WORKSPACE) | Q(project=OuterRef("project")) | Q(workflow=OuterRef("workflow"))
-        limits = Limit.objects.filter(
-            covers,
-            workspace_id=self._access.workspace_id,
-            kind__in=SPENDING_KINDS,
-            counts_after__lt=OuterRef("start_position"),
+    def _indexed_runs(self, **condition: object) -> QuerySet[Run]:
+        return self._runs().filter(workspace_id=self._access.workspace_id, pk__gte=self._from_id, **condition)
+
+    def _unusual_runs(self) -> list[Category]:
+        flags = ("unchecked", "revived", "supervisor")
+        return [_queried(flag, self._indexed_runs(**{flag: True}), self._run) for flag in flags]
+
+    def _silent_runs(self, summary: Summary) -> Category:
+        limits = Limit.objects.filter(workspace_id=self._access.workspace_id, kind__in=SPENDING_KINDS)
+        covered = Q(scope=Scope.WORKSPACE) | Q(project=OuterRef("project")) | Q(workflow=OuterRef("workflow"))
+        runs = self._runs().filter(
+            ~Exists(LedgerEntry.objects.filter(run=OuterRef("pk"), report_id__isnull=False)),
+            Exists(limits.filter(covered, counts_after__lt=OuterRef("start_position"))),
+            ~Q(reason=Reason.STOPPED_BY_LIMIT),  # before its first call
+            finished_at__isnull=False,
+            pk__in=candidates.without_reports(summary, self._from_id),
         )
-        reports = LedgerEntry.objects.filter(run=OuterRef("pk"), report_id__isnull=False)
-        ended = Q(tokens=0, started_at__isnull=False, finished_at__isnull=False)
-        ended &= ~Q(reason=Reason.STOPPED_BY_LIMIT)  # before its first call
-        conditions = {
-            "unchecked": Q(unchecked=True),
-            "revived": Q(revived=True),
-            "supervisor": Q(supervisor=True),
-            "silent": ended & Q(~Exists(reports), Exists(limits)),
-        }
-        runs = self._runs()
-        counts = runs.aggregate(**{f"{key}_runs": Count("pk", filter=where) for key, where in conditions.items()})
-        return [
-            Category(key, counts[f"{key}_runs"], runs.filter(where), self._run) for key, where in conditions.items()
-        ]
+        return _queried("silent", runs if limits.exists() else runs.none(), self._run)
 
     def _run(self, run: Run) -> Finding:
         path, status = self._path(run.workflow_id), run.get_status_display()
@@ -157,10 +135,23 @@ class Exceptions:
             for (day, workflow_id), amounts in summary.sums([DAY, WORKFLOW], self._place).items()
             if amounts.estimated_cost and self._span.start <= summary.starts[day] < self._span.end
         ]
+        suspects = chain(self._indexed_runs(reason=Reason.STOPPED_BY_LIMIT).iterator(), self._large_runs(summary, caps))
         return [
-            _listed("overshoot", overshoots(reading, summary, self._span, caps, self._runs(), maxima), _overshoot),
+            _listed("overshoot", overshoots(reading, summary, self._span, caps, suspects, maxima), wording.overshoot),
+            self._silent_runs(summary),
             _listed("estimated_cost", sorted(estimated, reverse=True), self._estimated_cost),
         ]
+
+    def _large_runs(self, summary: Summary, caps: Sequence[Cap]) -> Iterator[Run]:
+        """All that are above a limit per run of theirs."""
+        routes = self._reading.configuration.routes
+        for kind in SPENDING_KINDS:
+            per_run = {cap for cap in caps if (cap.kind, cap.period) == (kind, Period.RUN)}
+            maxima = {pk: [cap.base_maximum for cap in route.caps if cap in per_run] for pk, route in routes.items()}
+            if lowest := {pk: min(each) for pk, each in maxima.items() if each}:
+                runs = self._runs().filter(Q((f"{kind}__gt", min(lowest.values()))))
+                for ids in candidates.using_more_than(summary, kind, lowest):
+                    yield from runs.filter(pk__in=ids).iterator()
 
     def _estimated_cost(self, row: tuple[datetime, int, Amounts]) -> Finding:
         day, workflow_id, amounts = row
@@ -178,7 +169,7 @@ class Exceptions:
             run=OuterRef("run"), report_id=OuterRef("report_id"), kind=LedgerEntry.Kind.CORRECTION
         )
         rows = entries.annotate(undone=Exists(undoing)).select_related("run").order_by("-counted_at", "-pk")
-        return Category("estimated", entries.count(), rows, self._estimate)
+        return _queried("estimated", rows, self._estimate)
 
     def _estimate(self, entry: Any) -> Finding:
         detail = f"Call {entry.report_id} to {entry.model_name}{', since taken back' if entry.undone else ''}"
@@ -191,7 +182,7 @@ class Exceptions:
             self._during("reported_at"), workspace_id=self._access.workspace_id, unauthorized=True
         )
         rows = decisions.order_by("-pk") if self._access.has(Permission.AUDIT_READ) else decisions.none()
-        return Category("unauthorized", rows.count(), rows, _decision)
+        return _queried("unauthorized", rows, wording.unauthorized)
 
     def _from_audit_trail(self) -> list[Category]:
         entries = [entry for entry in self._changes if self._span.start <= entry.at < self._span.end]
@@ -200,47 +191,7 @@ class Exceptions:
             for model in (VoidedReport, ResolvedHold, Limit)
         )
         return [
-            _listed("voided", voided, _voided),
-            _listed("resolved_hold", holds, _resolved_hold),
-            _listed("limit_off", [entry for entry in limits if _loosening(entry)], _limit_off),
+            _listed("voided", voided, wording.voided),
+            _listed("resolved_hold", holds, wording.resolved_hold),
+            _listed("limit_off", [entry for entry in limits if wording.loosening(entry)], wording.limit_off),
         ]
-
-
-def _overshoot(found: Overshoot) -> Finding:
-    used, maximum, over = (amount(found.kind, each) for each in (found.used, found.maximum, found.used - found.maximum))
-    detail = f"{over} over: {used} against {maximum}"
-    return Finding(found.at, found.limit_name, detail, found.run.external_id if found.run else "")
-
-
-def _decision(decision: Decision) -> Finding:
-    detail = f"Decision {decision.external_id}, whose result was: {decision.get_result_display()}"
-    return Finding(decision.reported_at or decision.created_at, decision.action, detail, actor=decision.requested_by)
-
-
-def _voided(entry: AuditEntry) -> Finding:
-    after = entry.after or {}
-    cost = money.parse(after["cost"])
-    return Finding(
-        entry.at, f"Report {after['report']}", after["reason"], after["run"], entry.actor, after["tokens"], cost
-    )
-
-
-def _resolved_hold(entry: AuditEntry) -> Finding:
-    after = entry.after or {}
-    detail = "Decision {decision}, resolved as {outcome}: {reason}".format(**after)
-    return Finding(entry.at, after["action"], detail, actor=entry.actor)
-
-
-def _loosening(entry: AuditEntry) -> str:
-    before, after = entry.before, entry.after
-    if not before:
-        return ""
-    if not after:
-        return "Removed"
-    if before["enabled"] and not after["enabled"]:
-        return "Turned off"
-    return "Set to monitor only" if (before["mode"], after["mode"]) == (Mode.ENFORCE, Mode.MONITOR) else ""
-
-
-def _limit_off(entry: AuditEntry) -> Finding:
-    return Finding(entry.at, entry.entity_name, _loosening(entry), actor=entry.actor)

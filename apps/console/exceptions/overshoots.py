@@ -5,8 +5,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from django.db.models import Q, QuerySet
-
 from apps.audit.models import AuditEntry
 from apps.core import money
 from apps.limits.matrix import Kind, Period
@@ -14,7 +12,7 @@ from apps.limits.meter import Reading
 from apps.limits.models import Increase
 from apps.limits.rules import Cap
 from apps.limits.windows import Window
-from apps.runs.models import Reason, Run
+from apps.runs.models import Run
 from apps.usage.grouping import INSTANT, days_of, windows_in
 from apps.usage.sums import Summary
 
@@ -68,7 +66,7 @@ class Maxima:
 
 
 def overshoots(
-    reading: Reading, summary: Summary, span: Window, caps: Sequence[Cap], runs: QuerySet[Run], maxima: Maxima
+    reading: Reading, summary: Summary, span: Window, caps: Sequence[Cap], runs: Iterable[Run], maxima: Maxima
 ) -> list[Overshoot]:
     """The furthest that each count went, newest first.
 
@@ -99,12 +97,9 @@ def _of_windows(
             yield Overshoot(at, cap.id or 0, cap.name, cap.kind, used, maximum, window.end)
 
 
-def _of_runs(reading: Reading, caps: Sequence[Cap], runs: QuerySet[Run], maxima: Maxima) -> Iterator[Overshoot]:
+def _of_runs(reading: Reading, caps: Sequence[Cap], runs: Iterable[Run], maxima: Maxima) -> Iterator[Overshoot]:
     per_run = {cap for cap in caps if cap.period == Period.RUN}
-    suspect = Q(reason=Reason.STOPPED_BY_LIMIT)
-    for kind in {cap.kind for cap in per_run}:
-        suspect |= Q((f"{kind}__gt", min(cap.base_maximum for cap in per_run if cap.kind == kind)))
-    for run in runs.filter(suspect).iterator():
+    for run in runs:
         at = run.stopped_at or run.finished_at or run.created_at
         for limit in run.limits or ():
             kind = Kind(limit["kind"])

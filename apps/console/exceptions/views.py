@@ -4,9 +4,9 @@ from typing import Any, cast
 from django import forms
 from django.http import HttpRequest, HttpResponseBase
 
-from apps.console.exceptions.findings import CATEGORIES, Category, Exceptions, Finding
+from apps.console.exceptions.findings import Category, Exceptions
+from apps.console.exceptions.wording import CATEGORIES, Finding
 from apps.core import money
-from apps.core.errors import Invalid
 from apps.limits.meter import Reading
 from apps.ui import paging
 from apps.ui.spreadsheets import csv_download, csv_lines
@@ -23,7 +23,7 @@ class ExceptionFilters(DaysFilter):
 
 
 class ExceptionsPage(WorkspacePage):
-    template_name = "usage/exceptions.html"
+    template_name = "console/exceptions.html"
     title = "Exceptions"
     description = "Everything that happened outside the rules, in one place for an auditor."
     permission = Permission.AUDIT_READ
@@ -43,7 +43,6 @@ class ExceptionsPage(WorkspacePage):
             "total": sum(each.total for each in self.categories),
             "shown": shown,
             "page": page,
-            "findings": [(each, "" if each.cost is None else money.show(each.cost)) for each in page.items],
             "with_runs": any(each.run for each in page.items),
             "may_open_runs": self.access.has_anywhere(Permission.RUN_READ),
         }
@@ -51,9 +50,7 @@ class ExceptionsPage(WorkspacePage):
 
 class ExceptionsFile(ExceptionsPage):
     def get(self, request: HttpRequest) -> HttpResponseBase:
-        for field in self.filters:
-            if field.errors:  # a file cannot say that it ignored a filter
-                raise Invalid(f"{field.name.capitalize()}: {field.errors[0]}")
+        self.filters.require_valid()
         days = days_of(self.reading.configuration.calendar, self.filters.window)
         name = f"{self.workspace.slug}-exceptions-{min(days)}-to-{max(days)}.csv"
         return csv_download(name, csv_lines(_HEADER, (row for each in self.chosen for row in self._rows(each))))

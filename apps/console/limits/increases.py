@@ -23,7 +23,6 @@ from apps.ui.views import ConfirmPage, FormPage, WorkspacePage
 from apps.workspaces.permissions import Permission
 
 Status = Increase.Status
-_LOOKS = {Status.REQUESTED: ("warn", "clock"), Status.GRANTED: ("good", "ok"), Status.DECLINED: ("bad", "failed")}
 
 
 class IncreaseRow:
@@ -31,7 +30,6 @@ class IncreaseRow:
         access = page.access
         self.increase, self.cap, self.status = increase, cap, increase.current_status
         self.amount = amount(cap.kind, increase.amount)
-        self.tone, self.icon = _LOOKS.get(self.status, ("neutral", "off"))
         self.limit_url = page.url("limit", cap.id) if may_read(access, cap.subject) else ""
         waits, is_own = self.status == Status.REQUESTED, selectors.is_own_request(access, increase)
         self.may_withdraw = waits and is_own

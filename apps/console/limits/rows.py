@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from urllib.parse import urlencode
 
-from apps.limits.matrix import MATRIX, Kind, Period, Scope, Status
+from apps.limits.matrix import MATRIX, Kind, Period, Scope
 from apps.limits.rules import Standing, Subject, figure
 from apps.limits.selectors import may_edit
 from apps.ui.navigation import Link
@@ -12,7 +12,6 @@ from apps.ui.views import WorkspacePage
 from apps.usage.forecast import Forecast
 from apps.workspaces.permissions import Permission
 
-_TONES = {Status.UNDER_LIMIT: "good", Status.NEAR_LIMIT: "warn", Status.AT_LIMIT: "bad"}
 _RANK = {value: rank for choices in (Scope, Kind, Period) for rank, value in enumerate(choices)}
 
 
@@ -27,8 +26,6 @@ class LimitRow:
     def __post_init__(self) -> None:
         self.cap = self.standing.cap
         self.status = self.standing.status
-        self.tone = _TONES.get(self.status, "neutral")
-        self.icon = "info" if self.status == Status.USAGE_UNAVAILABLE else ""
         kind = self.cap.kind
         self.maximum, self.base_maximum, self.increase = (
             figure(kind, each, exact=True) for each in (self.cap.maximum, self.cap.base_maximum, self.cap.increase)

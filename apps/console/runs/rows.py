@@ -17,15 +17,6 @@ from apps.ui.views import WorkspacePage
 from apps.workspaces.access import Access
 from apps.workspaces.permissions import Permission
 
-_LOOKS = {
-    RunStatus.RUNNING: ("info", "play"),
-    RunStatus.ON_HOLD: ("warn", "clock"),
-    RunStatus.STOPPING: ("bad", "stop"),
-    RunStatus.COMPLETED: ("good", "ok"),
-    RunStatus.FAILED: ("bad", "failed"),
-    RunStatus.SKIPPED: ("neutral", "blocked"),
-    RunStatus.CANCELLED: ("neutral", "off"),
-}
 _WAYS_TO_END = {RunStatus.RUNNING: "Stop", RunStatus.ON_HOLD: "Cancel"}
 
 
@@ -35,8 +26,6 @@ class RunRow:
     answer: RunAnswer
     url: str
     status: RunStatus
-    tone: str
-    icon: str
     reason: str
     # How long it ran, or has run or waited so far.
     elapsed: timedelta | None
@@ -59,7 +48,6 @@ def run_rows(page: WorkspacePage, runs: Sequence[Run]) -> list[RunRow]:
                 answer,
                 page.url("run", run.external_id),
                 status,
-                *_LOOKS[status],
                 reason=Reason(run.reason).label if run.reason else "",
                 elapsed=(run.finished_at or reading.now) - since if since else None,
                 way_to_end=_WAYS_TO_END.get(status, "") if may_end else "",

@@ -17,6 +17,8 @@ _ENOUGH_BYTES = 8 * 2**20
 
 # Each gives the JSON of the payloads with these ids. Runs, which lie above this app, add theirs.
 payload_sources: list[Callable[[Collection[int]], Mapping[int, str]]] = []
+# Each gives the id up to which it has removed this workspace's events, or 0. Retention adds its own.
+horizons: list[Callable[[int], int]] = []
 
 
 class EventAnswer(msgspec.Struct):
@@ -38,7 +40,13 @@ def events_after(workspace_id: int, cursor: int) -> QuerySet[Event]:
 
 
 def newest_id(workspace_id: int) -> int:
-    return events_after(workspace_id, 0).order_by("-pk").values_list("pk", flat=True).first() or 0
+    newest = events_after(workspace_id, 0).order_by("-pk").values_list("pk", flat=True).first()
+    return newest or _horizon(workspace_id)
+
+
+def _horizon(workspace_id: int) -> int:
+    """The cursor just before the oldest event that is kept."""
+    return max([first_id(workspace_id), *(horizon(workspace_id) for horizon in horizons)])
 
 
 def read(access: Access, after: int, most: int) -> tuple[EventPage, bool]:
@@ -46,6 +54,7 @@ def read(access: Access, after: int, most: int) -> tuple[EventPage, bool]:
     newest = newest_id(access.workspace_id)
     if after > newest or 0 < after < first_id(access.workspace_id):
         raise Invalid("This is not a cursor of this workspace's events. Start again without it.", attr="after")
+    given, after = after, after or first_id(access.workspace_id)
     visible = visible_to(access) & Q(pk__lte=newest)
     answers: list[EventAnswer] = []
     size = 0
@@ -56,6 +65,14 @@ def read(access: Access, after: int, most: int) -> tuple[EventPage, bool]:
         answers += batch
         size += sum(len(answer.data) for answer in batch)
         after = events[-1].pk if len(events) == wanted else newest
+    # Asked last, so that events removed during the reading are missed too.
+    if given and given < _horizon(access.workspace_id):
+        raise Invalid(
+            "Events after this cursor were removed when the retention period ended. "
+            "Start again without it, at the oldest event that is kept.",
+            attr="after",
+            code="cursor_expired",
+        )
     return EventPage(answers, str(after)), after < newest
 
 

@@ -12,7 +12,11 @@ MANAGING_RECIPIENTS = (Permission.LIMIT_EDIT, Permission.LIMIT_READ)
 
 
 def alerts_visible_to(access: Access) -> Q:
-    return access.rows_with(Permission.LIMIT_READ) | Q(workspace_id=access.workspace_id, project_id=None)
+    """The workspace is named once, or the database would gather both halves and sort them."""
+    mine = Q(workspace_id=access.workspace_id)
+    if access.has(Permission.LIMIT_READ):
+        return mine
+    return mine & (access.rows_with(Permission.LIMIT_READ) | Q(project_id=None))
 
 
 def alerts(access: Access) -> QuerySet[Alert]:

@@ -147,6 +147,10 @@ class Decision(models.Model):
             models.Index(fields=["workspace", "state", "id"], name="decision_state"),
             models.Index(fields=["workspace", "action", "id"], name="decision_action"),
             models.Index(fields=["workspace", "result", "id"], name="decision_result"),
+            models.Index(fields=["workspace", "requester_id"], name="decision_requester"),
+            models.Index(
+                fields=["workspace", "claimer_id"], condition=Q(claimer_id__isnull=False), name="decision_claimer"
+            ),
             models.Index(fields=["workspace", "id"], condition=Q(unresolved=True), name="decision_unresolved"),
             models.Index(fields=["workspace", "id"], condition=Q(unauthorized=True), name="decision_unauthorized"),
             models.Index(
@@ -179,6 +183,10 @@ class LargeAttributes(models.Model):
         return f"Attributes of decision {self.pk}"
 
 
+# SQLite uses a partial index only for a query that repeats its condition.
+NOT_ALLOWING = ~Q(verdict=Result.ALLOW.value)
+
+
 class PolicyVerdict(models.Model):
     """Finds one policy's decisions without reading everyone else's."""
 
@@ -191,6 +199,7 @@ class PolicyVerdict(models.Model):
     class Meta:
         indexes = [
             models.Index(fields=["policy", "id", "verdict"], name="verdict_policy"),
+            models.Index(fields=["policy", "verdict", "id"], condition=NOT_ALLOWING, name="verdict_not_allowing"),
             models.Index(fields=["decision", "policy"], name="verdict_decision"),
         ]
 
@@ -219,7 +228,10 @@ class Tally(models.Model):
     class Meta:
         verbose_name_plural = "tallies"
         constraints = [models.UniqueConstraint(fields=["counter_id", "group_key"], name="tally_group")]
-        indexes = [models.Index(fields=["counter_id", "changed_at", "id"], name="tally_changed")]
+        indexes = [
+            models.Index(fields=["counter_id", "id"], name="tally_counter"),
+            models.Index(fields=["counter_id", "changed_at", "id"], name="tally_changed"),
+        ]
 
     def __str__(self) -> str:
         return messages.group(self.share.group) or "Whole workspace"

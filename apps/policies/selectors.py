@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 import msgspec
-from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models import Q, QuerySet
 
 from apps.core import clock
 from apps.core.database import snapshot
@@ -15,10 +15,11 @@ from apps.policies.answers import DecisionAnswer, GroupAnswer, directive_for
 from apps.policies.definitions import Definition
 from apps.policies.engine import lifecycle
 from apps.policies.engine.book import Book
-from apps.policies.models import Decision, LargeAttributes, Policy, PolicyVerdict, Result, State, Tally
+from apps.policies.matching import Criterion, any_of, matching
+from apps.policies.models import NOT_ALLOWING, Decision, LargeAttributes, Policy, PolicyVerdict, Result, State, Tally
 from apps.policies.published import published_at
 from apps.workspaces.access import Access
-from apps.workspaces.locks import first_id, peek
+from apps.workspaces.locks import peek
 from apps.workspaces.permissions import Permission
 
 
@@ -36,18 +37,18 @@ def policy_by_slug(access: Access, slug: str) -> Policy:
 
 
 def visible_decisions(access: Access) -> QuerySet[Decision]:
-    return Decision.objects.filter(_readable(access), workspace_id=access.workspace_id)
+    return Decision.objects.filter(any_of(_readable(access)), workspace_id=access.workspace_id)
 
 
-def _readable(access: Access) -> Q:
-    """`answers.may_read` asks the same of one decision."""
+def _readable(access: Access) -> list[Q]:
+    """Any one is enough, and none is needed by those who read all. `answers.may_read` asks the same of one decision."""
     if access.has(Permission.POLICY_READ):
-        return Q()
-    readable = Q()
+        return []
+    readable = []
     if access.has(Permission.DECISION_REQUEST):
-        readable |= Q(requester_id=access.actor.user_id) | Q(claimer_id=access.actor.user_id)
+        readable += [Q(requester_id=access.actor.user_id), Q(claimer_id=access.actor.user_id)]
     if access.has(Permission.DECISION_APPROVE):
-        readable |= Q(result=Result.REQUIRE_APPROVAL)
+        readable.append(Q(result=Result.REQUIRE_APPROVAL))
     if not readable:
         access.require(Permission.POLICY_READ)
     return readable
@@ -61,12 +62,20 @@ def decision_by_id(access: Access, decision_id: str) -> Decision:
 
 
 def in_state(state: str, now: datetime) -> Q:
+    return any_of(_ways_to_be_in(state, now))
+
+
+def _ways_to_be_in(state: str, now: datetime) -> list[Q]:
     if state == State.EXPIRED:
-        return Q(state=state) | Q(due_at__lte=now)
-    return Q(state=state, due_at__gt=now) if state in (State.AWAITING_APPROVAL, State.AUTHORIZED) else Q(state=state)
+        return [Q(state=state), Q(due_at__lte=now)]
+    return [Q(state=state, due_at__gt=now) if state in (State.AWAITING_APPROVAL, State.AUTHORIZED) else Q(state=state)]
 
 
-def find_decisions(
+def find_decisions(access: Access, **filters: Any) -> QuerySet[Decision]:
+    return matching(access.workspace_id, _criteria(access, **filters))
+
+
+def _criteria(
     access: Access,
     *,
     state: str = "",
@@ -75,32 +84,28 @@ def find_decisions(
     search: str = "",
     unresolved: bool = False,
     unauthorized: bool = False,
-) -> QuerySet[Decision]:
-    ids = first_id(access.workspace_id), first_id(access.workspace_id + 1)
-    decisions = Decision.objects.filter(_readable(access), pk__range=ids)
+) -> list[Criterion]:
     exact = {"result": result, "action": action, "unresolved": unresolved, "unauthorized": unauthorized}
-    # The filters' indexes begin with workspace_id. With no filter, it would make SQLite read and sort every row.
-    if state or search or any(exact.values()):
-        decisions = decisions.filter(workspace_id=access.workspace_id, **{k: v for k, v in exact.items() if v})
+    criteria = [[Q(**{name: value})] for name, value in exact.items() if value]
+    if state:
+        criteria.append(_ways_to_be_in(state, clock.now()))
     if search:
-        by_id = decisions.filter(external_id=search)
-        decisions = by_id if by_id.exists() else decisions.filter(action=search)
-    return decisions.filter(in_state(state, clock.now())) if state else decisions
+        criteria.append([Q(external_id=search), Q(action=search)])
+    return list(filter(None, [*criteria, _readable(access)]))
 
 
 def log(access: Access, *, policy: str = "", verdict: str = "", **filters: Any) -> QuerySet[Any]:
     """Rows to page through by id, for `decisions_in`. `verdict` is that of the given `policy`."""
-    decisions = find_decisions(access, **filters)
+    criteria = _criteria(access, **filters)
     if not policy:
         if verdict:
             raise Invalid("Give the policy whose verdict this is.", attr="verdict")
-        return decisions
+        return matching(access.workspace_id, criteria)
     found = Policy.objects.filter(workspace_id=access.workspace_id, slug=policy, deleted_at=None).first()
     verdicts = PolicyVerdict.objects.filter(policy_id=found.pk if found else 0)
-    verdicts = verdicts.filter(verdict=verdict) if verdict else verdicts
-    if any(filters.values()) or _readable(access):
-        return decisions.filter(Exists(verdicts.filter(decision_id=OuterRef("pk"))))
-    return verdicts.prefetch_related("decision")
+    if verdict:
+        verdicts = verdicts.filter(Q() if verdict == Result.ALLOW else NOT_ALLOWING, verdict=verdict)
+    return matching(access.workspace_id, criteria, verdicts) if criteria else verdicts.prefetch_related("decision")
 
 
 def decisions_in(rows: Sequence[Decision | PolicyVerdict]) -> list[Decision]:

@@ -10,7 +10,7 @@ from typing import Any
 
 from django.conf import settings
 from django.core.management.color import no_style
-from django.db import connection
+from django.db import connection, transaction
 from django.db.models import Min
 from django.test import Client
 
@@ -22,16 +22,16 @@ from apps.audit.models import AuditEntry
 from apps.core import clock
 from apps.declarative.reading import config_from
 from apps.declarative.services import apply
-from apps.events.models import Delivery, Event
+from apps.events.models import Delivery, Event, Webhook
 from apps.events.services import create_webhook
+from apps.limits.models import Limit
 from apps.policies.models import Decision, Policy, PolicyVerdict, Tally
 from apps.runs.models import LedgerEntry, Run
 from apps.runs.services import rebuild_totals
 from apps.usage.services import roll_up
 from apps.workflows.models import Workflow
 from apps.workspaces.access import Access, command_access
-from apps.workspaces.editing import editing
-from apps.workspaces.locks import Lock, locked
+from apps.workspaces.locks import Lock, first_id, locked
 from apps.workspaces.selectors import role_by_name
 from apps.workspaces.services.keys import create_key
 from apps.workspaces.services.workspaces import create_workspace
@@ -67,11 +67,11 @@ def seed(size: Size) -> Credentials:
 
 def add_neighbours(count: int) -> None:
     """Workspaces at rest, each with a limit to forecast and a webhook to watch."""
-    config = config_from({"limits": [{"kind": "tokens", "scope": "workspace", "period": "month", "maximum": "1M"}]})
-    for number in range(count):
-        with editing(new_workspace(f"neighbour-{number}")) as access:
-            apply(access, config)
-            create_webhook(access, url=_NOWHERE)
+    with transaction.atomic():
+        ids = [new_workspace(f"neighbour-{number}").workspace_id for number in range(count)]
+    month = {"name": "Month", "kind": "tokens", "scope": "workspace", "period": "month", "maximum": 10**6}
+    Limit.objects.bulk_create(Limit(workspace_id=id, counts_after=first_id(id), **month) for id in ids)
+    Webhook.objects.bulk_create(Webhook(workspace_id=id, name="Nowhere", url=_NOWHERE) for id in ids)
     _settle()
 
 

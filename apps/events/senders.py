@@ -1,13 +1,12 @@
 """Gives each receiver with work a thread. The worker's own thread sweeps runs, and must never wait on a receiver."""
 
-import logging
 import random
 import threading
 from collections.abc import Callable, Iterable
 
 from django.db import connection
 
-logger = logging.getLogger(__name__)
+from apps.core.jobs import carrying_on
 
 
 class Senders:
@@ -27,9 +26,8 @@ class Senders:
 
     def _run(self, id: int) -> None:
         try:
-            self._take_turn(id)
-        except Exception:  # the next turn takes it up again
-            logger.exception("The turn of %s %s failed", self._name, id)
+            with carrying_on(f"finish the turn of {self._name} {id}"):  # the next turn takes it up again
+                self._take_turn(id)
         finally:
             del self._threads[id]
             connection.close()

@@ -1,15 +1,11 @@
-import logging
-
 from django.conf import settings
 
 from apps.core import clock
-from apps.core.jobs import every
+from apps.core.jobs import carrying_on, every
 from apps.policies.engine import lifecycle
 from apps.policies.engine.book import Book
 from apps.policies.models import Decision
 from apps.workspaces.locks import locked
-
-logger = logging.getLogger(__name__)
 
 _MOST_AT_ONCE = 1000
 
@@ -19,11 +15,9 @@ def expire_decisions() -> None:
     """No answer depends on this. It sends the events on time, and spares the next decision the writing."""
     overdue = Decision.objects.filter(due_at__lte=clock.now())
     for workspace_id in list(overdue.values_list("workspace_id", flat=True).distinct()):
-        try:
+        with carrying_on(f"expire the decisions of workspace {workspace_id}"):
             while _expire_some(workspace_id):
                 pass
-        except Exception:  # one workspace's trouble must not hold up the others
-            logger.exception("Could not expire the decisions of workspace %s", workspace_id)
 
 
 def _expire_some(workspace_id: int) -> bool:

@@ -5,6 +5,7 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from apps.alerts import watching
+from apps.alerts.forecasting import Round
 from apps.limits.signals import usage_rose
 from apps.projects.models import Project
 from apps.runs.engine.store import Store
@@ -165,3 +166,16 @@ def test_thresholds_that_make_no_sense_are_refused(api):
     api.refused(400, "POST", "/alert-thresholds", {"percent": 100})
     per_run = api.limit(5, period="run")["id"]
     assert api.refused(400, "POST", "/alert-thresholds", {"percent": 50, "limit": per_run})["attr"] == "limit"
+
+
+def test_a_workspace_at_rest_is_looked_at_once_an_hour(api, workspace, clock, django_assert_num_queries, monkeypatch):
+    api.limit(100, period="month")
+    looks, look_ahead, forecaster = [], watching.look_ahead, Round()
+    monkeypatch.setattr(watching, "look_ahead", lambda id: looks.append(id) or look_ahead(id))
+    forecaster.make()
+    with django_assert_num_queries(1):
+        forecaster.make()
+    for change in (api.start, lambda: api.limit(5), lambda: clock.shift(timedelta(hours=1))):
+        change()
+        forecaster.make()
+    assert looks == [workspace.pk] * 4

@@ -1,0 +1,41 @@
+"""Goes round the workspaces to look ahead at their limits, at a pace that leaves the processor to decisions."""
+
+import time
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from apps.alerts import watching
+from apps.core import clock
+from apps.core.jobs import carrying_on
+from apps.limits.matrix import CALENDAR_PERIODS
+from apps.limits.models import Limit
+from apps.workspaces.models import WorkspaceLock
+
+# Where nothing has happened, only the passing of time can change a forecast, and that is by the day.
+_AT_REST = timedelta(hours=1)
+_REST_PER_SECOND_OF_WORK = 4
+
+
+class _Look(NamedTuple):
+    versions: tuple[int, int]
+    at: datetime
+
+
+class Round:
+    """What it remembers only saves work: a new process looks at every workspace."""
+
+    def __init__(self) -> None:
+        self._looks: dict[int, _Look] = {}
+
+    def make(self) -> None:
+        watched = Limit.objects.filter(enabled=True, period__in=CALENDAR_PERIODS).values("workspace_id")
+        locks = WorkspaceLock.objects.filter(pk__in=watched).values_list("pk", "config_version", "last_id")
+        for workspace_id, config_version, last_id in list(locks):
+            look, last = _Look((config_version, last_id), clock.now()), self._looks.get(workspace_id)
+            if last and last.versions == look.versions and look.at - last.at < _AT_REST:
+                continue
+            began = time.thread_time()
+            with carrying_on(f"forecast for workspace {workspace_id}"):
+                watching.look_ahead(workspace_id)
+                self._looks[workspace_id] = look
+            time.sleep(_REST_PER_SECOND_OF_WORK * (time.thread_time() - began))

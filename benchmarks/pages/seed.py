@@ -147,7 +147,8 @@ def _decisions(access: Access, size: Size) -> Arguments:
         first = repeat(decision, count, external_id=f"'{name}-' || n")
         repeat(PolicyVerdict.objects.get(decision=decision), count, decision_id=f"{first} + n")
     repeat(Settlement.objects.get(), size.records, decision_id=f"{first} + n")
-    repeat(Tally.objects.latest("pk"), size.records, group_key="'g' || n", group_json="""'{"customer":' || n || '}'""")
+    group = """'{"customer":"c' || n || '"}'"""
+    repeat(Tally.objects.latest("pk"), size.records, group_key="'g' || n", group_json=group)
     return {"slug": "refunds", "name": "refunded", "number": 1, "id": "asked", ("decision_resolve", "id"): "held"}
 
 

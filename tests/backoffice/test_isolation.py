@@ -29,6 +29,8 @@ NOT_REGISTERED = {
     "sessions.Session": "whoever reads a session's key is signed in as its person",
     "account.EmailAddress": "whoever adds an address to an account can take it over",
     "account.EmailConfirmation": "unused",
+    "socialaccount.SocialApp": "single sign-on is set up by RUNCAP_ variables",
+    "socialaccount.SocialToken": "unused: the provider's tokens are not kept",
     "usage.DailyUsage": "sums of the ledger, under a composite key, which the admin cannot show",
     "usage.BlockUsage": "the same",
     "usage.ModelUse": "the same",
@@ -102,6 +104,8 @@ def test_another_workspace_is_neither_shown_nor_changed(ours):
         "admin.LogEntry",
         "accounts.UnprovenAddress",
         "runs.Pulse",
+        "mfa.Authenticator",
+        "socialaccount.SocialAccount",
     }
     client = signed_in(ours.admin)
 

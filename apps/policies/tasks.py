@@ -16,15 +16,12 @@ def expire_decisions() -> None:
     overdue = Decision.objects.filter(due_at__lte=clock.now())
     for workspace_id in list(overdue.values_list("workspace_id", flat=True).distinct()):
         with carrying_on(f"expire the decisions of workspace {workspace_id}"):
-            while _expire_some(workspace_id):
-                pass
+            _expire_some(workspace_id)
 
 
-def _expire_some(workspace_id: int) -> bool:
-    """Returns whether there may be more."""
+def _expire_some(workspace_id: int) -> None:
+    """The rest wait for the next second, since the runs' sweep shares this thread."""
     with locked(workspace_id) as lock:
         book = Book(lock)
-        overdue = book.overdue(_MOST_AT_ONCE)
-        lifecycle.expire(book, overdue)
+        lifecycle.expire(book, book.overdue(_MOST_AT_ONCE))
         book.flush()
-    return len(overdue) == _MOST_AT_ONCE

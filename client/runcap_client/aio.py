@@ -106,6 +106,9 @@ class AsyncRuncap:
         return self
 
     async def __aexit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         self._client.close()
 
     def run(
@@ -153,8 +156,8 @@ class AsyncRuncap:
     async def runs(self, most: int = 100, **filters: str) -> list[Json]:
         return await in_thread(lambda: list(islice(self._client.runs(**filters), most)))
 
-    async def request(self, method: str, path: str, body: Json | None = None) -> Json:
-        return await in_thread(partial(self._client.request, method, path, body))
+    async def request(self, method: str, path: str, body: Json | None = None, *, wait: float = 0) -> Json:
+        return await in_thread(partial(self._client.request, method, path, body, wait=wait))
 
     async def flush(self) -> int:
         return await in_thread(self._client.flush)

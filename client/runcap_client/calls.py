@@ -1,12 +1,16 @@
 """One LLM call of a run, from its reservation to its report."""
 
+import logging
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Literal, Self, TypedDict, Unpack
 
 from runcap_client.answers import Json
+from runcap_client.errors import ApiError
 
 if TYPE_CHECKING:
     from runcap_client.runs import Run
+
+logger = logging.getLogger(__package__)
 
 Format = Literal["openai", "anthropic", "bedrock", "gemini", "claude-agent-sdk", "otel"]
 
@@ -61,8 +65,12 @@ class Call:
         self.given_up = True
 
     def count_at_estimate(self) -> None:
-        if self.best_guess:
-            self._settle({**self.best_guess, "model": self.model, "estimated": True})
+        """A refusal must not hold up the run's heartbeats or its finish. The server counts what stays reserved."""
+        try:
+            if self.best_guess:
+                self._settle({**self.best_guess, "model": self.model, "estimated": True})
+        except ApiError as error:
+            logger.warning("Runcap did not take the estimate of call %s: %s", self.id, error)
         self._run.open_calls.pop(self.id, None)
 
     def _settle(self, body: Json) -> None:

@@ -1,13 +1,16 @@
+import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, Literal, Self
-from urllib.parse import urlencode, urlsplit
+from urllib.parse import parse_qs, urlencode, urlsplit
 
 from runcap_client.answers import DecisionState, Json, RunState
 from runcap_client.decisions import Decision
 from runcap_client.errors import SetupError
 from runcap_client.link import Link, new_id, variable
 from runcap_client.runs import LEASE_SECONDS, Run
+
+_LONGEST_HOLD_SECONDS = 30
 
 
 class Runcap:
@@ -79,15 +82,21 @@ class Runcap:
         return Decision(self._link, decision_id, claim_id=new_id())
 
     def limits(self, **filters: str) -> Iterator[Json]:
-        return self._list("/limits", filters)
+        return self._list("/limits", {"page_size": "1000", **filters})
 
     def runs(self, **filters: str) -> Iterator[Json]:
         """Newest first."""
         return self._list("/runs", filters)
 
     def request(self, method: str, path: str, body: Json | None = None, *, wait: float = 0) -> Json:
-        """Any other call of the API, with `path` below /api/v1. A slow one may take `wait` seconds longer."""
-        return self._link.request(method, path, body, wait=wait).body
+        """Any other call of the API, with `path` below /api/v1. A slow one may take `wait` seconds longer.
+
+        If the server has no room to hold a `?wait=`, the pause that it asks for is made here, so a loop cannot spin.
+        """
+        held = _LONGEST_HOLD_SECONDS if "wait" in parse_qs(urlsplit(path).query) else 0
+        reply = self._link.request(method, path, body, wait=max(wait, held))
+        time.sleep(min(reply.retry_after, held))
+        return reply.body
 
     def flush(self) -> int:
         """Delivers what an outage left on this machine, and returns how many requests are still kept."""

@@ -17,6 +17,10 @@ class Busy(RuncapError):
     """Runcap stayed too busy to answer. That is no outage, so nothing goes ahead unchecked."""
 
 
+class BadFile(RuncapError):
+    """A configuration file cannot be read, or the server refused something in it."""
+
+
 class WaitTimeout(RuncapError):
     """The wait for a slot or an approval was longer than the caller's `timeout`."""
 

@@ -3,10 +3,26 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from inspect import signature
 
 import pytest
 from openai.types import CompletionUsage
-from runcap_client import ApiError, AsyncRuncap, Conflict, Runcap, SetupError, Skipped, Stopped, WaitTimeout
+from runcap_client import (
+    ApiError,
+    AsyncCall,
+    AsyncDecision,
+    AsyncRun,
+    AsyncRuncap,
+    Call,
+    Conflict,
+    Decision,
+    Run,
+    Runcap,
+    SetupError,
+    Skipped,
+    Stopped,
+    WaitTimeout,
+)
 
 from tests.processes import eventually
 
@@ -163,3 +179,28 @@ def test_importing_it_loads_nothing_heavy():
     code = "import sys, runcap_client; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert {"django", "asyncio", "urllib3", "psutil", "openai", "anthropic"}.isdisjoint(loaded)
+
+
+def test_a_refused_estimate_holds_up_neither_the_next_call_nor_the_finish(live, runcap):
+    with runcap.run(live.path) as run:
+        for _ in range(2):
+            with run.call("gpt-5", 100) as call:
+                # As when Ctrl-C comes after a report was sent and before its answer.
+                live.post(f"/runs/{run.id}/usage", id=call.id, model="gpt-5", tokens=7)
+                call.best_guess = {"format": "anthropic", "usage": {"input_tokens": "many"}}
+    assert [(run["status"], run["tokens"]) for run in live.listed()] == [("completed", 14)]
+
+
+def test_a_request_that_waits_is_given_the_time(live, runcap, monkeypatch):
+    monkeypatch.setattr("runcap_client.transport._ANSWER_SECONDS", 0.2)
+    monkeypatch.setattr("runcap_client.link._PATIENCE_SECONDS", 0)
+    live.limit(0, "parallel", live.project)
+    waiting = live.create("/runs", workflow=live.path)
+    assert runcap.request("GET", f"/runs/{waiting['id']}?wait=1")["status"] == "on_hold"
+
+
+def test_the_asyncio_classes_have_their_namesakes_arguments():
+    for ours, theirs in ((AsyncRuncap, Runcap), (AsyncRun, Run), (AsyncCall, Call), (AsyncDecision, Decision)):
+        for name, method in vars(ours).items():
+            if callable(method) and not name.startswith("_"):
+                assert signature(method).parameters.keys() >= signature(getattr(theirs, name)).parameters.keys(), name

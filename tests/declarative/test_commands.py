@@ -7,7 +7,8 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
-from runcap_client.cli.yaml_file import BadFile, YamlFile
+from runcap_client.cli.yaml_file import YamlFile
+from runcap_client.errors import BadFile
 
 CLEAN = """\
 projects:

@@ -1,4 +1,4 @@
-"""runcapctl usage"""
+"""runcapctl usage and runcapctl flush"""
 
 import io
 import logging
@@ -89,3 +89,9 @@ def report_usage(client: Runcap, options: Namespace) -> int:
     if reporter.run.state.status != "new" and not options.tee:
         print(f"Run {reporter.run.id} has used {reporter.run.state.tokens:,} tokens.", file=sys.stderr)
     return os.EX_DATAERR if reporter.problems else 0
+
+
+def flush(client: Runcap, _: Namespace) -> int:
+    if left := client.flush():
+        logger.error("Runcap would not take %s of the kept requests. They are still kept.", left)
+    return os.EX_TEMPFAIL if left else 0

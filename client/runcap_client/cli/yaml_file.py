@@ -8,16 +8,12 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from runcap_client.errors import RuncapError
+from runcap_client.errors import BadFile
 
 _LARGEST_FILE = 8 * 2**20
 _DEEPEST = 20
 _NULLS = ("", "~", "null", "Null", "NULL")
 _FALSE_SPACE = re.compile(r"[ -]*(\w+: *)?[\t\xa0]")
-
-
-class BadFile(RuncapError):
-    pass
 
 
 class _Node(NamedTuple):

@@ -3,6 +3,7 @@
 import re
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from http.server import ThreadingHTTPServer
 from pathlib import Path
 
@@ -37,7 +38,12 @@ def execute(tmp_path):
 
 @pytest.mark.parametrize(
     ("page", "tokens"),
-    [("python.md", [1300, 1140, 1300]), ("shell.md", [0, 1300, 1300, 0]), ("http.md", [1300, 900])],
+    [
+        ("services.md", [0, 1300, 1000, 500]),
+        ("python.md", [0, 1300, 1140, 1300]),
+        ("shell.md", [0, 1300, 1300, 0]),
+        ("http.md", [1300, 900]),
+    ],
 )
 def test_every_example_works(live, provider, execute, tmp_path, monkeypatch, page, tokens):
     for name, script in (("claude", f"cat <<'END'\n{lines(*CLAUDE_CODE)}END"), ("review.sh", "true")):
@@ -47,6 +53,17 @@ def test_every_example_works(live, provider, execute, tmp_path, monkeypatch, pag
     for kind, code in examples(page):
         execute(kind, code.replace("core/review", live.path))
     assert [(run["status"], run["tokens"]) for run in live.listed()] == [("completed", n) for n in tokens]
+
+
+def test_the_guides_feed_example_hears_of_its_release(live, execute):
+    (code,) = [code for _, code in examples("services.md") if "/events" in code]
+    slots = live.limit(0, "parallel", live.project)
+    with ThreadPoolExecutor(1) as pool:
+        done = pool.submit(execute, "python", code.replace("core/review", live.path))
+        eventually(lambda: live.listed("status=on_hold"))
+        live.edit(slots, maximum=1)
+        done.result()
+    assert [(run["status"], run["tokens"]) for run in live.listed()] == [("completed", 500)]
 
 
 def test_the_dispatcher(installation, connect, execute, monkeypatch):

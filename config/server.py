@@ -10,6 +10,7 @@ import os
 import resource
 import signal
 import socket
+import sys
 import threading
 import time
 import warnings
@@ -117,8 +118,7 @@ def _prepare_to_fork() -> None:
     os.environ["CELERY_SKIP_CHECKS"] = "1"
     celery.loader.import_default_modules()
     connection.close()
-    if connection.vendor == "postgresql":
-        connection.close_pool()  # type: ignore[attr-defined]
+    connection.close_pool()  # type: ignore[attr-defined]
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(2 * _MOST_CONNECTIONS, hard)), hard))
@@ -133,7 +133,11 @@ def _fork(part: Callable[[], None]) -> BaseProcess:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         signal.signal(signal.SIGINT, signal.SIG_IGN)
         _end_with(parent)
-        part()
+        try:
+            part()
+        except Exception:  # multiprocessing would print it past the log's format and filter
+            logger.exception("A process failed")
+            sys.exit(1)
 
     child = multiprocessing.Process(target=run)
     child.start()
@@ -178,13 +182,15 @@ def _run_web(address: Address, workers: int) -> None:
         http=HTTPModes.http1,
         websockets=False,
         workers=workers,
-        blocking_threads=settings.WEB_THREADS,
+        # Started as they are needed. The few beyond those that work or wait are there to refuse.
+        blocking_threads=settings.REQUESTS_AT_ONCE + settings.MOST_WAITING_REQUESTS + 32,
         backpressure=_MOST_CONNECTIONS,
         backlog=_MOST_CONNECTIONS,
         respawn_failed_workers=True,
         respawn_interval=0.5,
         workers_kill_timeout=_SECONDS_TO_END,
         log_level=LogLevels.error,
+        log_dictconfig={"handlers": {}, "loggers": {"_granian": {"propagate": True}}},
     ).serve(target_loader=load_application)
 
 

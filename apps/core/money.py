@@ -1,6 +1,7 @@
 """US dollars. Inside, an amount is a whole number of nano-dollars, so that sums are exact."""
 
 import re
+from functools import lru_cache
 
 DOLLAR = 10**9
 CENT = DOLLAR // 100
@@ -23,6 +24,7 @@ def parse(text: str, largest: int = LARGEST_COST) -> int:
     return amount
 
 
+@lru_cache(maxsize=256)
 def as_decimal(amount: int) -> str:
     """Exact, for the API and for files: "250.00", "0.000015"."""
     return _written(amount, "", "")

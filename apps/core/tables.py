@@ -4,9 +4,10 @@ The engine runs while its workspace is locked, and the ORM would spend most of t
 queries. The models still define the tables; this only moves their rows.
 """
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from datetime import UTC, datetime
-from functools import lru_cache
+from functools import lru_cache, partial
+from itertools import chain
 from operator import itemgetter
 from typing import Any, Generic, TypeVar
 
@@ -14,35 +15,30 @@ import msgspec
 from django.db import DEFAULT_DB_ALIAS, connections, models
 from django.db.models.base import ModelState
 
+from apps.core.statements import Rows, Statement, send, send_now
+
 M = TypeVar("M", bound=models.Model)
-Converters = list[tuple[int, Callable[[Any], Any]]]
 
 _MOST_PARAMETERS = 30_000  # SQLite takes 32,766
+# SQLite compiles and keeps a statement for each number of rows, so there must not be many.
+_ROWS_IN_A_STATEMENT = 20
 
 
-def _json_text(value: Any) -> str:
-    return msgspec.json.encode(value).decode()
+def _json_text(value: Any) -> str | None:
+    return None if value is None else msgspec.json.encode(value).decode()
 
 
-@lru_cache(maxsize=16)  # the rows of one transaction have few distinct times
-def _sqlite_time(value: datetime) -> str:
-    return str(value.astimezone(UTC)).removesuffix("+00:00")  # as Django stores it
+@lru_cache(maxsize=64)  # the rows of one transaction have few distinct times
+def _sqlite_time(value: datetime | None) -> str | None:
+    return value and str(value.astimezone(UTC)).removesuffix("+00:00")  # as Django stores it
 
 
 def _in_utc(value: datetime) -> datetime:
-    return value.replace(tzinfo=UTC)
+    return value if value.tzinfo else datetime.combine(value, value.time(), UTC)
 
 
-def _convert(row: Sequence[Any], converters: Converters) -> list[Any]:
-    values = list(row)
-    for index, converter in converters:
-        if values[index] is not None:
-            values[index] = converter(values[index])
-    return values
-
-
-def _quoted(columns: Sequence[str]) -> str:
-    return ", ".join(f'"{column}"' for column in columns)
+def _placeholders(rows: int, columns: int) -> str:
+    return ", ".join([f"({', '.join(['%s'] * columns)})"] * rows)
 
 
 class Table(Generic[M]):
@@ -53,62 +49,92 @@ class Table(Generic[M]):
         self._columns = [field.attname for field in fields]
         self._defaults = {field.attname: field.get_default() for field in fields}
         self._values = itemgetter(*self._columns)
-        times = [i for i, field in enumerate(fields) if isinstance(field, models.DateTimeField)]
-        documents = [i for i, field in enumerate(fields) if isinstance(field, models.JSONField)]
-        self._to_sqlite: Converters = [(i, _sqlite_time) for i in times] + [(i, _json_text) for i in documents]
-        self._from_database: Converters = [(i, _in_utc) for i in times]
-        self._from_database += [(i, msgspec.json.decode) for i in documents]
+        times = [field.attname for field in fields if isinstance(field, models.DateTimeField)]
+        documents = [field.attname for field in fields if isinstance(field, models.JSONField)]
+        to_sqlite = dict.fromkeys(times, _sqlite_time) | dict.fromkeys(documents, _json_text)
+        self._to_sqlite = [(self._columns.index(name), convert) for name, convert in to_sqlite.items()]
+        self._from_database = dict.fromkeys(times, _in_utc) | dict.fromkeys(documents, msgspec.json.decode)
         self._select = "SELECT " + ", ".join(f'row_."{column}"' for column in self._columns)
-        self._insert = f"INSERT INTO {self._name} ({_quoted(self._columns)})"
+        self._quoted = ", ".join(f'"{column}"' for column in self._columns)
+        self._insert = f"INSERT INTO {self._name} ({self._quoted})"
+        self._as_json = msgspec.defstruct("Row", self._columns, gc=False)
 
     def new(self, **values: Any) -> M:
         """Like `Model(**values)`, without the signals and per-field checks."""
-        row = self._model.__new__(self._model)
-        row.__dict__ = {**self._defaults, **values, "_state": ModelState()}
+        return self._row(self._defaults | values)
+
+    def _row(self, values: dict[str, Any]) -> M:
+        row = object.__new__(self._model)
+        values["_state"] = ModelState()
+        row.__dict__ = values
         return row
 
     def find(self, columns: Sequence[str], keys: Collection[tuple[Any, ...]]) -> list[M]:
         """The rows whose `columns` equal one of `keys`, each found through an index."""
-        matches = " AND ".join(f'row_."{name}" = wanted.column{n}' for n, name in enumerate(columns, 1))
-        one_key = f"({', '.join(['%s'] * len(columns))})"
-        parameters = [value for key in keys for value in key]
-        step = _MOST_PARAMETERS // len(columns) * len(columns)
-        found = []
-        for start in range(0, len(parameters), step):
-            chunk = parameters[start : start + step]
-            wanted = ", ".join([one_key] * (len(chunk) // len(columns)))
-            # CROSS JOIN keeps SQLite from scanning the table instead.
-            source = f"(VALUES {wanted}) AS wanted CROSS JOIN {self._name} AS row_"
-            found += self._fetch(f"{self._select} FROM {source} WHERE {matches}", chunk)
+        found: list[M] = []
+        for statement in self._lookups(columns, keys, found.extend):
+            send_now(statement)
         return found
 
+    def load(self, columns: Sequence[str], keys: Collection[tuple[Any, ...]], keep: Callable[[list[M]], Any]) -> None:
+        """Like `find`, and can share a trip: `keep` is given the rows when they come."""
+        for statement in self._lookups(columns, keys, keep):
+            send(statement)
+
     def where(self, condition: str, *parameters: Any) -> list[M]:
-        return self._fetch(f"{self._select} FROM {self._name} AS row_ WHERE {condition}", parameters)
+        found: list[M] = []
+        sql = f"{self._select} FROM {self._name} AS row_ WHERE {condition}"
+        send_now(Statement(sql, parameters, partial(self._receive, found.extend)))
+        return found
+
+    def _lookups(
+        self, columns: Sequence[str], keys: Collection[tuple[Any, ...]], keep: Callable[[list[M]], Any]
+    ) -> Iterator[Statement]:
+        parameters = list(chain.from_iterable(keys))
+        step = _MOST_PARAMETERS // len(columns) * len(columns)
+        for start in range(0, len(parameters), step):
+            chunk = parameters[start : start + step]
+            wanted = _placeholders(len(chunk) // len(columns), len(columns))
+            # CROSS JOIN keeps SQLite from scanning the table instead.
+            source = f"(VALUES {wanted}) AS wanted CROSS JOIN {self._name} AS row_"
+            matches = " AND ".join(f'row_."{name}" = wanted.column{n}' for n, name in enumerate(columns, 1))
+            yield Statement(f"{self._select} FROM {source} WHERE {matches}", chunk, partial(self._receive, keep))
+
+    def _receive(self, keep: Callable[[list[M]], Any], rows: Rows) -> None:
+        found = []
+        for row in rows:
+            values = dict(zip(self._columns, row, strict=True))
+            for name, convert in self._from_database.items():
+                if values[name] is not None:
+                    values[name] = convert(values[name])
+            found.append(self._row(values))
+        keep(found)
 
     def insert(self, rows: Collection[M], on_conflict: str = "") -> None:
         if not rows:
             return
-        database = connections[DEFAULT_DB_ALIAS]
-        with database.cursor() as cursor:
-            if database.vendor == "sqlite":
-                cursor.executemany(
-                    f"{self._insert} VALUES ({', '.join(['%s'] * len(self._columns))}) {on_conflict}",
-                    [_convert(self._values(row.__dict__), self._to_sqlite) for row in rows],
-                )
-            else:
-                # One JSON parameter is far cheaper for the driver than one parameter per cell.
-                source = f"json_populate_recordset(NULL::{self._name}, %s)"
-                cells = [dict(zip(self._columns, self._values(row.__dict__), strict=True)) for row in rows]
-                cursor.execute(
-                    f"{self._insert} SELECT {_quoted(self._columns)} FROM {source} {on_conflict}",
-                    [_json_text(cells)],
-                )
+        cells = list(map(self._values, map(vars, rows)))
+        if connections[DEFAULT_DB_ALIAS].vendor == "sqlite":
+            self._insert_in_sqlite(cells, on_conflict)
+        else:
+            # One JSON parameter is far cheaper for the driver than one parameter per cell.
+            source = f"json_populate_recordset(NULL::{self._name}, %s)"
+            document = _json_text([self._as_json(*row) for row in cells])
+            send(Statement(f"{self._insert} SELECT {self._quoted} FROM {source} {on_conflict}", [document]))
 
-    def _fetch(self, sql: str, parameters: Sequence[Any]) -> list[M]:
-        with connections[DEFAULT_DB_ALIAS].cursor() as cursor:
-            cursor.execute(sql, parameters)
-            rows = cursor.fetchall()
-        return [self.new(**dict(zip(self._columns, _convert(row, self._from_database), strict=True))) for row in rows]
+    def _insert_in_sqlite(self, cells: Rows, on_conflict: str) -> None:
+        """Several rows to a statement, because each statement lets the other threads in while the lock is held."""
+        width, values = len(self._columns), list(chain.from_iterable(cells))
+        for index, convert in self._to_sqlite:
+            values[index::width] = map(convert, values[index::width])
+        step = _ROWS_IN_A_STATEMENT * width
+        whole = len(values) // step * step
+        if whole:
+            sql = f"{self._insert} VALUES {_placeholders(_ROWS_IN_A_STATEMENT, width)} {on_conflict}"
+            with connections[DEFAULT_DB_ALIAS].cursor() as cursor:
+                cursor.executemany(sql, [values[start : start + step] for start in range(0, whole, step)])
+        if rest := values[whole:]:
+            send_now(Statement(f"{self._insert} VALUES {_placeholders(len(rest) // width, width)} {on_conflict}", rest))
 
 
 def overwriting(*columns: str) -> str:

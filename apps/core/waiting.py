@@ -14,8 +14,8 @@ K = TypeVar("K", bound=Hashable)
 LONGEST_WAIT_SECONDS = 30
 _POLL_SECONDS = 0.1
 
-# The other half of the web threads is always there for decisions.
-_seats = threading.BoundedSemaphore(settings.WEB_THREADS // 2)
+# The other half of a key's places is always there for decisions.
+_seats = threading.BoundedSemaphore(settings.REQUESTS_AT_ONCE_FOR_A_KEY // 2)
 
 
 class Watch(Generic[K]):

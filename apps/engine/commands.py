@@ -1,6 +1,7 @@
 """What runners send. An app registers its operations here and gets the lock, batching and /batch with them."""
 
-import secrets
+import os
+import random
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -61,9 +62,14 @@ def in_batches(operation: Operation) -> Operation:
     return operation
 
 
+# Ids are no secret, and asking the system for each would let other threads in while the lock is held.
+_random = random.Random()
+os.register_at_fork(after_in_child=_random.seed)
+
+
 def new_id() -> str:
     """Begins with the time, so that new rows land together at the end of an index."""
-    return f"{time.time_ns() // 1_000_000:012x}{secrets.token_hex(8)}"
+    return f"{time.time_ns() // 1_000_000:012x}{_random.getrandbits(64):016x}"
 
 
 def require_same(what: str, given_id: str, **fields: tuple[Any, Any]) -> None:

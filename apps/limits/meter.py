@@ -38,9 +38,12 @@ class Meter:
     def load(self, keys: Iterable[str]) -> None:
         self.totals.load(keys)
 
+    def load_caps(self, caps: Iterable[Cap]) -> None:
+        self.load(self.keys_of(caps))
+
     def standing(self, cap: Cap) -> Standing:
-        """Load `keys_of` many limits first, or each costs a query."""
-        used, reserved, resets_at = self._source(cap)
+        """`load_caps` for many limits first, or each costs a query."""
+        used, reserved, resets_at = self._sources.get(cap) or self._source(cap)
         if used is None:
             return Standing(cap)
         if not self.totals.available:
@@ -76,5 +79,5 @@ class Reading(Meter):
             self.totals.available = False
 
     def standings(self, caps: Sequence[Cap]) -> list[Standing]:
-        self.load(self.keys_of(caps))
+        self.load_caps(caps)
         return [self.standing(cap) for cap in caps]

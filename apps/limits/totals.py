@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from django.db import DatabaseError
 
@@ -32,14 +32,17 @@ def reserved_keys(subject: Subject) -> dict[str, str]:
     return {kind: f"reserved-{kind}:{subject.scope}:{subject.id}" for kind in Spend._fields}
 
 
+@lru_cache(maxsize=4096)
 def running_key(subject: Subject) -> str:
     return f"running:{subject.scope}:{subject.id}"
 
 
+@lru_cache(maxsize=4096)
 def waiting_key(subject: Subject) -> str:
     return f"waiting:{subject.scope}:{subject.id}"
 
 
+@lru_cache(maxsize=4096)
 def waiting_bytes_key(subject: Subject) -> str:
     return f"waiting-bytes:{subject.scope}:{subject.id}"
 
@@ -69,9 +72,13 @@ class Totals:
         missing = {key for key in keys if key not in self._stored}
         if missing and self.available:
             with touching_totals():
-                found = _table.find(["key"], [(key,) for key in missing])
-            self._stored.update(dict.fromkeys(missing, 0))
-            self._stored.update((total.key, total.value) for total in found)
+                _table.load(["key"], [(key,) for key in missing], partial(self._keep, missing))
+
+    def _keep(self, asked: Iterable[str], found: Iterable[Total]) -> None:
+        for key in asked:
+            self._stored.setdefault(key, 0)
+        for total in found:
+            self._stored[total.key] = total.value
 
     def __getitem__(self, key: str) -> int:
         if key not in self._stored:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from apps.core.errors import NotFound
+from apps.core.statements import together
 from apps.engine.commands import Answer, Command, Operation, in_batches
 from apps.limits.rules import Cap
 from apps.runs import bodies
@@ -11,6 +12,7 @@ from apps.runs.answers import RunAnswer
 from apps.runs.engine import consequences, handlers
 from apps.runs.engine.book import Book
 from apps.runs.engine.store import ReportKey
+from apps.runs.models import Run
 from apps.workspaces.access import Access
 from apps.workspaces.locks import Lock
 
@@ -32,22 +34,31 @@ class RunEngine:
 
     def _read_ahead(self, commands: Sequence[Command]) -> None:
         """Only saves queries: the handlers would read the same rows one command at a time."""
+        book = self._book
+        paths = {body.workflow for _, body, target in commands if target is None}
+        routes = [handlers.route_at(book.configuration, path) for path in paths]
+        with together():
+            book.store.load_runs(run_id for _, body, target in commands if (run_id := target or body.id))
+            book.meter.load_caps(
+                {cap for route in routes if route and not route.supervisor for cap in route.active_caps}
+            )
+        self._read_for_runs([(body, run) for _, body, target in commands if target and (run := book.store.run(target))])
+
+    def _read_for_runs(self, bodies_and_runs: Sequence[tuple[Any, Run]]) -> None:
         book, configuration = self._book, self._book.configuration
-        book.store.load_runs(run_id for _, body, target in commands if (run_id := target or body.id))
-        caps: list[Cap] = []
+        caps: set[Cap] = set()
         reports: list[ReportKey] = []
-        for path in {body.workflow for _, body, target in commands if target is None}:
-            if (route := handlers.route_at(configuration, path)) and not route.supervisor:
-                caps += route.active_caps
-        for _, body, target in commands:
+        for body, run in bodies_and_runs:
             use: Any = body.report if isinstance(body, bodies.Finish) else body
-            if target and isinstance(use, bodies.CallRequest | bodies.Report) and (run := book.store.run(target)):
+            if isinstance(use, bodies.CallRequest | bodies.Report):
                 model = configuration.resolver.resolve(use.model) if use.model else None
-                caps += [*book.route(run).spending_caps, *configuration.model_caps(model.id if model else None)]
+                caps.update(book.route(run).spending_caps, configuration.model_caps(model.id if model else None))
                 if report_id := (use.id if use is body else handlers.last_report_id(use)):  # type: ignore[arg-type]
                     reports.append((run.id, report_id))
-        book.totals.load(book.meter.keys_of(set(caps)))
-        book.store.load_reports(reports)
+        if caps or reports:
+            with together():
+                book.meter.load_caps(caps)
+                book.store.load_reports(reports)
 
     def apply(self, command: Command, access: Access) -> Answer:
         if command.target is None:

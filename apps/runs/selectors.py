@@ -76,6 +76,8 @@ def find_runs(
         runs = runs.filter(workspace_id=access.workspace_id, reason=reason)
     if workflow:
         runs = runs.filter(workflow_id__in=[route.workflow.id for route in routes])
+        if statuses and RunStatus.COMPLETED not in statuses:  # the others are rare, and indexed by project
+            runs = runs.filter(project_id__in={route.project.id for route in routes})
     elif project or not access.has(Permission.RUN_READ):
         runs = runs.filter(project_id__in={route.project.id for route in routes})
         statuses = statuses or RunStatus.values
@@ -111,7 +113,7 @@ def describe(meter: Meter, runs: Sequence[Run]) -> list[RunAnswer]:
         return [answer_for(run, configuration) for run in runs]
 
     slot_caps = {run.project_id: configuration.slot_caps(run.project_id) for run in waiting}
-    meter.load(meter.keys_of(cap for caps in slot_caps.values() for cap in caps))
+    meter.load_caps(cap for caps in slot_caps.values() for cap in caps)
     for run in waiting:
         verdict = rules.on_trigger([meter.standing(cap) for cap in slot_caps[run.project_id]])
         if verdict.outcome == rules.Outcome.WAIT:

@@ -5,9 +5,9 @@ lock to order it against, and on PostgreSQL workspaces never wait for each other
 """
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import TypeVar
 
@@ -16,6 +16,7 @@ from django.db import DEFAULT_DB_ALIAS, connections, transaction
 
 from apps.core import clock
 from apps.core.errors import UsageUnavailable
+from apps.core.statements import SharedTripFailed, Statement, one_by_one, send
 from apps.workspaces.models import WorkspaceLock
 
 T = TypeVar("T")
@@ -49,13 +50,34 @@ class Lock:
     release_due: bool
     # The running totals missed a write, and must be rebuilt from the ledger before they are believed.
     totals_stale: bool
+    _written: tuple[int, int, bool, bool] = field(init=False)
+
+    def __post_init__(self) -> None:
+        self._written = self._values()
 
     def next_id(self) -> int:
         """Ids give the order of events in a workspace, which timestamps cannot."""
         self.last_id += 1
         return self.last_id
 
-    def stored_values(self) -> tuple[int, int, bool, bool]:
+    def flush(self) -> None:
+        """`locked` does this at its end. Done with other writes, it shares their trip."""
+        if self._values() != self._written:
+            self._written = self._values()
+            send(Statement(_WRITE, [*self._written, self.workspace_id]))
+
+    @contextmanager
+    def savepoint(self) -> Iterator[None]:
+        values, written = self._values(), self._written
+        try:
+            with transaction.atomic():
+                yield
+        except BaseException:
+            self.config_version, self.last_id, self.release_due, self.totals_stale = values
+            self._written = written
+            raise
+
+    def _values(self) -> tuple[int, int, bool, bool]:
         return self.config_version, self.last_id, self.release_due, self.totals_stale
 
 
@@ -85,34 +107,28 @@ def locked(workspace_id: int) -> Iterator[Lock]:
     if held := _held.get():
         if held.workspace_id != workspace_id:
             raise RuntimeError("A transaction may lock only one workspace.")
-        before = held.stored_values()
-        try:
-            with transaction.atomic():
-                yield held
-        except BaseException:
-            held.config_version, held.last_id, held.release_due, held.totals_stale = before
-            raise
+        with held.savepoint():
+            yield held
         return
 
     with transaction.atomic():
         lock = _read(workspace_id, locking=True)
-        before = lock.stored_values()
         token = _held.set(lock)
         try:
             yield lock
         finally:
             _held.reset(token)
-        if lock.stored_values() != before:
-            with connections[DEFAULT_DB_ALIAS].cursor() as cursor:
-                cursor.execute(_WRITE, [*lock.stored_values(), workspace_id])
+        lock.flush()
 
 
 def transact(workspace_id: int, work: Callable[[Lock], T]) -> T:
     """Does `work` under the lock. If the running totals fail it, does it again knowing that they are stale."""
     try:
-        with locked(workspace_id) as lock:
+        with suppress(SharedTripFailed), locked(workspace_id) as lock:
+            return work(lock)
+        with one_by_one(), locked(workspace_id) as lock:
             return work(lock)
     except UsageUnavailable:
-        with locked(workspace_id) as lock:
+        with one_by_one(), locked(workspace_id) as lock:
             lock.totals_stale = True
             return work(lock)

@@ -16,4 +16,4 @@ CELERY_TASK_DEFAULT_QUEUE = "runcap"
 CELERY_TASK_IGNORE_RESULT = True
 CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
 # Every job is periodic and safe to repeat, so the schedule needs no file. Apps add theirs with `every`.
-CELERY_BEAT_SCHEDULER = "celery.beat:Scheduler"
+CELERY_BEAT_SCHEDULER = "apps.core.jobs:Schedule"

@@ -2,18 +2,27 @@
 
 SQLite's own busy handler sleeps and retries, so a steady writer starves the rest for seconds.
 Each transaction therefore waits in the kernel for a file lock before it begins.
+
+Requests share a few connections. With one for each thread, every cache would be cold and memory would grow.
 """
 
 import fcntl
 import os
+import sqlite3
 import threading
+from collections import defaultdict, deque
 from concurrent.futures import Future
+from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from django.db.backends.sqlite3 import base
 
 from apps.core.errors import Busy
+
+# By file, with the most recently used last.
+_spare_connections: dict[str, deque[sqlite3.Connection]] = defaultdict(lambda: deque(maxlen=4))
 
 
 def _take_turn(path: str, timeout: float) -> int:
@@ -42,10 +51,41 @@ def _wait_for_turn(descriptor: int, timeout: float) -> None:
         raise Busy from None
 
 
+class Cursor(base.SQLiteCursorWrapper):
+    def convert_query(self, query: str, *, param_names: list[str] | None = None) -> str:
+        return (
+            _with_question_marks(query)
+            if param_names is None
+            else super().convert_query(query, param_names=param_names)
+        )
+
+
+@lru_cache(maxsize=128)
+def _with_question_marks(query: str) -> str:
+    return base.FORMAT_QMARK_REGEX.sub("?", query).replace("%%", "%")
+
+
 class DatabaseWrapper(base.DatabaseWrapper):
+    # Only a key declared as exactly this is the row's own id. Any other costs a second index.
+    data_types = {**base.DatabaseWrapper.data_types, "BigIntegerField": "integer"}
     _turn: int | None = None
 
+    def create_cursor(self, name: str | None = None) -> Any:
+        return self.connection.cursor(factory=Cursor)
+
+    def close_if_unusable_or_obsolete(self) -> None:
+        """Django calls this when a request or a job ends."""
+        super().close_if_unusable_or_obsolete()
+        if self.connection and not self.in_atomic_block and not self.connection.in_transaction:
+            _spare_connections[self.settings_dict["NAME"]].append(self.connection)
+            self.connection = None
+
+    def close_pool(self) -> None:
+        _spare_connections.pop(self.settings_dict["NAME"], None)
+
     def get_new_connection(self, conn_params: dict[str, Any]) -> Any:
+        with suppress(IndexError):
+            return _spare_connections[self.settings_dict["NAME"]].pop()
         path = Path(self.settings_dict["NAME"])
         # SQLite gives its journal files the mode of this one. Never reopen a file that exists:
         # closing any descriptor of it drops the locks that this process's connections hold.

@@ -24,13 +24,12 @@ if sys.argv[1] == "serve":
     locks.Lock.next_id = lambda lock: locks.first_id(lock.workspace_id) + (next(counter) + 1) * 2**22 + os.getpid()
 
     # A pause between reading and writing, so that the processes overlap however the machine schedules them.
-    find = Table.find
+    receive = Table._receive
 
-    def find_and_pause(*arguments):
-        rows = find(*arguments)
+    def receive_and_pause(*arguments):
+        receive(*arguments)
         time.sleep(0.02)
-        return rows
 
-    Table.find = find_and_pause
+    Table._receive = receive_and_pause
 
 execute_from_command_line()

@@ -212,4 +212,4 @@ def test_a_start_costs_the_same_queries_with_1_limit_or_1000(api, workspace):
                 for period in set(scopes[Scope.PROJECT]) - {"day" if kind == "executions" else None}:
                     create_limit(access, subject, kind=kind, period=period, maximum=1000)
     assert Limit.objects.count() > 1000
-    assert len(queries_of_a_start(api)) == len(with_one) == 6
+    assert len(queries_of_a_start(api)) == len(with_one) == {"sqlite": 6, "postgresql": 3}[connection.vendor]

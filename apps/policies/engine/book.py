@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import msgspec
 from django.db import connection
 
+from apps.core.statements import together
 from apps.core.tables import Table, overwriting
 from apps.events.models import EventType
 from apps.events.outbox import Outbox
@@ -83,10 +84,12 @@ class Book:
         self._outbox.add(event_type, answer_for(decision), requester_id=decision.requester_id)
 
     def flush(self) -> None:
-        DECISIONS.insert(self._changed.values(), _UPDATE_DECISION)
-        LARGE_ATTRIBUTES.insert(self._large_attributes)
-        VERDICTS.insert(self._verdicts)
-        self.tallies.flush()
-        self._outbox.flush()
+        with together():
+            DECISIONS.insert(self._changed.values(), _UPDATE_DECISION)
+            LARGE_ATTRIBUTES.insert(self._large_attributes)
+            VERDICTS.insert(self._verdicts)
+            self.tallies.flush()
+            self._outbox.flush()
+            self.lock.flush()
         for pending in (self._changed, self._large_attributes, self._verdicts):
             pending.clear()

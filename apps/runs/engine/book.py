@@ -6,6 +6,7 @@ from contextlib import suppress
 from django.db import transaction
 
 from apps.core.errors import UsageUnavailable
+from apps.core.statements import together
 from apps.events.outbox import Outbox
 from apps.limits.configuration import Route
 from apps.limits.matrix import Period
@@ -44,7 +45,7 @@ class Book:
     def standings(self, run: Run, caps: Sequence[Cap]) -> list[Standing]:
         """Where the limits stand for this run. A per-run limit covers only runs that start after it."""
         if not self._loaded.issuperset(caps):
-            self.totals.load(self.meter.keys_of(caps))
+            self.meter.load_caps(caps)
             self._loaded.update(caps)
         return [
             _within_run(cap, run) if cap.period == Period.RUN else self.meter.standing(cap)
@@ -54,14 +55,16 @@ class Book:
 
     def flush(self) -> None:
         self._announce_rises()
-        self.store.flush()
-        self.totals.flush()
-        self.outbox.flush()
+        with together():
+            self.store.flush()
+            self.totals.flush()
+            self.outbox.flush()
+            self.lock.flush()
 
     def _announce_rises(self) -> None:
         if self.totals.available and (rises := self.meter.rises()):
             # Deciding has read them already, unless nothing had to be decided, as for a supervisor's start.
-            self.totals.load(self.meter.keys_of(rises))
+            self.meter.load_caps(rises)
             usage_rose.send(
                 sender=None,
                 lock=self.lock,

@@ -39,7 +39,7 @@ def stop_runs_over_any_limit(book: Book) -> None:
         for cap in book.configuration.caps.values()
         if cap.enabled and cap.kind in SPENDING_KINDS and cap.subject.scope != Scope.MODEL
     ]
-    book.totals.load(book.meter.keys_of(caps))
+    book.meter.load_caps(caps)
     stop_runs_under(book, (cap for cap in caps if cap.has_window and book.meter.standing(cap).is_full))
     for kind in SPENDING_KINDS:
         if per_run := [cap.maximum for cap in caps if cap.period == Period.RUN and cap.kind == kind]:
@@ -56,7 +56,7 @@ def release_waiting_runs(book: Book, project_ids: Collection[int] | None = None)
     # Projects are named only when there is no plan to compete for, and then their order does not matter.
     heads = book.store.queue_heads() if project_ids is None else [(0, project_id) for project_id in project_ids]
     slot_caps = {project_id: configuration.slot_caps(project_id) for _, project_id in heads}
-    book.totals.load(book.meter.keys_of(cap for caps in slot_caps.values() for cap in caps))
+    book.meter.load_caps(cap for caps in slot_caps.values() for cap in caps)
 
     queues: dict[int, Iterator[Run]] = {}
     next_in: dict[int, Run] = {}

@@ -1,6 +1,5 @@
 """The rows that one transaction reads and writes. Reads are gathered and writes put off, to be made together."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from django.db import connection
@@ -59,7 +58,7 @@ class Store:
         missing = {external_id for external_id in external_ids if external_id not in self._runs}
         keys = [(self._lock.workspace_id, external_id) for external_id in missing]
         self._runs.update(dict.fromkeys(missing))
-        self._keep(RUNS.find(["workspace_id", "external_id"], keys))
+        RUNS.load(["workspace_id", "external_id"], keys, self._keep)
 
     def run(self, external_id: str) -> Run | None:
         if external_id not in self._runs:
@@ -117,13 +116,15 @@ class Store:
 
     def load_reports(self, keys: Iterable[ReportKey]) -> None:
         missing = {key for key in keys if key not in self._reports}
-        found = defaultdict(list)
-        for entry in LEDGER.find(["run_id", "report_id"], missing):
-            found[entry.run_id, entry.report_id].append(entry)
-        self._keep_calls(CALLS.find(["run_id", "external_id"], missing - self._calls.keys()))
+        unknown_calls = missing - self._calls.keys()
         for key in missing:
-            self._reports[key] = found[key]
-            self._calls.setdefault(key, None)
+            self.expect_nothing(key)
+        LEDGER.load(["run_id", "report_id"], missing, self._keep_entries)
+        CALLS.load(["run_id", "external_id"], unknown_calls, self._keep_calls)
+
+    def _keep_entries(self, entries: Iterable[LedgerEntry]) -> None:
+        for entry in entries:
+            self._reports[entry.run_id, entry.report_id or ""].append(entry)
 
     def expect_nothing(self, key: ReportKey) -> None:
         """For an id that cannot be in the database yet, so that it is not looked for."""

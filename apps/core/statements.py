@@ -1,0 +1,81 @@
+"""Plain SQL statements that can share a round trip to PostgreSQL.
+
+Each trip lengthens the time for which a workspace is locked. SQLite has no trips, and gets each statement at once.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, NamedTuple
+
+from django.db import DEFAULT_DB_ALIAS, DatabaseError, connections
+
+from apps.core.database import as_outage
+
+Rows = list[tuple[Any, ...]]
+
+
+class Statement(NamedTuple):
+    sql: str
+    parameters: Sequence[Any]
+    receive: Callable[[Rows], None] | None = None
+
+
+class SharedTripFailed(Exception):
+    """The database does not say which statement failed. Repeat the transaction `one_by_one` to learn it."""
+
+
+_gathered: ContextVar[list[Statement] | None] = ContextVar("gathered_statements", default=None)
+_one_by_one = ContextVar("one_by_one", default=False)
+
+
+def send(statement: Statement) -> None:
+    """Now or, inside `together`, at its end."""
+    if (gathered := _gathered.get()) is None:
+        send_now(statement)
+    else:
+        gathered.append(statement)
+
+
+def send_now(*statements: Statement) -> None:
+    with connections[DEFAULT_DB_ALIAS].cursor() as cursor:
+        if len(statements) == 1:
+            cursor.execute(statements[0].sql, statements[0].parameters)
+        else:
+            parameters = [value for statement in statements for value in statement.parameters]
+            cursor.execute("; ".join(statement.sql for statement in statements), parameters)
+        for index, statement in enumerate(statements):
+            if index:
+                cursor.nextset()
+            if statement.receive:
+                statement.receive(cursor.fetchall())
+
+
+@contextmanager
+def together() -> Iterator[None]:
+    """Nothing inside may depend on a statement that is sent inside."""
+    if connections[DEFAULT_DB_ALIAS].vendor == "sqlite" or _one_by_one.get():
+        yield
+        return
+    gathered: list[Statement] = []
+    token = _gathered.set(gathered)
+    try:
+        yield
+    finally:
+        _gathered.reset(token)
+    try:
+        if gathered:
+            send_now(*gathered)
+    except DatabaseError as error:
+        if as_outage(error):
+            raise
+        raise SharedTripFailed from error
+
+
+@contextmanager
+def one_by_one() -> Iterator[None]:
+    token = _one_by_one.set(True)
+    try:
+        yield
+    finally:
+        _one_by_one.reset(token)

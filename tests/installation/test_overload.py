@@ -1,0 +1,84 @@
+import socket
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+
+import httpx
+import pytest
+from django.conf import settings
+
+from apps.installation.overload import Entrance
+from tests.api import Api
+from tests.processes import eventually
+
+START = {"workflow": "core/review"}
+
+
+def test_a_key_with_no_place_left_hears_busy_while_others_are_served(cluster, apis):
+    server, flooding = cluster.servers[0], apis[0]
+    quiet = Api(cluster.new_workspace(), server)
+    quiet.workflow()
+    executions = flooding.limit(1000, "executions", "core")
+    unfinished = f"POST /api/v1/runs HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {flooding.key}\r\n"
+    with ExitStack() as sockets:
+        for _ in range(settings.REQUESTS_AT_ONCE_FOR_A_KEY):  # each keeps its place while it waits for its body
+            caller = sockets.enter_context(socket.create_connection(("127.0.0.1", server.port)))
+            caller.sendall(f"{unfinished}Content-Length: 100\r\n\r\n{{".encode())
+        eventually(lambda: flooding.request("GET", "/workspace").status_code == 503)
+        answer = flooding.request("POST", "/runs", START)
+        assert (answer.status_code, answer.json()["errors"][0]["code"]) == (503, "busy")
+        assert answer.headers["Retry-After"] == "1"
+        assert quiet.start()["directive"] == "go"
+        assert httpx.get(f"{server.url}/readyz", trust_env=False).status_code == 200
+    assert (flooding.start()["directive"], flooding.used(executions)) == ("go", 1)
+
+
+@pytest.mark.sqlite
+class TestEntrance:
+    def line_up(self, pool, entrance, callers, served):
+        def visit(caller):
+            if entered := entrance.enter(caller):
+                served.append(caller)
+                entrance.leave(caller)
+            return entered
+
+        visits = []
+        for caller in callers:
+            visits.append(pool.submit(visit, caller))
+            eventually(lambda: entrance._waiting == len(visits))
+        return visits
+
+    def test_callers_take_turns(self):
+        entrance, served = Entrance(places=1, places_each=1, most_waiting=100, patience_seconds=60), []
+        assert entrance.enter("a")
+        with ThreadPoolExecutor(6) as pool:
+            self.line_up(pool, entrance, "aaaabc", served)
+            entrance.leave("a")
+        assert "".join(served) == "abcaaa"
+
+    def test_a_burst_waits_and_a_lasting_crowd_is_refused_at_once(self, monkeypatch):
+        entrance, served = Entrance(places=1, places_each=1, most_waiting=8, patience_seconds=60), []
+        assert entrance.enter("a")
+        with ThreadPoolExecutor(8) as pool:
+            visits = self.line_up(pool, entrance, "aaaaaa", served)
+            monkeypatch.setattr(time, "monotonic", lambda real=time.monotonic: real() + 31)
+            assert not entrance.enter("a")
+            newcomer = pool.submit(entrance.enter, "b")
+            eventually(lambda: entrance._waiting == 7)
+            entrance.leave("a")
+            assert newcomer.result()
+            entrance.leave("b")
+        assert all(visit.result() for visit in visits)
+
+    def test_those_who_gave_up_leave_nothing_behind(self):
+        entrance = Entrance(places=3, places_each=2, most_waiting=100, patience_seconds=0.002)
+
+        def visit(number):
+            if entered := entrance.enter(number % 4):
+                time.sleep(0.002)
+                entrance.leave(number % 4)
+            return entered
+
+        with ThreadPoolExecutor(12) as pool:
+            assert set(pool.map(visit, range(1000))) == {True, False}
+        assert (entrance._free, entrance._waiting, entrance._lines, entrance._inside) == (3, 0, {}, {})

@@ -8,10 +8,12 @@ import psycopg
 from django.db import Error, InterfaceError, connection
 from psycopg_pool import PoolTimeout
 
-from apps.core.errors import Busy, Unavailable
+from apps.core.errors import Busy, DiskFull, Unavailable
 
 _SQLITE_BUSY = {sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED}
-_SQLITE_DOWN = {sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_READONLY}
+_SQLITE_DOWN = {sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_READONLY}
+# The second is for want of room for the journal's index, without which it cannot even be read.
+_SQLITE_FULL = {sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_SHMSIZE}
 # Lock timeout, statement timeout, deadlock, serialization failure, too many connections.
 _POSTGRESQL_BUSY = {"55P03", "57014", "40P01", "40001", "53300"}
 # Connection, resources, shutdown, I/O, a read-only standby, an idle transaction ended by the server.
@@ -26,10 +28,14 @@ def as_outage(error: Exception) -> Busy | Unavailable | None:
     if isinstance(cause, PoolTimeout):
         return Busy() if _postgresql_answers() else Unavailable()
     if isinstance(cause, sqlite3.Error):
-        primary_code = getattr(cause, "sqlite_errorcode", 0) & 0xFF
+        if (code := getattr(cause, "sqlite_errorcode", 0)) in _SQLITE_FULL:
+            return DiskFull()
+        primary_code = code & 0xFF
         if primary_code in _SQLITE_BUSY:
             return Busy()
         return Unavailable() if primary_code in _SQLITE_DOWN else None
+    if isinstance(cause, psycopg.errors.DiskFull):
+        return DiskFull()
     if isinstance(cause, psycopg.Error) and cause.sqlstate:
         if cause.sqlstate in _POSTGRESQL_BUSY:
             return Busy()

@@ -56,6 +56,12 @@ class Unavailable(Refusal):
     detail = "Runcap cannot reach its database. Send the request again, with the same id."
 
 
+class DiskFull(Unavailable):
+    """An outage, not overload: nothing can be counted, and it lasts until a person acts."""
+
+    detail = "The disk that holds Runcap's database is full. Once it has space, send the request again."
+
+
 class UsageUnavailable(Unavailable):
     """The database answers, but the running totals cannot be read or written."""
 

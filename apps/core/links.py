@@ -1,3 +1,5 @@
+from contextlib import suppress
+
 from django.conf import settings
 
 DEFAULT_BIND = "127.0.0.1:8000"
@@ -11,8 +13,9 @@ def absolute_url(path: str) -> str:
 def remember_served_url(url: str) -> None:
     """Lets other commands print links to a server that was started with --bind."""
     path = settings.DATA_DIR / "served-at"
-    path.touch(mode=0o600)
-    path.write_text(url)
+    with suppress(OSError):  # a full disk must not keep the server from starting
+        path.touch(mode=0o600)
+        path.write_text(url)
 
 
 def _last_served_url() -> str:

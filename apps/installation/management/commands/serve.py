@@ -6,10 +6,10 @@ from django.conf import settings
 from django.core.management import CommandError
 
 from apps.accounts.links import first_admin_link
-from apps.core.commands import RuncapCommand
 from apps.core.links import DEFAULT_BIND, remember_served_url
 from apps.demo import catalogue
 from apps.demo.history import make_history
+from apps.installation.long_running import LongRunningCommand
 from config import server
 
 _DEMO_GREETING = """This is a sample installation. It is deleted, with all your changes, when you stop it.
@@ -35,7 +35,7 @@ def _positive(text: str) -> int:
     return int(text)
 
 
-class Command(RuncapCommand):
+class Command(LongRunningCommand):
     help = "Migrates, then runs the web server and the Celery worker and schedule."
 
     def add_arguments(self, parser: ArgumentParser) -> None:

@@ -1,10 +1,10 @@
 from typing import Any
 
-from apps.core.commands import RuncapCommand
+from apps.installation.long_running import LongRunningCommand
 from config import server
 
 
-class Command(RuncapCommand):
+class Command(LongRunningCommand):
     help = "Runs the Celery worker and schedule without the web server. Any number may run at once."
 
     def handle(self, **_: Any) -> None:

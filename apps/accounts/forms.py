@@ -1,6 +1,7 @@
 from typing import Any
 
 from django import forms
+from django.conf import settings
 from django.contrib.auth.password_validation import validate_password
 from django.utils.text import slugify
 
@@ -32,6 +33,12 @@ class OperatorForm(NewPasswordForm):
     field_order = ["email", "password"]
 
     email = forms.EmailField(max_length=254, widget=forms.EmailInput({"autocomplete": "username"}))
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        if settings.OIDC_ONLY:
+            del self.fields["password"]
+            self.fields["email"].help_text = f"The address that you use with {settings.OIDC_NAME}."
 
 
 class WorkspaceForm(forms.Form):

@@ -2,9 +2,11 @@
 
 from allauth.account.forms import default_token_generator
 from allauth.account.utils import user_pk_to_url_str
+from django.conf import settings
 from django.core import signing
 from django.urls import reverse
 
+from apps.core.errors import Conflict
 from apps.core.links import absolute_url
 from apps.workspaces.models import User
 
@@ -33,6 +35,8 @@ def opens_first_admin(token: str) -> bool:
 
 def set_password_link(person: User) -> str:
     """Whoever opens it owns the account, in every workspace. It works once, for three days."""
+    if settings.OIDC_ONLY:
+        raise Conflict("Passwords are turned off by RUNCAP_OIDC_ONLY. Unset it to use one.")
     return password_link_for_key(f"{user_pk_to_url_str(person)}-{default_token_generator.make_token(person)}")
 
 

@@ -1,7 +1,10 @@
 """People's accounts, which belong to the installation and are its operator's to manage."""
 
+import logging
 from typing import Any
 
+from allauth.mfa.models import Authenticator
+from allauth.socialaccount.models import SocialAccount
 from django.db import transaction
 
 from apps.core.errors import Conflict, Forbidden, Invalid
@@ -10,6 +13,13 @@ from apps.ui.people import admins_of
 from apps.workspaces.access import Access
 from apps.workspaces.locks import locked
 from apps.workspaces.models import User
+from apps.workspaces.selectors import one
+
+logger = logging.getLogger(__name__)
+
+
+def account_of(email: str) -> User:
+    return one(User.objects.filter(email=email.strip().lower(), is_key=False), f"account for {email}")
 
 
 @transaction.atomic
@@ -38,3 +48,17 @@ def _require_other_admins(person: User) -> None:
             if admins_of(membership.workspace) == [person.email]:
                 detail = f"{person} is the last admin of {membership.workspace}. Make someone else an admin first."
                 raise Conflict(detail, attr="is_active")
+
+
+def reset_two_factor(person: User) -> None:
+    """For someone who has lost both their authenticator and their recovery codes."""
+    if not Authenticator.objects.filter(user=person).delete()[0]:
+        raise Conflict(f"{person} does not use two-factor sign-in.")
+    logger.info("An operator reset the two-factor sign-in of person %s", person.pk)
+
+
+def unlink_single_sign_on(person: User) -> None:
+    """The next identity whose verified address is theirs takes its place."""
+    if not SocialAccount.objects.filter(user=person).delete()[0]:
+        raise Conflict(f"{person} has not used single sign-on.")
+    logger.info("An operator unlinked the single sign-on of person %s", person.pk)

@@ -44,7 +44,7 @@ def make_admin(access: Access, email: str) -> User:
 
 
 @transaction.atomic
-def create_first_admin(email: str, password: str) -> User:
+def create_first_admin(email: str, password: str | None) -> User:
     """Makes the installation's operator."""
     # There is no workspace to lock yet. Any row that always exists makes a second request wait for the first.
     ContentType.objects.select_for_update().get(pk=ContentType.objects.get_for_model(User).pk)
@@ -113,6 +113,10 @@ def withdraw_invitation(access: Access, invitation: Invitation) -> None:
 def open_invitation(token: str) -> Invitation | None:
     invitations = Invitation.objects.select_related("workspace", "role", "invited_by")
     return invitations.filter(digest=key_digest(token), expires_at__gt=clock.now()).first()
+
+
+def is_invited(email: str) -> bool:
+    return Invitation.objects.filter(email=email, expires_at__gt=clock.now()).exists()
 
 
 def accept_as_new_person(invitation: Invitation, password: str) -> User:

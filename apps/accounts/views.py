@@ -1,28 +1,26 @@
 """The pages outside any workspace."""
 
-import logging
 from typing import Any
 
-from allauth.account import views as allauth
+from allauth.account.utils import perform_login
+from allauth.mfa.models import Authenticator
+from allauth.socialaccount.models import SocialAccount
 from django import forms
-from django.contrib.auth import login
+from django.conf import settings
 from django.contrib.auth.decorators import login_required
 from django.db import transaction
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
+from django.urls import reverse
 from django.views.decorators.cache import never_cache
 
-from apps.accounts import links, mail, services
+from apps.accounts import links, services
 from apps.accounts.forms import NewPasswordForm, OperatorAndWorkspaceForm, OperatorForm, WorkspaceForm
 from apps.core.errors import Refusal
 from apps.ui import paging
 from apps.ui.forms import show_refusal
 from apps.ui.people import workspaces_of
 from apps.workspaces.models import User, Workspace
-
-logger = logging.getLogger(__name__)
-
-_BACKEND = "allauth.account.auth_backends.AuthenticationBackend"
 
 
 def _posted(request: HttpRequest) -> Any:
@@ -31,6 +29,12 @@ def _posted(request: HttpRequest) -> Any:
 
 def _form_page(request: HttpRequest, template: str, form: forms.Form, **context: Any) -> HttpResponse:
     return render(request, template, {"form": form, **context}, status=400 if form.errors else 200)
+
+
+def _sign_in(request: HttpRequest, person: User, next_url: str) -> HttpResponse:
+    """Through django-allauth, like every other way in, so that none can skip a second factor."""
+    response: HttpResponse = perform_login(request, person, redirect_url=next_url)
+    return response
 
 
 @login_required
@@ -62,14 +66,13 @@ def first_admin(request: HttpRequest, token: str) -> HttpResponse:
     if form.is_valid():
         try:
             with transaction.atomic():
-                operator = services.create_first_admin(form.cleaned_data["email"], form.cleaned_data["password"])
+                operator = services.create_first_admin(form.cleaned_data["email"], form.cleaned_data.get("password"))
                 if isinstance(form, WorkspaceForm):
                     services.found_workspace(operator, **form.values())
         except Refusal as refusal:
             show_refusal(form, refusal)
         else:
-            login(request, operator, _BACKEND)
-            return redirect("home")
+            return redirect("home") if settings.OIDC_ONLY else _sign_in(request, operator, reverse("home"))
     return _form_page(request, "accounts/first_admin.html", form)
 
 
@@ -79,35 +82,29 @@ def invitation(request: HttpRequest, token: str) -> HttpResponse:
     if offer is None:
         return render(request, "accounts/dead_link.html", status=404)
     account = User.objects.filter(email=offer.email).first()
-    must_sign_in = account is not None and account != request.user
+    must_sign_in = account != request.user if account else settings.OIDC_ONLY
     form = (forms.Form if account else NewPasswordForm)(None if must_sign_in else _posted(request))
     if form.is_valid():
+        overview = reverse("overview", args=[offer.workspace.slug])
         try:
-            if account:
-                services.accept(offer, account)
-            else:
-                login(request, services.accept_as_new_person(offer, form.cleaned_data["password"]), _BACKEND)
-            return redirect("overview", offer.workspace.slug)
+            if not account:
+                return _sign_in(request, services.accept_as_new_person(offer, form.cleaned_data["password"]), overview)
+            services.accept(offer, account)
+            return redirect(overview)
         except Refusal as refusal:
             show_refusal(form, refusal)
-    return _form_page(request, "accounts/invitation.html", form, invitation=offer, must_sign_in=must_sign_in)
+    context = {"invitation": offer, "has_account": bool(account), "must_sign_in": must_sign_in}
+    return _form_page(request, "accounts/invitation.html", form, **context)
 
 
-class SignIn(allauth.LoginView):
-    def get_context_data(self, **kwargs: Any) -> dict[str, Any]:
-        return {**super().get_context_data(**kwargs), "is_new_installation": links.nobody_has_an_account()}
-
-
-class ResetPassword(allauth.PasswordResetView):
-    def dispatch(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
-        if not mail.is_set_up():
-            return render(request, "accounts/reset_without_mail.html")
-        return super().dispatch(request, *args, **kwargs)
-
-    def form_valid(self, form: forms.Form) -> Any:
-        try:
-            return super().form_valid(form)
-        except OSError as error:
-            logger.error("The mail server did not take a password reset: %s", error)
-            form.add_error(None, "The email could not be sent. Try again, or ask whoever runs Runcap for a link.")
-            return self.form_invalid(form)
+@never_cache
+@login_required
+def own_account(request: HttpRequest) -> HttpResponse:
+    factors = {factor.type: factor for factor in Authenticator.objects.filter(user=request.user)}
+    codes = factors.get(Authenticator.Type.RECOVERY_CODES)
+    context = {
+        "authenticator": factors.get(Authenticator.Type.TOTP),
+        "codes_left": len(codes.wrap().get_unused_codes()) if codes else 0,
+        "is_linked": SocialAccount.objects.filter(user=request.user, provider=settings.OIDC_ISSUER).exists(),
+    }
+    return render(request, "accounts/account.html", context)

@@ -1,10 +1,8 @@
-from django.core.exceptions import ImproperlyConfigured
-
-from config import environment
 from config.settings.base import BASE_DIR
 from config.settings.https import *  # noqa: F403
 from config.settings.mail import *  # noqa: F403
 from config.settings.monitoring import *  # noqa: F403
+from config.settings.sign_in import *  # noqa: F403
 
 PAGE_APPS = [
     "django.contrib.sessions",
@@ -12,6 +10,8 @@ PAGE_APPS = [
     "django.contrib.staticfiles",
     "allauth",
     "allauth.account",
+    "allauth.mfa",
+    "allauth.socialaccount",
     "csp",
     "apps.ui",
     "apps.accounts",
@@ -52,40 +52,6 @@ TEMPLATES = [
 STATIC_URL = "/static/"
 # Assets are served from the installed packages, so there is no collectstatic step.
 WHITENOISE_USE_FINDERS = True
-
-AUTHENTICATION_BACKENDS = [
-    "allauth.account.auth_backends.AuthenticationBackend",
-    "guardian.backends.ObjectPermissionBackend",
-]
-AUTH_PASSWORD_VALIDATORS = [
-    {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator", "OPTIONS": {"min_length": 10}},
-    {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
-]
-
-LOGIN_URL = "account_login"
-LOGIN_REDIRECT_URL = "home"
-ACCOUNT_ADAPTER = "apps.accounts.adapter.AccountAdapter"
-ACCOUNT_USER_MODEL_USERNAME_FIELD = None
-ACCOUNT_LOGIN_METHODS = {"email"}
-ACCOUNT_SIGNUP_FIELDS = ["email*", "password1*"]
-ACCOUNT_EMAIL_VERIFICATION = "none"
-ACCOUNT_EMAIL_UNKNOWN_ACCOUNTS = False
-ACCOUNT_EMAIL_SUBJECT_PREFIX = ""
-ACCOUNT_LOGIN_ON_PASSWORD_RESET = True
-ACCOUNT_SESSION_REMEMBER = True
-# Failed sign-ins are counted by address, which behind a proxy is in X-Forwarded-For.
-_proxies = environment.variable("PROXY_COUNT") or "0"
-if not _proxies.isdecimal():
-    raise ImproperlyConfigured(f"RUNCAP_PROXY_COUNT must be the number of proxies before Runcap, not {_proxies!r}.")
-ALLAUTH_TRUSTED_PROXY_COUNT = int(_proxies)
-# The counts are kept in the database, so that every process sees the same ones.
-CACHES = {
-    "default": {
-        "BACKEND": "django.core.cache.backends.db.DatabaseCache",
-        "LOCATION": "accounts_attempts",
-        "OPTIONS": {"MAX_ENTRIES": 100_000},
-    }
-}
 
 CONTENT_SECURITY_POLICY = {
     "DIRECTIVES": {

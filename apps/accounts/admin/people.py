@@ -1,10 +1,12 @@
 from typing import Any
 
+from allauth.mfa.models import Authenticator
+from allauth.socialaccount.models import SocialAccount
 from django.contrib import admin
 from django.db.models import Q, QuerySet
 from django.http import HttpRequest
 
-from apps.accounts.managing import update_person
+from apps.accounts.managing import reset_two_factor, unlink_single_sign_on, update_person
 from apps.accounts.models import Invitation, UnprovenAddress
 from apps.accounts.services import invite, withdraw_invitation
 from apps.backoffice.audited import AuditedAdmin
@@ -120,3 +122,43 @@ class UnprovenAddressAdmin(AccountAdmin):
 
     def remove(self, access: Access, address: UnprovenAddress) -> None:
         address.delete()
+
+
+@admin.register(Authenticator)
+class AuthenticatorAdmin(AccountAdmin):
+    """One row for each person with two-factor sign-in. Its secret is never shown."""
+
+    icon = "phonelink_lock"
+    workspace_field = None
+    list_display = fields = ("user", "created_at", "last_used_at")
+    search_fields = ("user__email",)
+    removal_note = "This turns off their two-factor sign-in and cancels their recovery codes. Be sure who is asking."
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
+        return super().get_queryset(request).filter(type=Authenticator.Type.TOTP)
+
+    def choice_label(self, request: HttpRequest, row: Any) -> str:
+        return f"Two-factor sign-in of {row.user}"
+
+    def log_deletions(self, request: HttpRequest, queryset: Any) -> Any:
+        for authenticator in queryset:  # its own name does not say whose it was
+            self.log_change(request, authenticator.user, "Reset two-factor sign-in.")
+
+    def may_remove(self, access: Access, row: Authenticator) -> bool:
+        # One's own goes only on the page that asks for a code.
+        return access.is_operator and row.user_id != access.actor.user_id
+
+    def remove(self, access: Access, authenticator: Authenticator) -> None:
+        reset_two_factor(authenticator.user)
+
+
+@admin.register(SocialAccount)
+class SocialAccountAdmin(AccountAdmin):
+    icon = "passkey"
+    workspace_field = None
+    list_display = fields = ("user", "provider", "uid", "last_login")
+    search_fields = ("user__email",)
+    removal_note = "The next identity that the provider verifies with their address is linked in its place."
+
+    def remove(self, access: Access, identity: SocialAccount) -> None:
+        unlink_single_sign_on(identity.user)

@@ -2,9 +2,8 @@ from argparse import ArgumentParser
 from typing import Any
 
 from apps.accounts.links import set_password_link
+from apps.accounts.managing import account_of
 from apps.core.commands import RuncapCommand
-from apps.workspaces.models import User
-from apps.workspaces.selectors import one
 
 
 class Command(RuncapCommand):
@@ -14,5 +13,4 @@ class Command(RuncapCommand):
         parser.add_argument("email")
 
     def handle(self, *, email: str, **_: Any) -> None:
-        people = User.objects.filter(email=email.strip().lower(), is_key=False)
-        self.stdout.write(set_password_link(one(people, f"account for {email}")))
+        self.stdout.write(set_password_link(account_of(email)))

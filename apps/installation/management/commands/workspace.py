@@ -1,6 +1,7 @@
 from argparse import ArgumentParser
 from typing import Any
 
+from django.conf import settings
 from django.db import transaction
 
 from apps.accounts.links import set_password_link
@@ -58,6 +59,8 @@ class Command(RuncapCommand):
                 f"\nSend its real owner this link, which makes them an admin:\n{link}"
             )
         person = make_admin(access, email)
+        if settings.OIDC_ONLY:
+            return f"\n{person.email} signs in with {settings.OIDC_NAME} at:\n{absolute_url('/')}"
         if person.has_usable_password():
             return f"\n{person.email} already has a password, and signs in at:\n{absolute_url('/')}"
         return f"\n{person.email} sets a password with this link, within three days:\n{set_password_link(person)}"

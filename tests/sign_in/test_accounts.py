@@ -1,10 +1,7 @@
-import io
-import re
 import socket
 
 import pytest
 from django.contrib.sessions.models import Session
-from django.core.management import call_command
 from django.test import Client
 
 from apps.accounts.links import first_admin_link
@@ -17,32 +14,18 @@ from tests.factories import PASSWORD, UserFactory, WorkspaceFactory, operator
 from tests.pages.forms import submit
 from tests.pages.world import text_of
 from tests.people import member, signed_in
+from tests.sign_in.steps import NEW_PASSWORD, command, link_in, set_password, sign_in
 
-NEW_PASSWORD = "another long phrase"
 INVITE = "/w/acme/security/invite/"
-
-
-def link_in(text):
-    return re.search(r"http://\S+", text)[0]
 
 
 def invite(client, email="new@example.com", **fields):
     return submit(client, INVITE, email=email, **fields).context["secret"]
 
 
-def command(*arguments):
-    output = io.StringIO()
-    call_command(*arguments, stdout=output)
-    return output.getvalue()
-
-
-def set_password(link):
-    client = Client()
-    return client, client.post(client.get(link).url, {"password1": NEW_PASSWORD, "password2": NEW_PASSWORD})
-
-
-def sign_in(email, password):
-    return Client().post("/accounts/login/", {"login": email, "password": password})
+@pytest.fixture
+def admin(workspace):
+    return signed_in(member(workspace, email="admin@example.com"))
 
 
 @pytest.fixture
@@ -61,14 +44,6 @@ def with_mail_server_down(settings, with_mail):
 
 def test_nobody_signs_up_or_changes_their_address(admin):
     assert [admin.get(f"/accounts/{page}/").status_code for page in ("signup", "email")] == [404, 404]
-
-
-def test_repeated_wrong_passwords_are_throttled(workspace):
-    person = member(workspace)
-    assert sign_in(person.email.upper(), PASSWORD).status_code == 302
-    for _ in range(5):
-        assert "do not match an account" in text_of(sign_in(person.email, "wrong"))
-    assert "Too many failed" in text_of(sign_in(person.email, PASSWORD))
 
 
 def test_the_first_admin_link_needs_its_signature_and_expires(db, clock):
@@ -187,7 +162,7 @@ def test_a_reset_link_comes_by_email_and_works_once(admin, with_mail, mailoutbox
     link = link_in(message.body)
     assert link.startswith(settings.PUBLIC_URL)
     set_password(link)
-    assert sign_in("admin@example.com", NEW_PASSWORD).status_code == 302
+    assert sign_in("admin@example.com", NEW_PASSWORD)[1].status_code == 302
     assert "no longer works" in text_of(Client().get(link))
 
 

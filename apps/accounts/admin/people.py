@@ -137,7 +137,7 @@ class AuthenticatorAdmin(AccountAdmin):
     def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
         return super().get_queryset(request).filter(type=Authenticator.Type.TOTP)
 
-    def choice_label(self, request: HttpRequest, row: Any) -> str:
+    def name_as_choice(self, row: Any) -> str:
         return f"Two-factor sign-in of {row.user}"
 
     def log_deletions(self, request: HttpRequest, queryset: Any) -> Any:

@@ -1,0 +1,66 @@
+"""`runcap` with faults planted in the web server and the worker. Each one's text quotes all that it can reach."""
+
+import logging
+import os
+import threading
+import warnings
+from pathlib import Path
+
+import django
+from django.core.management import execute_from_command_line
+
+os.environ["DJANGO_SETTINGS_MODULE"] = "config.settings"
+django.setup()
+
+from django.core.handlers.base import BaseHandler  # noqa: E402
+from django.core.signals import request_started  # noqa: E402
+from django.db import Error, connection  # noqa: E402
+
+from apps.core.jobs import every  # noqa: E402
+from apps.events.models import Webhook  # noqa: E402
+from apps.runs.models import Payload  # noqa: E402
+
+QUOTING = {"postgresql": "SELECT CAST(%s AS integer)", "sqlite": "SELECT json_extract('{}', %s)"}
+
+
+def fail_in_the_database(text):
+    try:
+        with connection.cursor() as cursor:
+            cursor.execute(QUOTING[connection.vendor], [text])
+    except Error as error:
+        with Path("quoted.txt").open("a") as quoted:  # what an ordinary log would hold
+            print(error, file=quoted)
+        logging.getLogger("apps.planted").error("It failed: %s", error)
+        logging.getLogger("a.library").error("It failed on %r", text)
+        warnings.warn(text, RuntimeWarning, stacklevel=1)
+        raise KeyError(text) from error
+
+
+resolve_request = BaseHandler.resolve_request
+
+
+def resolve_and_fail(handler, request):
+    match = resolve_request(handler, request)
+    if request.headers.get("X-Fail") == "in Django":
+        fail_in_the_database(f"{request.path} {request.body} {request.headers}")
+    return match
+
+
+BaseHandler.resolve_request = resolve_and_fail
+
+
+@request_started.connect
+def fail_outside_django(environ, **_):
+    if environ.get("HTTP_X_FAIL") == "in Granian":
+        raise ValueError(f"{environ['PATH_INFO']} {environ['wsgi.input'].read()} {environ.get('HTTP_AUTHORIZATION')}")
+
+
+@every(1)
+def fail_in_the_worker():
+    if payloads := list(Payload.objects.values_list("text")):
+        text = str([payloads, *Webhook.objects.values_list("url", "secret")])
+        threading.Thread(target=float, args=[text]).start()
+        fail_in_the_database(text)
+
+
+execute_from_command_line()

@@ -6,13 +6,17 @@ from functools import wraps
 from typing import Any
 
 from allauth.account import views as allauth
+from allauth.account.internal.flows.reauthentication import is_reauthentication_required
+from allauth.mfa.utils import is_mfa_enabled
 from django import forms
 from django.conf import settings
 from django.contrib.auth.decorators import login_required
+from django.contrib.auth.views import redirect_to_login
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
 from apps.accounts import links, mail
+from apps.workspaces.models import User
 
 logger = logging.getLogger(__name__)
 
@@ -50,8 +54,17 @@ class ResetPassword(allauth.PasswordResetView):
 
 
 @login_required
+def set_password(request: HttpRequest) -> Any:
+    # django-allauth's decorator for this would keep the form, and so the password, in the session meanwhile.
+    if is_reauthentication_required(request, app=""):
+        return redirect_to_login(request.path, "account_reauthenticate")
+    return allauth.password_set(request)
+
+
+@login_required
 def reauthenticate(request: HttpRequest) -> Any:
-    """Someone without a password shows who they are by signing in again."""
-    if settings.OIDC_ONLY or not request.user.has_usable_password():  # type: ignore[union-attr]
-        return render(request, "accounts/sign_in_again.html")
-    return allauth.reauthenticate(request)
+    """Someone with neither a password nor a second factor shows who they are by signing in again."""
+    assert isinstance(request.user, User)
+    if is_mfa_enabled(request.user) or (request.user.has_usable_password() and not settings.OIDC_ONLY):
+        return allauth.reauthenticate(request)
+    return render(request, "accounts/sign_in_again.html")

@@ -3,7 +3,6 @@
 from typing import Any
 
 from allauth.account import views as allauth
-from allauth.account.decorators import reauthentication_required
 from django.http import HttpRequest
 from django.urls import path, re_path
 from django.utils.module_loading import import_string
@@ -25,11 +24,7 @@ def _on_first_use(name: str) -> View:
 
 _password_pages = [
     path("accounts/password/change/", unless_turned_off(allauth.password_change), name="account_change_password"),
-    path(
-        "accounts/password/set/",
-        unless_turned_off(reauthentication_required(allauth.password_set)),
-        name="account_set_password",
-    ),
+    path("accounts/password/set/", unless_turned_off(passwords.set_password), name="account_set_password"),
     path(
         "accounts/password/reset/", unless_turned_off(passwords.ResetPassword.as_view()), name="account_reset_password"
     ),

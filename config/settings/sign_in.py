@@ -69,7 +69,7 @@ ALLAUTH_TRUSTED_PROXY_COUNT = int(_proxies)
 # The counts are kept in the database, so that every process sees the same ones.
 CACHES = {
     "default": {
-        "BACKEND": "django.core.cache.backends.db.DatabaseCache",
+        "BACKEND": "apps.accounts.attempts.AttemptsCache",
         "LOCATION": "accounts_attempts",
         "OPTIONS": {"MAX_ENTRIES": 100_000},
     }

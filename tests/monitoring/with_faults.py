@@ -15,6 +15,7 @@ django.setup()
 from django.core.handlers.base import BaseHandler  # noqa: E402
 from django.core.signals import request_started  # noqa: E402
 from django.db import Error, connection  # noqa: E402
+from django.dispatch import receiver  # noqa: E402
 
 from apps.core.jobs import every  # noqa: E402
 from apps.events.models import Webhook  # noqa: E402
@@ -49,7 +50,7 @@ def resolve_and_fail(handler, request):
 BaseHandler.resolve_request = resolve_and_fail
 
 
-@request_started.connect
+@receiver(request_started)
 def fail_outside_django(environ, **_):
     if environ.get("HTTP_X_FAIL") == "in Granian":
         raise ValueError(f"{environ['PATH_INFO']} {environ['wsgi.input'].read()} {environ.get('HTTP_AUTHORIZATION')}")

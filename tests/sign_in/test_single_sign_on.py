@@ -150,6 +150,9 @@ def test_someone_without_a_password_sets_up_a_second_factor_which_then_holds(acm
     with time_machine.travel(time.time() + 600):
         for page in ("/accounts/two-factor/on/", "/accounts/password/set/"):
             assert f"/accounts/sso/?next={page}" in client.get(page, follow=True).text
+        client.post("/accounts/password/set/", {"password1": NEW_PASSWORD, "password2": NEW_PASSWORD})
+    assert not User.objects.get(email=NEW).has_usable_password()
+    assert NEW_PASSWORD not in str(client.session.items())
     code, _ = turn_on_two_factor(client)
 
     client, answer = provider.sign_in(name, start="/accounts/sso/?next=/admin/")

@@ -11,8 +11,7 @@ from prometheus_client.core import GaugeMetricFamily
 from apps.core import clock
 from apps.core.database import as_outage
 from apps.events import feed
-from apps.events.delivery import active_webhooks
-from apps.events.models import Delivery
+from apps.events.models import Delivery, Webhook
 from apps.runs.models import Pulse, Run, RunStatus
 from apps.workspaces.models import Workspace
 
@@ -52,11 +51,12 @@ def _sweep() -> Iterator[GaugeMetricFamily]:
 
 
 def _webhooks() -> Iterator[GaugeMetricFamily]:
-    waiting = Delivery.objects.filter(webhook__in=active_webhooks(), due_at__isnull=False)
+    webhooks = Webhook.objects.filter(enabled=True, deleted_at=None)
+    waiting = Delivery.objects.filter(webhook__in=webhooks, due_at__isnull=False)
     queued = waiting.aggregate(count=Count("pk"), due=Min("due_at"))
     backlog, due = queued["count"], [queued["due"]]
     # Workers make the deliveries, so with none running the backlog is in the events.
-    for workspace_id, cursor, types in active_webhooks().values_list("workspace_id", "cursor", "event_types"):
+    for workspace_id, cursor, types in webhooks.values_list("workspace_id", "cursor", "event_types"):
         new = feed.events_after(workspace_id, cursor).filter(type__in=types).aggregate(count=Count("pk"), due=Min("at"))
         backlog += new["count"]
         due.append(new["due"])

@@ -6,6 +6,7 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from apps.audit.chain import SEALED_FIELDS
 from apps.audit.models import AuditEntry, entity_types
 from apps.audit.selectors import find_entries
 from apps.core.api.pages import PageQuery, page_of_rows, without_paging
@@ -20,10 +21,7 @@ class AuditEntrySerializer(serializers.ModelSerializer[Any]):
 
     class Meta:
         model = AuditEntry
-        fields = (
-            *("number", "at", "actor", "actor_kind", "actor_id", "via", "action"),
-            *("entity_type", "entity_id", "entity_name", "project_id", "before", "after", "digest"),
-        )
+        fields = (*SEALED_FIELDS, "digest")
 
 
 class AuditQuery(PageQuery):

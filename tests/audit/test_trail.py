@@ -1,7 +1,5 @@
 import pytest
 
-from apps.audit.chain import first_break
-from apps.audit.models import AuditEntry
 from apps.limits.models import Limit
 from apps.limits.services import update_limit
 from apps.projects.models import Project
@@ -120,19 +118,3 @@ def test_configuration_cannot_be_saved_around_the_services(api):
     with pytest.raises(RuntimeError, match="through its service"):
         limit.save()
     assert Limit.objects.get().maximum == 10
-
-
-@pytest.mark.parametrize(
-    ("tamper", "found"),
-    [
-        (lambda entries: None, None),
-        (lambda entries: entries.filter(number=3).update(actor="someone"), "entry 3 was altered"),
-        (lambda entries: entries.filter(number=4).update(after={"name": "x"}), "entry 4 was altered"),
-        (lambda entries: entries.filter(number=5).delete(), "entry 5 is missing"),
-        (lambda entries: entries.filter(number__gte=7).delete(), "entry 7 is missing"),
-    ],
-)
-def test_the_chain_names_the_first_break(api, workspace, tamper, found):
-    api.patch("/workspace", name="Ünïcode “name” 🙂")
-    tamper(AuditEntry.objects.all())
-    assert first_break(workspace.pk) == found

@@ -14,10 +14,12 @@ class RuncapCommand(BaseCommand):
     """Brings the database up to date first, and prints refusals as one line instead of a traceback."""
 
     requires_system_checks = []
+    migrates = True
 
     def execute(self, *args: Any, **options: Any) -> Any:
         try:
-            migrate()
+            if self.migrates:
+                migrate()
             return super().execute(*args, **options)
         except Refusal as refusal:
             raise CommandError(f"{refusal.attr}: {refusal}" if refusal.attr else str(refusal)) from None

@@ -1,27 +1,117 @@
-"""Migrating, one process at a time."""
+"""Migrating, one process at a time.
+
+Every command starts here, so finding that there is nothing to do takes no lock and imports no migration.
+"""
 
 import fcntl
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-import psycopg
+from django.apps import apps
 from django.core.management import call_command
 from django.db import connection
-from django.db.migrations.executor import MigrationExecutor
+from django.dispatch import Signal
+
+from apps.core.errors import Conflict
+
+if TYPE_CHECKING:
+    from django.db.migrations.executor import MigrationExecutor
+
+Key = tuple[str, str]  # a migration's app and name
+
+# Sent once for each upgrade of a database that has tables, before the first change. A receiver that raises stops it.
+about_to_upgrade = Signal()
 
 _ADVISORY_LOCK = int.from_bytes(b"runcap")
+# Recorded like a migration while the work lasts, so that the next command finishes what a crash cut short.
+# That includes the permissions and built-in models, which are made after the last migration.
+_UNFINISHED = ("runcap", "unfinished")
+_RECORDED = "SELECT app, name FROM django_migrations"
 
 
 def migrate() -> None:
-    with _only_migrator():
-        executor = MigrationExecutor(connection)
-        if executor.migration_plan(executor.loader.graph.leaf_nodes()):
-            call_command("migrate", verbosity=0, interactive=False, skip_checks=True)
+    if _recorded() != _shipped():
+        with only_migrator():
+            bring_up_to_date()
+
+
+def bring_up_to_date() -> None:
+    """The caller is the only migrator."""
+    executor = new_executor()
+    applied = executor.loader.applied_migrations
+    if _UNFINISHED not in applied:
+        if not executor.migration_plan(executor.loader.graph.leaf_nodes()):
+            return
+        if applied:
+            about_to_upgrade.send(None)
+        mark_unfinished(executor)
+    call_command("migrate", verbosity=0, interactive=False, skip_checks=True)
+    executor.recorder.record_unapplied(*_UNFINISHED)
+
+
+def apply_missing(migrations: Collection[Key]) -> None:
+    """Applies these migrations and no later ones. The caller is the only migrator."""
+    executor = new_executor()
+    everything = executor.migration_plan(executor.loader.graph.leaf_nodes())
+    plan = [(each, backwards) for each, backwards in everything if (each.app_label, each.name) in migrations]
+    executor.migrate([], plan)
+
+
+def mark_unfinished(executor: "MigrationExecutor") -> None:
+    if _UNFINISHED not in executor.recorder.applied_migrations():
+        executor.recorder.record_applied(*_UNFINISHED)
+
+
+def new_executor() -> "MigrationExecutor":
+    """Refuses a database from a newer release."""
+    from django.db.migrations.executor import MigrationExecutor
+
+    executor = MigrationExecutor(connection)
+    refuse_newer("database", applied_migrations(executor), executor)
+    return executor
+
+
+def applied_migrations(executor: "MigrationExecutor") -> set[Key]:
+    return set(executor.loader.applied_migrations) - {_UNFINISHED}
+
+
+def refuse_newer(what: str, migrations: Iterable[Key], executor: "MigrationExecutor") -> None:
+    on_disk = executor.loader.disk_migrations
+    known = {*on_disk, *(replaced for migration in on_disk.values() for replaced in migration.replaces)}
+    if unknown := sorted(set(migrations) - known):
+        raise Conflict(
+            f"This {what} is from a newer release of Runcap: this release does not know its migration "
+            f"{'.'.join(unknown[0])}. Nothing was changed. Upgrade Runcap to use it."
+        )
+
+
+def _shipped() -> set[Key]:
+    folders = ((app.label, Path(app.path, "migrations")) for app in apps.get_app_configs())
+    return {
+        (label, name.removesuffix(".py"))
+        for label, folder in folders
+        if folder.is_dir()
+        for name in os.listdir(folder)  # noqa: PTH208 - making Paths would take most of the time
+        if name.endswith(".py") and not name.startswith("_")
+    }
+
+
+def _recorded() -> set[Key]:
+    if connection.vendor == "sqlite":
+        with connection.cursor() as cursor:
+            exists = cursor.execute("SELECT 1 FROM sqlite_master WHERE name = 'django_migrations'").fetchone()
+            return set(cursor.execute(_RECORDED).fetchall() if exists else ())
+    with _own_connection() as database:
+        (exists,) = database.execute("SELECT to_regclass('django_migrations')").fetchone()
+        return set(database.execute(_RECORDED) if exists else ())
 
 
 @contextmanager
-def _only_migrator() -> Iterator[None]:
+def only_migrator() -> Iterator[None]:
+    """No other process changes the schema meanwhile. Requests are not held up."""
     if connection.vendor == "sqlite":
         descriptor = os.open(f"{connection.settings_dict['NAME']}-migrating", os.O_RDWR | os.O_CREAT, 0o600)
         try:
@@ -30,10 +120,16 @@ def _only_migrator() -> Iterator[None]:
         finally:
             os.close(descriptor)
     else:
-        # A connection of its own, outside the pool: it reports why it failed, and its transaction holds the lock.
-        with connection.wrap_database_errors:
-            holder = psycopg.connect(**connection.get_connection_params())
-        with holder:
+        with _own_connection() as holder:  # its transaction holds the lock
             holder.execute("SET LOCAL lock_timeout = 0; SET LOCAL idle_in_transaction_session_timeout = 0")
             holder.execute("SELECT pg_advisory_xact_lock(%s)", [_ADVISORY_LOCK])
             yield
+
+
+@contextmanager
+def _own_connection() -> Iterator[Any]:
+    """To PostgreSQL, outside the pool, which would not say why it could not connect."""
+    import psycopg
+
+    with connection.wrap_database_errors, psycopg.connect(**connection.get_connection_params()) as database:
+        yield database

@@ -7,6 +7,7 @@ from config.settings.events import *
 from config.settings.jobs import *
 from config.settings.pages import *
 from config.settings.pages import PAGE_APPS
+from config.settings.retention import *
 
 INSTALLED_APPS = [
     *ADMIN_APPS,
@@ -31,6 +32,8 @@ INSTALLED_APPS = [
     "apps.audit",
     "apps.alerts",
     "apps.declarative",
+    "apps.retention",
+    "apps.backups",
     "apps.demo",
     "apps.installation",
     *PAGE_APPS,

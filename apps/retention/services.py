@@ -1,0 +1,107 @@
+"""Prunes in short steps. Safe to repeat, and to run in several workers at once."""
+
+import logging
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from datetime import datetime, timedelta
+from itertools import takewhile
+
+from django.conf import settings
+from django.contrib.sessions.models import Session
+from django.db import transaction
+
+from apps.core import clock
+from apps.retention.kinds import KINDS, Kind
+from apps.retention.models import Progress, Straggler
+from apps.retention.selectors import pruned_up_to
+from apps.workspaces.locks import locked
+from apps.workspaces.models import Workspace
+
+logger = logging.getLogger(__name__)
+
+# Decisions wait while a step holds the lock.
+ROWS_PER_STEP = 500
+_BYTES_PER_STEP = 4 * 2**20
+_LOOK_AGAIN_AFTER = timedelta(hours=1)
+
+
+def prune(rest: Callable[[float], None] = time.sleep) -> None:
+    """Until nothing is left, a step of each workspace in turn. It rests for as long as it works."""
+    if settings.RETENTION_DAYS is None:
+        return
+    cutoff = clock.now() - timedelta(days=settings.RETENTION_DAYS)
+    behind = deque((pk, _steps(pk, cutoff)) for pk in Workspace.objects.values_list("pk", flat=True))
+    while behind:
+        workspace_id, steps = behind.popleft()
+        began = time.monotonic()
+        try:
+            if next(steps, False):
+                behind.append((workspace_id, steps))
+        except Exception:  # one workspace's trouble must not hold up the others
+            logger.exception("Could not prune workspace %s", workspace_id)
+        rest(time.monotonic() - began)
+
+
+def _steps(workspace_id: int, cutoff: datetime) -> Iterator[bool]:
+    for kind in (each(workspace_id, cutoff) for each in KINDS):
+        while _advance(kind):
+            yield True
+        while kind.has_stragglers and _revisit(kind):
+            yield True
+
+
+def _advance(kind: Kind) -> bool:
+    """Prunes the next rows that are old enough. With none, it takes no lock and returns False."""
+    last_id, old_before = pruned_up_to(kind.workspace_id, kind.name), kind.old_before()
+    upcoming = kind.after(last_id).order_by("pk").values_list("pk", kind.size, kind.time_field)
+    if not any(at < old_before for *_, at in upcoming[:1]):
+        return False
+    ids = _one_step((pk, size) for pk, size, _ in takewhile(lambda row: row[2] < old_before, upcoming[:ROWS_PER_STEP]))
+    with locked(kind.workspace_id) as lock:
+        if not ids or pruned_up_to(kind.workspace_id, kind.name) != last_id:  # another worker is ahead
+            return True
+        if not (passed := kind.may_pass(ids)):
+            return False
+        _note(kind, kind.prune(passed), lock.now)
+        Progress.objects.update_or_create(
+            workspace_id=kind.workspace_id, kind=kind.name, defaults={"last_id": passed[-1]}
+        )
+    return True
+
+
+def _revisit(kind: Kind) -> bool:
+    due = Straggler.objects.filter(workspace_id=kind.workspace_id, kind=kind.name, due_at__lte=clock.now())
+    candidates = list(due.order_by("due_at").values_list("pk", flat=True)[:ROWS_PER_STEP])
+    if not candidates:
+        return False
+    sizes = dict(kind.model._default_manager.filter(pk__in=candidates).values_list("pk", kind.size))
+    ids = _one_step((pk, sizes.get(pk, 0)) for pk in candidates)
+    with locked(kind.workspace_id) as lock:
+        Straggler.objects.filter(pk__in=ids).delete()
+        _note(kind, kind.prune(ids), lock.now)
+    return True
+
+
+def _one_step(sizes: Iterable[tuple[int, int]]) -> list[int]:
+    ids, total = [], 0
+    for pk, size in sizes:
+        ids.append(pk)
+        if (total := total + size) >= _BYTES_PER_STEP:
+            break
+    return ids
+
+
+def _note(kind: Kind, stragglers: Iterable[int], now: datetime) -> None:
+    due_at = now + _LOOK_AGAIN_AFTER
+    Straggler.objects.bulk_create(
+        Straggler(id=pk, workspace_id=kind.workspace_id, kind=kind.name, due_at=due_at) for pk in stragglers
+    )
+
+
+def forget_expired_sessions() -> None:
+    """They open nothing, so this needs no retention period."""
+    expired = Session.objects.filter(expire_date__lt=clock.now())
+    while keys := list(expired.values_list("pk", flat=True)[:ROWS_PER_STEP]):
+        with transaction.atomic():
+            expired.filter(pk__in=keys).delete()

@@ -1,10 +1,15 @@
--- POSTs BODY to PATH_TEMPLATE. In either, {n} becomes the next number, from FIRST, and wrapping at RUNS.
+-- POSTs BODY to PATH_TEMPLATE, with each of KEYS in turn.
+-- In either, {n} becomes the next number from FIRST. In the path it wraps at RUNS.
 local path, body = os.getenv("PATH_TEMPLATE"), os.getenv("BODY")
 local count, runs = tonumber(os.getenv("FIRST")), tonumber(os.getenv("RUNS"))
-local headers = { ["Content-Type"] = "application/json", ["Authorization"] = os.getenv("AUTHORIZATION") }
+local keys = {}
+for key in os.getenv("KEYS"):gmatch("%S+") do
+  keys[#keys + 1] = "Bearer " .. key
+end
 
 function request()
   count = count + 1
+  local headers = { ["Content-Type"] = "application/json", ["Authorization"] = keys[1] and keys[count % #keys + 1] }
   return wrk.format("POST", (path:gsub("{n}", count % runs)), headers, (body:gsub("{n}", count)))
 end
 

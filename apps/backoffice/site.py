@@ -14,8 +14,8 @@ from django.urls import reverse
 from django.utils import timezone
 from unfold.sites import UnfoldAdminSite
 
-from apps.core.database import as_outage
 from apps.core.errors import Busy, Forbidden, NotFound, Refusal, Unavailable
+from apps.ui.outages import outage_page
 
 SECTIONS = ("Configuration", "Activity", "Policies", "Events", "Security", "Installation")
 
@@ -46,9 +46,9 @@ class Site(UnfoldAdminSite):
                     response = view(request, *args, **kwargs)
                     return response.render() if isinstance(response, TemplateResponse) else response
                 except (Busy, Unavailable, Error) as error:
-                    if isinstance(error, Error) and as_outage(error) is None:
+                    if (page := outage_page(request, error)) is None:
                         raise
-                    return render(request, "503.html", status=503)
+                    return page
                 except (Http404, NotFound):
                     return self._refused(request, NotFound("There is no such thing, or it is not yours to see."))
                 except PermissionDenied:

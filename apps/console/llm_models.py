@@ -1,33 +1,20 @@
 import glob
-import re
 from typing import Any
 
-from django import forms
 from django.db.models import F
 from django.db.models.functions import Lower
 
 from apps.console.naming import NamedForm
 from apps.llm_models import selectors, services
+from apps.llm_models.forms import PatternsField
 from apps.ui import paging
 from apps.ui.navigation import Link
 from apps.ui.views import ConfirmPage, FormPage, WorkspacePage
 from apps.workspaces.permissions import Permission
 
 
-class PatternsField(forms.CharField):
-    widget = forms.Textarea({"rows": 3, "class": "mono", "spellcheck": "false"})
-
-    def prepare_value(self, value: Any) -> Any:
-        return "\n".join(value) if isinstance(value, list) else value
-
-    def clean(self, value: Any) -> list[str]:
-        return [pattern.strip() for pattern in re.split(r"\n|, ", super().clean(value)) if pattern.strip()]
-
-
 class ModelForm(NamedForm):
-    matches = PatternsField(
-        required=False, help_text="The names that providers report, one on each line. * stands for any text."
-    )
+    matches = PatternsField()
 
     def add_prefix(self, field_name: str) -> str:
         # In the browser, a field called "matches" would hide the form's own method of that name from htmx.
@@ -72,7 +59,7 @@ class AddModel(ModelFormPage):
 
     def form_arguments(self) -> dict[str, Any]:
         name = self.request.GET.get("name", "")
-        return {"initial": {"name": name, "matches": glob.escape(name)}}
+        return {"initial": {"name": name, "matches": [glob.escape(name)]}}
 
     def save(self, form: ModelForm) -> None:
         services.create_model(self.access, **form.cleaned_data)

@@ -16,6 +16,7 @@ from apps.ui import paging
 from apps.ui.charts import day_chart
 from apps.ui.views import WorkspacePage
 from apps.usage import selectors as usage
+from apps.usage.sums import current_window, last_days
 from apps.workspaces.models import ApiKey, Plan
 from apps.workspaces.permissions import Permission
 
@@ -24,13 +25,14 @@ _NEEDING_ATTENTION = (Status.AT_LIMIT, Status.NEAR_LIMIT, Status.USAGE_UNAVAILAB
 
 
 def _this_month(page: WorkspacePage, reading: Reading) -> dict[str, Any]:
-    window = usage.current_window(reading)
+    window = current_window(reading)
     shares = usage.totals(page.access, reading, window, by=Scope.PROJECT)
     return {
         "window": window,
         "is_whole_workspace": page.access.has(Permission.LIMIT_READ),
         "shares": shares,
         "tokens": sum(share.tokens for share in shares),
+        "cost": sum(share.cost for share in shares),
         "executions": sum(share.executions for share in shares),
     }
 
@@ -52,7 +54,7 @@ class Overview(WorkspacePage):
             rows.sort(key=lambda row: -row.percent)
             context |= {"attention": rows, "limit_count": len(standings), "month": _this_month(self, reading)}
         if access.has(Permission.LIMIT_READ):
-            days = usage.daily(access, reading, usage.last_days(reading, CHART_DAYS), reading.configuration.workspace)
+            days = usage.daily(access, reading, last_days(reading, CHART_DAYS), reading.configuration.workspace)
             first = days[-1].day.replace(day=1)
             context["chart"] = day_chart([(day.day, day.tokens) for day in days], "tokens", current_from=first)
         return context

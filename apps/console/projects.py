@@ -1,7 +1,6 @@
 from collections import Counter
 from typing import Any
 
-from django.db.models import Q
 from django.db.models.functions import Lower
 
 from apps.console.limits.views import limits_tab
@@ -15,6 +14,7 @@ from apps.projects.selectors import project_by_slug, visible_projects
 from apps.ui import paging
 from apps.ui.forms import FilterForm, search_field
 from apps.ui.navigation import Link, marking_current
+from apps.ui.searching import containing
 from apps.ui.views import ConfirmPage, FormPage, WorkspacePage
 from apps.workflows.models import Workflow
 from apps.workflows.selectors import workflows_of
@@ -31,9 +31,8 @@ class Projects(WorkspacePage):
     description = "A project is usually one team. It holds workflows, and has its own limits and its own line."
 
     def context(self) -> dict[str, Any]:
-        filters, projects = ProjectFilters(self.request.GET), visible_projects(self.access)
-        if search := filters.chosen.get("search"):
-            projects = projects.filter(Q(name__icontains=search) | Q(slug__icontains=search))
+        filters = ProjectFilters(self.request.GET)
+        projects = visible_projects(self.access).filter(containing(filters.chosen.get("search", ""), "name", "slug"))
         page: paging.Page[Project] = paging.numbered(self.request, projects.order_by(Lower("name"), "pk"))
         reading = Reading(self.workspace.pk)
         configuration = reading.configuration

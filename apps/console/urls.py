@@ -4,6 +4,7 @@ from django.urls import URLPattern, URLResolver, include, path
 
 from apps.console import llm_models, overview, projects, settings, workflows
 from apps.console.audit import views as audit
+from apps.console.exceptions import views as exceptions
 from apps.console.limits import editing as limit_editing
 from apps.console.limits import increases, prices
 from apps.console.limits import views as limits
@@ -20,6 +21,7 @@ sidebar.add(Item("Limits", "limits", 30, "limits", count=count_awaiting))
 sidebar.add(Item("Projects", "projects", 110, "projects"))
 sidebar.add(Item("LLM models", "models", 120, "models"))
 sidebar.add(Item("Audit trail", "audit", 200, "audit", [Permission.AUDIT_READ]))
+sidebar.add(Item("Exceptions", "exceptions", 205, "search", [Permission.AUDIT_READ]))
 sidebar.add(Item("Plan & usage", "plan", 210, "plan", [Permission.LIMIT_READ]))
 sidebar.add(Item("Security", "members", 220, "security", [Permission.WORKSPACE_MANAGE], workspace_wide=True))
 sidebar.add(Item("Settings", "settings", 230, "settings", [Permission.WORKSPACE_MANAGE], workspace_wide=True))
@@ -84,7 +86,8 @@ urlpatterns = [
     path("models/<id:model>/delete/", llm_models.DeleteModel.as_view(), name="delete_model"),
     path("audit/", audit.AuditTrail.as_view(), name="audit"),
     path("audit/export.<slug:extension>", audit.AuditExport.as_view(), name="export_audit"),
-    path("", include("apps.console.exceptions.urls")),
+    path("exceptions/", exceptions.ExceptionsPage.as_view(), name="exceptions"),
+    path("exceptions/export.csv", exceptions.ExceptionsFile.as_view(), name="export_exceptions"),
     path("plan/", overview.PlanAndUsage.as_view(), name="plan"),
     path("security/", include(_security)),
     path("settings/", settings.Settings.as_view(), name="settings"),

@@ -8,11 +8,10 @@ from django.db.models import Q, QuerySet
 from django.http import HttpRequest
 from django.template.defaultfilters import date
 from django.utils.timezone import localtime
-from unfold.decorators import display
 from unfold.widgets import UnfoldAdminSelectWidget, UnfoldAdminTextInputWidget
 
 from apps.backoffice.audited import AuditedAdmin
-from apps.backoffice.columns import amount
+from apps.backoffice.columns import amount, status
 from apps.backoffice.editable import ServiceForm
 from apps.backoffice.scoped import ScopedAdmin
 from apps.backoffice.visitor import visitor_of
@@ -27,8 +26,6 @@ from apps.limits.rules import Standing, figure
 from apps.limits.services import create_limit, delete_limit, update_limit
 from apps.workspaces.access import Access
 from apps.workspaces.permissions import Permission
-
-_STATUS_COLOURS = {Status.UNDER_LIMIT: "success", Status.NEAR_LIMIT: "warning", Status.AT_LIMIT: "danger"}
 
 
 class LimitForm(ServiceForm):
@@ -59,7 +56,7 @@ class LimitAdmin(AuditedAdmin):
     view_permissions = (Permission.LIMIT_READ, Permission.LIMIT_EDIT)
     edit_permission, project_field = Permission.LIMIT_EDIT, "workflow__project_id"
     form = LimitForm
-    list_display = ("name", "applies_to", "per", "used", "most", "status")
+    list_display = ("name", "applies_to", "per", "used", "most", "state")
     list_filter = ("kind", "scope", "enabled", "mode")
     search_fields = ("name",)
     ordering = ("pk",)
@@ -67,8 +64,10 @@ class LimitAdmin(AuditedAdmin):
     autocomplete_fields = tuple(SUBJECT_FIELDS.values())
     editable_fields = ("name", "maximum", "warning_percent", "enabled", "mode", "seen_revision")
     add_fields = ("kind", "scope", *autocomplete_fields, "period", "maximum", "warning_percent", "mode", "name")
-    fields = ("workspace", "kind", "applies_to", "per", "used", "status", "resets", *editable_fields)
+    fields = ("workspace", "kind", "applies_to", "per", "used", "state", "resets", *editable_fields)
     removal_note = "Runs that it holds back may then start. Its count is lost: a new limit starts from nothing."
+
+    state = status(Status, lambda limit: _standing(limit).status.label)
 
     def visible(self, access: Access) -> Q:
         if any(map(access.has, self.view_permissions)):
@@ -118,10 +117,6 @@ class LimitAdmin(AuditedAdmin):
     def used(self, limit: Any) -> str:
         used = _standing(limit).used
         return "-" if used is None else figure(limit.kind, used)
-
-    @display(label={status.label: colour for status, colour in _STATUS_COLOURS.items()})
-    def status(self, limit: Any) -> str:
-        return str(_standing(limit).status.label)
 
     def resets(self, limit: Any) -> str:
         moment = _standing(limit).resets_at

@@ -1,6 +1,5 @@
 from typing import Any
 
-from django import forms
 from django.contrib import admin
 from django.db.models import Q, QuerySet
 from django.http import HttpRequest
@@ -9,26 +8,15 @@ from unfold.widgets import UnfoldAdminTextareaWidget
 from apps.backoffice.audited import AuditedAdmin
 from apps.backoffice.editable import ServiceForm
 from apps.backoffice.scoped import LogAdmin
+from apps.llm_models.forms import PatternsField
 from apps.llm_models.models import LlmModel, UnmatchedName
 from apps.llm_models.services import create_model, delete_model, update_model
 from apps.workspaces.access import Access
 from apps.workspaces.permissions import Permission
 
 
-class LinesField(forms.Field):
-    def prepare_value(self, value: Any) -> Any:
-        return "\n".join(value) if isinstance(value, list) else value
-
-    def to_python(self, value: Any) -> list[str]:
-        return [line.strip() for line in (value or "").splitlines() if line.strip()]
-
-
 class LlmModelForm(ServiceForm):
-    matches = LinesField(
-        required=False,
-        widget=UnfoldAdminTextareaWidget({"rows": 4}),
-        help_text="Patterns for the names that providers report, one on each line, as in claude-opus-*.",
-    )
+    matches = PatternsField(widget=UnfoldAdminTextareaWidget({"rows": 4}))
 
 
 @admin.register(LlmModel)

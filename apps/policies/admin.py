@@ -130,11 +130,14 @@ class StateFilter(admin.SimpleListFilter):
     title = parameter_name = "state"
 
     def lookups(self, request: HttpRequest, model_admin: Any) -> Any:
+        self._workspace_ids = [access.workspace_id for access in model_admin.listed_accesses(request)]
         return State.choices
 
     def queryset(self, request: HttpRequest, decisions: QuerySet[Any]) -> QuerySet[Any]:
-        state = self.value()
-        return decisions.filter(selectors.in_state(state, clock.now())) if state else decisions
+        if not (state := self.value()):
+            return decisions
+        # The state's index begins with the workspace.
+        return decisions.filter(selectors.in_state(state, clock.now()), workspace_id__in=self._workspace_ids)
 
 
 @admin.register(Decision)

@@ -5,8 +5,8 @@ from django.db.models import Q
 from unfold.widgets import UnfoldAdminTextInputWidget
 
 from apps.backoffice.audited import AuditedAdmin
+from apps.backoffice.columns import dollars
 from apps.backoffice.editable import ServiceForm
-from apps.core import money
 from apps.llm_models.models import LlmModel
 from apps.prices import selectors, services
 from apps.prices.forms import RateField
@@ -14,17 +14,6 @@ from apps.prices.models import FallbackRate, Price
 from apps.prices.rules import Rates
 from apps.workspaces.access import Access
 from apps.workspaces.permissions import Permission
-
-
-def dollars(name: str, label: str | None = None) -> Any:
-    """A column of money. Assign it to an attribute of the admin."""
-
-    @admin.display(description=label or name.replace("_", " "), ordering=name)
-    def column(_: object, row: Any) -> str:
-        value = getattr(row, name)
-        return "-" if value is None else money.show_exact(value)
-
-    return column
 
 
 def _rate(*, required: bool = True) -> RateField:

@@ -4,27 +4,17 @@ from typing import Any
 from django.contrib import admin
 from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.http import HttpRequest
-from unfold.decorators import display
 
 from apps.backoffice.audited import AuditedAdmin
-from apps.backoffice.columns import amount, document, preformatted
+from apps.backoffice.columns import amount, document, dollars, preformatted, status
 from apps.backoffice.scoped import LogAdmin, ScopedAdmin
 from apps.backoffice.visitor import visitor_of
 from apps.limits.meter import Reading
-from apps.prices.admin import dollars
 from apps.runs import selectors
 from apps.runs.models import Call, Intervention, LedgerEntry, Payload, Pulse, Run, RunStatus, VoidedReport
 from apps.runs.services import void_report
 from apps.workspaces.access import Access
 from apps.workspaces.permissions import Permission
-
-_STATUS_COLOURS = {
-    RunStatus.RUNNING.label: "info",
-    RunStatus.ON_HOLD.label: "warning",
-    RunStatus.STOPPING.label: "warning",
-    RunStatus.COMPLETED.label: "success",
-    RunStatus.FAILED.label: "danger",
-}
 
 
 class ByRunAdmin(LogAdmin):
@@ -51,7 +41,7 @@ class RunAdmin(ByRunAdmin):
     )
 
     used, held = amount("tokens"), amount("reserved")
-    spent = dollars("cost")
+    spent, state = dollars("cost"), status(RunStatus, Run.get_status_display)
     behind, monitored_by = document("limits"), document("monitored")
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Run]:
@@ -71,10 +61,6 @@ class RunAdmin(ByRunAdmin):
     def get_fields(self, request: HttpRequest, obj: Any = None) -> Any:
         sees_payload = obj and selectors.may_see_payload(visitor_of(request).access_to(obj.workspace_id), obj)
         return [*self.fields, *(["payload"] if sees_payload else [])]
-
-    @display(description="status", label=_STATUS_COLOURS)
-    def state(self, run: Run) -> str:
-        return run.get_status_display()
 
     def payload(self, run: Run) -> str:
         return preformatted(selectors.payload_of(run) or "-")
@@ -127,17 +113,8 @@ class LedgerEntryAdmin(ByRunAdmin):
     list_display = ("counted_at", "kind", "run", "workflow", "model_name", "step", "used", "spent")
     fields = (
         *("workspace", "project", "workflow", "run", "kind", "report_id", "recorded_at", "counted_at", "step"),
-        *(
-            "model_name",
-            "llm_model",
-            "used",
-            "input_tokens",
-            "output_tokens",
-            "cache_read_tokens",
-            "cache_write_tokens",
-            "spent",
-            "cost_estimated",
-        ),
+        *("model_name", "llm_model", "used", "input_tokens", "output_tokens", "cache_read_tokens"),
+        *("cache_write_tokens", "spent", "cost_estimated"),
     )
 
     used, spent = amount("tokens"), dollars("cost")

@@ -27,10 +27,13 @@ class AmountField(forms.Field):
     def prepare_value(self, value: Any) -> Any:
         return f"{value:,}" if isinstance(value, int) else value
 
+    def read(self, text: str) -> int:
+        return read_amount(text)
+
     def to_python(self, value: Any) -> int | None:
         text = "" if value is None else str(value).strip()
         try:
-            return read_amount(text) if text else None
+            return self.read(text) if text else None
         except ValueError as error:
             raise forms.ValidationError(str(error), code="invalid") from None
 

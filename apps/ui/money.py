@@ -55,9 +55,5 @@ class MoneyField(AmountField):
     def prepare_value(self, value: Any) -> Any:
         return as_typed(value) if isinstance(value, int) else value
 
-    def to_python(self, value: Any) -> int | None:
-        text = "" if value is None else str(value).strip()
-        try:
-            return read_money(text, self.largest) if text else None
-        except ValueError as error:
-            raise forms.ValidationError(str(error), code="invalid") from None
+    def read(self, text: str) -> int:
+        return read_money(text, self.largest)

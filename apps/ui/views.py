@@ -20,6 +20,7 @@ from apps.core.errors import Forbidden, NotFound, Refusal
 from apps.ui import navigation
 from apps.ui.forms import show_refusal
 from apps.ui.navigation import Link
+from apps.ui.outages import outage_page
 from apps.ui.people import admins_of, workspaces_of
 from apps.workspaces.access import Access, person_access
 from apps.workspaces.actors import Via
@@ -90,9 +91,9 @@ class WorkspacePage(View):
         try:
             response = self._answer(request, kwargs)
         except Error as error:
-            if (outage := as_outage(error)) is None:
+            if (page := outage_page(request, error)) is None:
                 raise
-            response = render(request, "503.html", status=outage.status)
+            response = page
         add_never_cache_headers(response)
         if "HX-Request" in request.headers and isinstance(response, HttpResponseRedirect):
             # The browser would follow it unseen, and htmx would put a whole page inside this one.

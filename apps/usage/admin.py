@@ -1,5 +1,6 @@
 from django.contrib import admin
 
+from apps.backoffice.columns import amount, dollars
 from apps.backoffice.scoped import LogAdmin, ScopedAdmin
 from apps.usage.models import Cursor, RunCost
 
@@ -12,5 +13,7 @@ class CursorAdmin(ScopedAdmin):
 
 @admin.register(RunCost)
 class RunCostAdmin(LogAdmin):
-    icon = "payments"
-    list_display = ("__str__", "created_at", "cost")
+    section, icon = "Installation", "payments"
+    list_display = ("__str__", "created_at", "used", "spent")
+
+    used, spent = amount("tokens"), dollars("cost")

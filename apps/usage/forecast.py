@@ -31,7 +31,9 @@ def forecasts(meter: Meter, standings: Iterable[Standing]) -> dict[int | None, F
     if not known:
         return {}
     window = last_days(meter, projection.HISTORY_DAYS + 1)
-    days = summed(meter, window, lambda summary: summary.histories({(each.cap.subject, 0) for each in known}))
+    days = summed(
+        meter, window, lambda summary: summary.histories({(each.cap.subject, each.cap.kind, 0) for each in known})
+    )
     calendar, today = meter.configuration.calendar, current_window(meter, Period.DAY)
     part_left = (today.end - meter.now) / (today.end - today.start)
     days_left = {
@@ -39,9 +41,7 @@ def forecasts(meter: Meter, standings: Iterable[Standing]) -> dict[int | None, F
         for period in {standing.cap.period for standing in known}
     }
     return {
-        cap.id: _forecast(
-            standing, [day.of(cap.kind) for day in days[cap.subject, 0]], days_left[cap.period], part_left
-        )
+        cap.id: _forecast(standing, days[cap.subject, cap.kind, 0], days_left[cap.period], part_left)
         for standing in known
         for cap in [standing.cap]
     }

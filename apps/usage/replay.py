@@ -2,12 +2,12 @@
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from django.db.models import Case, Count, F, Q, QuerySet, Value, When
+from django.db.models import Case, Count, Q, QuerySet, Value, When
 
 from apps.core.database import snapshot
 from apps.limits.matrix import SPENDING_KINDS, Kind, Scope
@@ -16,11 +16,11 @@ from apps.limits.rules import Cap, Standing
 from apps.limits.windows import Window
 from apps.runs import rules
 from apps.runs.models import Intervention, LedgerEntry, Run
-from apps.usage.candidates import id_at
+from apps.usage.candidates import id_at, using_more_than
 from apps.usage.grouping import BLOCK_NUMBER, days_of, windows_in
 from apps.usage.models import BLOCK, BlockUsage, ModelUse
 from apps.usage.selectors import where_held
-from apps.usage.sums import DAY, Summary, inside, last_days, place_of, summed
+from apps.usage.sums import DAY, Summary, inside, last_days, place_of, summed, unindexed
 from apps.workspaces.access import Access
 from apps.workspaces.locks import first_id
 from apps.workspaces.permissions import Permission
@@ -28,6 +28,7 @@ from apps.workspaces.permissions import Permission
 DAYS = 90
 # A run that was triggered up to this long before the first window may still have been running in it.
 _LOOKING_BACK = timedelta(days=1)
+_ENTRIES_AT_ONCE = 256
 Effect = Intervention.Effect
 
 
@@ -93,17 +94,25 @@ def replay(access: Access, reading: Reading, cap: Cap, most_runs: int) -> Replay
         if cap.has_window:
             affected = list(_affected_by(summary, cap, _stretches(reading, summary, cap, result.windows)))
         else:
-            over = Q((f"{cap.kind}__gte", _refused_from(cap, rules.on_usage)))
-            runs = _runs(
-                cap, id_at(summary.workspace_id, span.start - _LOOKING_BACK), first_id(summary.workspace_id + 1)
-            )
-            affected = [_Affected(runs.filter(created_at__gte=span.start), _NONE, over)]
+            affected = [_affected_per_run(reading, summary, cap)]
         for each in reversed(affected):
             _count(result, each, access, most_runs)
         return result
 
     with snapshot():
         return summed(reading, span, read)
+
+
+def _affected_per_run(reading: Reading, summary: Summary, cap: Cap) -> _Affected:
+    full_at, workspace_id, start = _refused_from(cap, rules.on_usage), summary.workspace_id, summary.window.start
+    runs = Run.objects.filter(supervisor=False, start_position__isnull=False, created_at__gte=start)
+    workflows = [pk for pk, route in reading.configuration.routes.items() if cap.subject in route.subjects]
+    if full_at and workflows:
+        first, *others = using_more_than(summary, cap.kind, dict.fromkeys(workflows, full_at - 1))
+        runs = runs.filter(pk__in=first.union(*others, all=True))
+    else:
+        runs = runs.filter(pk__range=(id_at(workspace_id, start - _LOOKING_BACK), first_id(workspace_id + 1)))
+    return _Affected(runs.filter(unindexed(place_of(cap.subject))), _NONE, Q((f"{cap.kind}__gte", full_at)))
 
 
 def _refused_from(cap: Cap, rule: Callable[[Sequence[Standing]], rules.Verdict]) -> int:
@@ -115,25 +124,30 @@ def _refused_from(cap: Cap, rule: Callable[[Sequence[Standing]], rules.Verdict])
 def _stretches(reading: Reading, summary: Summary, cap: Cap, windows: Sequence[ReplayedWindow]) -> list[_Stretch]:
     # A model's limits are not looked at when a run is triggered.
     full_at = _refused_from(cap, rules.on_usage if cap.subject.scope == Scope.MODEL else rules.on_trigger)
-    stretches = []
+    found = []
     for each, blocks in zip(windows, _blocks(reading, summary, cap, windows), strict=True):
         # The ids at which it became full and, after a reversal, had room again, by turns.
         turns = [] if full_at else [id_at(summary.workspace_id, each.window.start)]
         for block, (change, reversals) in sorted(blocks.items()):
             used = each.used
             if used - reversals < full_at <= used + change + reversals:
-                for entry_id, amount in _entries(cap, each.window, block):
+                for entry_id, amount in _entries(cap, each.window, block).iterator(_ENTRIES_AT_ONCE):
                     if (used < full_at) != (used + amount < full_at):
                         turns.append(entry_id)
+                        if not reversals:
+                            break
                     used += amount
             each.used += change
         if turns:
             end_id = id_at(summary.workspace_id, each.window.end)
             turns = [*(turn for turn in turns if turn < end_id or not full_at), end_id]
             for start_id, until_id in zip(turns[::2], turns[1::2], strict=False):
-                start = LedgerEntry.objects.values_list("recorded_at").get(pk=start_id)[0] if full_at else None
-                stretches.append(_Stretch(each, start_id, until_id, start or each.window.start))
-                each.filled_at = each.filled_at or stretches[-1].start
+                found.append((each, start_id, until_id))
+    filling = LedgerEntry.objects.filter(pk__in=[start_id for _, start_id, _ in found] if full_at else [])
+    times = dict(filling.values_list("pk", "recorded_at"))
+    stretches = [_Stretch(each, first, until, times.get(first, each.window.start)) for each, first, until in found]
+    for stretch in reversed(stretches):
+        stretch.of.filled_at = stretch.start
     return stretches
 
 
@@ -158,7 +172,7 @@ def _blocks(
     return blocks
 
 
-def _entries(cap: Cap, window: Window, block: int) -> Iterable[tuple[int, int]]:
+def _entries(cap: Cap, window: Window, block: int) -> QuerySet[Any, tuple[int, int]]:
     """Ids and amounts, in order of arrival."""
     entries = LedgerEntry.objects.filter(
         inside(place_of(cap.subject)),
@@ -175,10 +189,9 @@ def _entries(cap: Cap, window: Window, block: int) -> Iterable[tuple[int, int]]:
 def _runs(cap: Cap, from_id: int, until_id: int) -> QuerySet[Run]:
     """Those that started, and that the limit could have touched."""
     runs = Run.objects.filter(pk__gte=from_id, pk__lt=until_id, supervisor=False, start_position__isnull=False)
-    # Adding 0 keeps the database to the range of ids. The subject's own index would read all of its history.
-    if cap.subject.scope == Scope.PROJECT:
-        return runs.alias(subject=F("project_id") + 0).filter(subject=cap.subject.id)
-    return runs.filter(workflow_id=cap.subject.id) if cap.subject.scope == Scope.WORKFLOW else runs
+    if cap.subject.scope == Scope.WORKFLOW:  # its index is by id as well
+        return runs.filter(workflow_id=cap.subject.id)
+    return runs.filter(unindexed(place_of(cap.subject))) if cap.subject.scope == Scope.PROJECT else runs
 
 
 def _affected_by(summary: Summary, cap: Cap, stretches: Sequence[_Stretch]) -> Iterator[_Affected]:
@@ -213,7 +226,7 @@ def _count(result: Replay, affected: _Affected, access: Access, most_runs: int) 
         tally.stopped += counts["all"] - counts["skipped"]
     if counts["all"] and (room := most_runs - len(result.runs)):
         newest = (
-            runs.filter(inside(where_held(access, Permission.RUN_READ, {})))
+            runs.filter(unindexed(where_held(access, Permission.RUN_READ, {})))
             .annotate(effect=effect)
             .order_by("-pk")[:room]
         )

@@ -11,11 +11,9 @@ from apps.limits.selectors import may_read, readable_cap
 from apps.limits.windows import Window
 from apps.llm_models.models import LlmModel
 from apps.usage.models import DIMENSION_OF, PROJECT
-from apps.usage.sums import Amounts, Place, current_window, last_days, place_of, summed
+from apps.usage.sums import Amounts, Place, place_of, summed
 from apps.workspaces.access import Access
 from apps.workspaces.permissions import Permission
-
-__all__ = ["current_window", "daily", "daily_for_limit", "last_days", "names_of", "readable", "totals", "where_held"]
 
 NO_MODEL = "No matching model"
 

@@ -9,7 +9,8 @@ from datetime import date, timedelta
 from operator import add
 from typing import Any, NamedTuple, TypeVar
 
-from django.db.models import Q, QuerySet, Sum
+from django.db.models import F, Q, QuerySet, Sum, Value
+from django.db.models.lookups import In
 
 from apps.limits.matrix import Period, Scope
 from apps.limits.meter import Meter
@@ -17,14 +18,14 @@ from apps.limits.rules import Subject
 from apps.limits.windows import Window
 from apps.runs.models import LedgerEntry
 from apps.usage.grouping import creation_number, day_number, days_of, grouped, midnight
-from apps.usage.models import DIMENSION_OF, GRAINS, MEASURES, MODEL, PROJECT, Cursor, DailyUsage
+from apps.usage.models import DIMENSION_OF, GRAINS, MEASURES, MODEL, PROJECT, WORKFLOW, Cursor, DailyUsage
 from apps.workspaces.locks import first_id
 
 T = TypeVar("T")
 # The values that each dimension is confined to.
 Place = Mapping[str, Collection[Any]]
-# A subject, and the ledger position after which its usage is counted: 0 for all of it.
-Counter = tuple[Subject, int]
+# A subject, a measure, and the ledger position after which it is counted: 0 for all of it.
+Counter = tuple[Subject, str, int]
 DAY = "day"
 
 
@@ -71,6 +72,11 @@ def inside(place: Place) -> Q:
     return Q(**{f"{dimension}__in": values for dimension, values in place.items()})
 
 
+def unindexed(place: Place) -> Q:
+    """As `inside`, where another condition has the better index. Adding 0 keeps the database from these columns'."""
+    return Q(*(In(F(dimension) + 0, list(ids)) for dimension, ids in place.items()))
+
+
 class Summary:
     """A window's usage, as of one position of the job. Get one from `summed`."""
 
@@ -87,10 +93,15 @@ class Summary:
             return LedgerEntry.objects.filter(pk__gt=self.rolled_to, pk__lt=first_id(self.workspace_id + 1))
         return LedgerEntry.objects.filter(workspace_id=self.workspace_id, counted_at__gte=self.window.start)
 
-    def rolled(self, where: Q) -> QuerySet[DailyUsage]:
+    def rolled(self, grain: int, place: Place) -> QuerySet[DailyUsage]:
         # A list of days, not a range, lets the index be searched by grain and subject as well.
         days = self.days if self.rolled_to else []
-        return DailyUsage.objects.filter(where, workspace_id=self.workspace_id, day__in=days)
+        rows = DailyUsage.objects.filter(workspace_id=self.workspace_id, day__in=days, grain=grain)
+        if WORKFLOW in place and len(place.get(PROJECT, ())) > 1:
+            # Or SQLite would search the index for every pair of a project and a workflow.
+            others = {dimension: values for dimension, values in place.items() if dimension != WORKFLOW}
+            return rows.filter(inside(others), unindexed({WORKFLOW: place[WORKFLOW]}))
+        return rows.filter(inside(place))
 
     def unrolled(self, by: Sequence[Any], where: Q, measures: Sequence[str] = MEASURES) -> list[list[Any]]:
         """The tail's sums in the window: the values of `by`, and then the measures."""
@@ -104,7 +115,7 @@ class Summary:
 
     def sums(self, by: Sequence[str], place: Place, counts_after: int = 0) -> dict[tuple[Any, ...], Amounts]:
         """By the day, by dimensions, or by both. Where nothing was used, it gives zeros."""
-        rolled = self.rolled(inside(place) & Q(grain=grain_for({*by, *place}), counts_after__gte=counts_after))
+        rolled = self.rolled(grain_for({*by, *place}), place).filter(counts_after__gte=counts_after)
         groups: list[Sequence[Any]] = list(rolled.values_list(*by).annotate(*(Sum(name) for name in MEASURES)))
         where = inside(place)
         if 0 in place.get(MODEL, ()):  # which is null in the ledger
@@ -121,41 +132,39 @@ class Summary:
         sums = self.sums([DAY], place, counts_after)
         return {day: sums[day,] for day in self.days}
 
-    def histories(self, counters: Collection[Counter]) -> dict[Counter, list[Amounts]]:
+    def histories(self, counters: Collection[Counter]) -> dict[Counter, list[int]]:
         """Each one's days in order, in the same two queries for any number of them."""
         if not counters:
             return {}
-        places: dict[Scope, dict[str, set[int]]] = {subject.scope: defaultdict(set) for subject, _ in counters}
-        for subject, _ in counters:
+        histories = {counter: [0] * len(self.days) for counter in counters}
+        measures = sorted({measure for _, measure, _ in counters})
+        places: dict[Scope, dict[str, set[int]]] = {subject.scope: defaultdict(set) for subject, _, _ in counters}
+        kept_for = defaultdict(list)
+        for (subject, measure, counts_after), history in histories.items():
+            kept_for[subject.scope, subject.id].append((measures.index(measure), counts_after, history))
             for dimension, ids in place_of(subject).items():
                 places[subject.scope][dimension].update(ids)
-        scope_at = {grain_for(place): scope for scope, place in places.items()}
-        dimensions, creations = list(DIMENSION_OF.values()), sorted({0, *(after for _, after in counters)})
-        parts: dict[tuple[Scope, int], list[tuple[date, int, Sequence[int]]]] = defaultdict(list)
+        number_of = {day: number for number, day in enumerate(self.days)}
 
-        def note(scopes: Iterable[Scope], day: date, counts_after: int, *values: int) -> None:
-            ids = dict(zip(DIMENSION_OF, values, strict=False))
-            for scope in scopes:
-                parts[scope, ids.get(scope, self.workspace_id)].append((day, counts_after, values[len(ids) :]))
-
-        columns = ("grain", DAY, "counts_after", *dimensions, *MEASURES)
-        first, *others = (
-            self.rolled(inside(places[scope]) & Q(grain=grain)).values_list(*columns)
-            for grain, scope in scope_at.items()
-        )
-        for grain, *group in first.union(*others, all=True):
-            note([scope_at[grain]], *group)
-        for day, creation, *values in self.unrolled([DAY, creation_number(creations), *dimensions], Q()):
-            note(places, day, creations[creation], *values)
-
-        def history(subject: Subject, counts_after: int) -> list[Amounts]:
-            days = dict.fromkeys(self.days, Amounts())
-            for day, after, amounts in parts[subject.scope, subject.id]:
+        def note(scope: Scope, subject_id: int, day: date, after: int, *amounts: int) -> None:
+            for measure, counts_after, history in kept_for.get((scope, subject_id), ()):
                 if after >= counts_after:
-                    days[day] = days[day].plus(amounts)
-            return list(days.values())
+                    history[number_of[day]] += amounts[measure]
 
-        return {counter: history(*counter) for counter in counters}
+        id_in = {scope: DIMENSION_OF.get(scope, "workspace_id") for scope in places}
+        first, *others = (
+            self.rolled(grain_for(place), place).values_list(
+                Value(scope.value), id_in[scope], DAY, "counts_after", *measures
+            )
+            for scope, place in places.items()
+        )
+        for row in first.union(*others, all=True):
+            note(*row)
+        creations = sorted({0, *(after for _, _, after in counters)})
+        for day, creation, *values in self.unrolled([DAY, creation_number(creations), *id_in.values()], Q(), measures):
+            for scope, subject_id in zip(id_in, values, strict=False):
+                note(scope, subject_id, day, creations[creation], *values[len(id_in) :])
+        return histories
 
 
 def grain_for(dimensions: Collection[str]) -> int:

@@ -18,7 +18,8 @@ from benchmarks.pages.measuring import Visit
 from benchmarks.pages.seed import Arguments, Seeded
 from benchmarks.pages.size import Size
 
-_MOST_CHOICES = 10  # of a longer list, the first and the last are tried
+_MOST_CHOICES = 7  # of a longer list, the first and the last are tried
+_WORTH_CONFIRMING_MS = 75
 _TYPED = {"search": "nothing-like-it", "date": "2020-01-01", "checkbox": "on"}
 _FILTERS_TOGETHER = {
     "run_history": ["project=team-0&reason=withdrawn", "workflow=team-0/review&status=cancelled"],
@@ -37,34 +38,37 @@ class Visitor:
         self._client = Client(SERVER_NAME="localhost")
         self._client.force_login(seeded.people[role])
 
-    def open(self, label: str, path: str) -> str:
-        """Takes the better of two times, and the queries of the second. Returns the HTML."""
+    def open(self, label: str, path: str, *, is_warm: bool = False) -> str:
+        """Returns the HTML. A page is opened twice if it is new or proves slow, and the better time counts."""
         if not self._only.search(path):
             return ""
+        visit, html = self._get(path)
+        if html and (not is_warm or visit.milliseconds > _WORTH_CONFIRMING_MS):
+            again = self._get(path)[0]
+            visit = again._replace(milliseconds=min(visit.milliseconds, again.milliseconds))
+        if html:
+            self.visits[f"{self.role}: {label}"] = visit
+        return html
+
+    def _get(self, path: str) -> tuple[Visit, str]:
         statements = []
 
         def count(execute: Any, sql: str, *arguments: Any) -> Any:
             statements.append(sql)
             return execute(sql, *arguments)
 
-        status, body, first = self._get(path)
-        if status != 200:
-            return ""
-        with connection.execute_wrapper(count):
-            second = self._get(path)[2]
-        self.visits[f"{self.role}: {label}"] = Visit(path, min(first, second), len(statements))
-        return body.decode()
-
-    def _get(self, path: str) -> tuple[int, bytes, float]:
         started = time.perf_counter()
-        response = self._client.get(path)
-        return response.status_code, response.getvalue(), (time.perf_counter() - started) * 1000
+        with connection.execute_wrapper(count):
+            response = self._client.get(path)
+            body = response.getvalue()
+        visit = Visit(path, (time.perf_counter() - started) * 1000, len(statements))
+        return visit, body.decode() if response.status_code == 200 else ""
 
     def explore(self, name: str, path: str) -> str:
         html = self.open(name, path)
         together = ((query, query) for query in _FILTERS_TOGETHER.get(name, ()))
         for label, query in (*_filters(html), *_admin_filters(html), *_deepest(html), *together):
-            self.open(f"{name}?{label}", f"{path}?{query}")
+            self.open(f"{name}?{label}", f"{path}?{query}", is_warm=True)
         return html
 
 
@@ -72,14 +76,14 @@ def visit_everything(seeded: Seeded, size: Size, only: str = "") -> dict[str, Vi
     admin_of_it, lead, operator = visitors = [Visitor(role, seeded, only) for role in ("admin", "lead", "operator")]
     for name, path in _pages(seeded.arguments):
         admin_of_it.explore(name, path)
-        lead.open(name, path)
+        lead.open(name, path, is_warm=True)
     for label, query in _replays(size):
         admin_of_it.open(f"replay of {label}", f"{reverse('foresight', args=['big'])}?{query}")
     operator.open("admin", reverse("admin:index"))
     for model in admin.site._registry:
         name = f"admin:{model._meta.app_label}_{model._meta.model_name}"
         path = reverse(f"{name}_changelist")
-        lead.open(name, path)
+        lead.open(name, path, is_warm=True)
         if row := re.search(rf'href="{path}([^/"]+)/change/', operator.explore(name, path)):
             for view in ("change", "history", "permissions"):
                 operator.open(f"{name}_{view}", f"{path}{row[1]}/{view}/")

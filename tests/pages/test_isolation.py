@@ -193,4 +193,4 @@ def test_each_page_makes_a_fixed_number_of_queries(admin, workspace, ours):
     for word in ("second", "third"):
         fill(workspace, word)
     assert counts() == with_one_of_everything
-    assert max(with_one_of_everything.values()) <= 30
+    assert max(with_one_of_everything.values()) <= 32

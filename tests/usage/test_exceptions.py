@@ -27,7 +27,8 @@ def spend(api, tokens, **fields):
     return api.finish(api.start(**fields), report={"id": "r", **report})
 
 
-def test_each_kind_of_exception_is_found_once_and_nothing_else(api, workspace, clock):
+@pytest.mark.parametrize("rolled", [False, True])
+def test_each_kind_of_exception_is_found_once_and_nothing_else(api, workspace, clock, rolled):
     api.finish(api.start(id="under-no-limit"))
     api.workflow("core/watch", supervisor=True)
     limit = api.limit(10**6, name="=Daily")
@@ -50,6 +51,8 @@ def test_each_kind_of_exception_is_found_once_and_nothing_else(api, workspace, c
     calls.report(api, calls.refund(api, 300_000))
     api.post(calls.path(calls.refund(api, 5, "c2"), "resolution"), outcome="success", reason="Seen at the bank")
 
+    if rolled:
+        roll_up()
     auditor = signed_in(member(workspace, "Auditors"))
     rows = exported(auditor)
     assert [(row["category"], row["run"] or row["subject"]) for row in rows] == [
@@ -62,7 +65,7 @@ def test_each_kind_of_exception_is_found_once_and_nothing_else(api, workspace, c
         ("limit_off", "'=Daily"),
     ]
     assert (rows[0]["detail"], rows[7]["detail"]) == (
-        "65 tokens over: 1,000,065 tokens against 1,000,000 tokens",
+        "65 tokens over: 1,000,065 against 1,000,000",
         "'-twice",
     )
     for row in rows:
@@ -89,17 +92,37 @@ def test_usage_is_judged_by_the_maximum_of_its_time(api, workspace, clock, rolle
     api.edit(limit, maximum=10)
     if rolled:
         roll_up()
-    assert overshoots(workspace) == [("Daily", "1 token over: 101 tokens against 100 tokens")]
+    assert overshoots(workspace) == [("Daily", "1 token over: 101 against 100")]
 
 
 def test_an_overshoot_outlives_its_limit(api, workspace):
     daily, each_run = api.limit(100, name="Daily"), api.limit(110, period="run", name="Each")
     api.report(api.start(), 120)
     expected = [
-        ("Daily", "20 tokens over: 120 tokens against 100 tokens"),
-        ("Each", "10 tokens over: 120 tokens against 110 tokens"),
+        ("Daily", "20 tokens over: 120 against 100"),
+        ("Each", "10 tokens over: 120 against 110"),
     ]
     assert sorted(overshoots(workspace)) == expected
     api.edit(each_run, maximum=1000)
     api.delete(f"/limits/{daily['id']}")
     assert sorted(overshoots(workspace)) == expected
+
+
+@pytest.mark.parametrize("rolled_after", range(4))
+def test_what_the_job_noted_and_what_came_since_give_one_answer(api, workspace, rolled_after):
+    """Only the limit's own workflow is held to it, and it stops nothing."""
+    api.workflow("docs/write")
+    api.limit(100, subject="core/review", period="run", mode="monitor", name="Each")
+    runs = {name: api.start(id=name) for name in ("large", "late", "silent")}
+    steps = [
+        lambda: api.report(runs["large"], 60),
+        lambda: (spend(api, 5000, workflow="docs/write"), api.report(runs["large"], 60)),
+        lambda: [api.finish(run) for run in runs.values()],
+        lambda: api.report(runs["late"], 1),
+    ]
+    for number, step in enumerate(steps):
+        step()
+        if number == rolled_after:
+            roll_up()
+    found = [(row["category"], row["run"]) for row in exported(signed_in(member(workspace))) if row["run"]]
+    assert found == [("overshoot", "large"), ("silent", "silent")]

@@ -12,6 +12,7 @@ from apps.runs.models import LedgerEntry
 from apps.runs.services import void_report
 from apps.usage import selectors, services
 from apps.usage.models import Cursor, DailyUsage
+from apps.usage.sums import current_window, last_days
 from apps.workspaces.access import Access
 from apps.workspaces.locks import peek
 from apps.workspaces.permissions import Permission
@@ -40,7 +41,7 @@ def assert_equals_naive_sum(workspace):
     def figures(rows):
         return +Counter({row[0]: row.tokens for row in rows}), +Counter({row[0]: row.executions for row in rows})
 
-    window = selectors.last_days(reading, 9)
+    window = last_days(reading, 9)
     for scope, field in FIELDS.items():
         tokens, executions = naive(lambda entry, field=field: getattr(entry, field), window)
         expected = tokens, Counter() if scope == Scope.MODEL else executions
@@ -52,7 +53,7 @@ def assert_equals_naive_sum(workspace):
             lambda entry, subject=subject: getattr(entry, FIELDS.get(subject.scope, "workspace_id")) == subject.id,
         )
     for standing in reading.standings(list(configuration.caps.values())):
-        window = selectors.current_window(reading, standing.cap.period)
+        window = current_window(reading, standing.cap.period)
         series = selectors.daily_for_limit(access, reading, window, standing.cap)
         assert sum(amount for _, amount in series) == standing.used
 
@@ -124,9 +125,7 @@ def test_a_day_ends_at_the_workspaces_own_midnight(api, workspace, clock):
     services.roll_up()
 
     reading = Reading(workspace.pk)
-    days = selectors.daily(
-        operator(workspace), reading, selectors.last_days(reading, 3), reading.configuration.workspace
-    )
+    days = selectors.daily(operator(workspace), reading, last_days(reading, 3), reading.configuration.workspace)
     assert [day[:3] for day in days] == [
         (date(2027, 3, 16), 0, 0),
         (date(2027, 3, 17), 100, 1),
@@ -145,7 +144,7 @@ def test_totals_hold_only_what_may_be_read(api, workspace, rolled):
     if rolled:
         services.roll_up()
     reading = Reading(workspace.pk)
-    window = selectors.current_window(reading)
+    window = current_window(reading)
     core, docs = (reading.configuration.subject_at(Scope.PROJECT, slug) for slug in ("core", "docs"))
     held = {docs.id: {Permission.LIMIT_READ}, core.id: {Permission.RUN_READ}}
     lead = Access(workspace.pk, operator(workspace).actor, frozenset(), held)
@@ -185,7 +184,7 @@ def test_the_number_of_queries_is_fixed(api, workspace, django_assert_num_querie
         api.report(api.start(path), 100)
     services.roll_up()
     reading = Reading(workspace.pk)
-    window = selectors.last_days(reading, 90)
+    window = last_days(reading, 90)
     with django_assert_num_queries(5):
         selectors.totals(operator(workspace), reading, window, Scope.WORKFLOW)
     with django_assert_num_queries(4):

@@ -14,6 +14,7 @@ from apps.console.audit.changes import EntryRow
 from apps.core.errors import NotFound
 from apps.ui import paging
 from apps.ui.forms import DateField, FilterForm, filter_field, search_field
+from apps.ui.searching import containing
 from apps.ui.views import WorkspacePage
 from apps.workspaces.access import Access
 from apps.workspaces.permissions import Permission
@@ -41,8 +42,9 @@ class AuditFilters(FilterForm):
             since=_midnight(chosen["since"]) if "since" in chosen else None,
             until=_midnight(chosen["until"] + timedelta(days=1)) if "until" in chosen else None,
         )
-        lookups = {"entity": "entity_name__icontains", "actor": "actor__icontains"}
-        return entries.filter(**{lookup: chosen[name] for name, lookup in lookups.items() if name in chosen})
+        return entries.filter(
+            containing(chosen.get("entity", ""), "entity_name"), containing(chosen.get("actor", ""), "actor")
+        )
 
 
 def _midnight(day: date) -> datetime:

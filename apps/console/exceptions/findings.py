@@ -6,7 +6,7 @@ from datetime import datetime
 from itertools import chain
 from typing import Any
 
-from django.db.models import Exists, F, OuterRef, Q, QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from apps.audit.selectors import find_entries
 from apps.console.exceptions import wording
@@ -24,8 +24,9 @@ from apps.usage import candidates
 from apps.usage.grouping import INSTANT
 from apps.usage.models import PROJECT, WORKFLOW
 from apps.usage.selectors import where_held
-from apps.usage.sums import DAY, Amounts, Summary, inside, summed
+from apps.usage.sums import DAY, Amounts, Summary, inside, summed, unindexed
 from apps.workspaces.access import Access
+from apps.workspaces.locks import first_id
 from apps.workspaces.permissions import Permission
 
 
@@ -71,7 +72,9 @@ class Exceptions:
         self._whole_windows = Window(start, end, "")
         self._from_id = candidates.id_at(access.workspace_id, span.start)
         audited = [model.entity_type for model in (Limit, VoidedReport, ResolvedHold)]
-        self._changes = list(find_entries(access, since=start).filter(entity_type__in=audited).order_by("-pk"))
+        # Sorted here, or the database would walk the whole trail for the sake of its order.
+        changes = find_entries(access, since=start).filter(entity_type__in=audited)
+        self._changes = sorted(changes, key=lambda entry: -entry.pk)
 
     def categories(self) -> list[Category]:
         found = [
@@ -93,11 +96,7 @@ class Exceptions:
 
     def _runs(self) -> QuerySet[Run]:
         """Triggered in the span. Narrow it by ids or by a partial index, or it reads every one of them."""
-        runs = Run.objects.filter(self._during("created_at")).order_by("-pk")
-        if PROJECT not in self._place:
-            return runs
-        # Adding 0 keeps the database from the project's own index, which would read all of its history.
-        return runs.alias(in_project=F(PROJECT) + 0).filter(in_project__in=self._place[PROJECT])
+        return Run.objects.filter(self._during("created_at"), unindexed(self._place)).order_by("-pk")
 
     def _indexed_runs(self, **condition: object) -> QuerySet[Run]:
         return self._runs().filter(workspace_id=self._access.workspace_id, pk__gte=self._from_id, **condition)
@@ -130,16 +129,11 @@ class Exceptions:
             if access.has(Permission.AUDIT_READ, cap.subject.project_id)
         ]
         maxima = Maxima(access.workspace_id, (each for each in self._changes if each.entity_type == Limit.entity_type))
-        estimated = [
-            (summary.starts[day], workflow_id, amounts)
-            for (day, workflow_id), amounts in summary.sums([DAY, WORKFLOW], self._place).items()
-            if amounts.estimated_cost and self._span.start <= summary.starts[day] < self._span.end
-        ]
         suspects = chain(self._indexed_runs(reason=Reason.STOPPED_BY_LIMIT).iterator(), self._large_runs(summary, caps))
         return [
             _listed("overshoot", overshoots(reading, summary, self._span, caps, suspects, maxima), wording.overshoot),
             self._silent_runs(summary),
-            _listed("estimated_cost", sorted(estimated, reverse=True), self._estimated_cost),
+            self._estimated_costs(summary),
         ]
 
     def _large_runs(self, summary: Summary, caps: Sequence[Cap]) -> Iterator[Run]:
@@ -152,6 +146,15 @@ class Exceptions:
                 runs = self._runs().filter(Q((f"{kind}__gt", min(lowest.values()))))
                 for ids in candidates.using_more_than(summary, kind, lowest):
                     yield from runs.filter(pk__in=ids).iterator()
+
+    def _estimated_costs(self, summary: Summary) -> Category:
+        projects = [pk for (pk,), amounts in summary.sums([PROJECT], self._place).items() if amounts.estimated_cost]
+        days = [
+            (summary.starts[day], workflow_id, amounts)
+            for (day, workflow_id), amounts in summary.sums([DAY, WORKFLOW], {**self._place, PROJECT: projects}).items()
+            if amounts.estimated_cost and self._span.start <= summary.starts[day] < self._span.end
+        ]
+        return _listed("estimated_cost", sorted(days, reverse=True), self._estimated_cost)
 
     def _estimated_cost(self, row: tuple[datetime, int, Amounts]) -> Finding:
         day, workflow_id, amounts = row
@@ -178,8 +181,10 @@ class Exceptions:
 
     def _unauthorized(self) -> Category:
         """Decisions belong to no project."""
+        workspace_id = self._access.workspace_id
+        # The range of ids selects nothing more, but leads SQLite to the partial index.
         decisions = Decision.objects.filter(
-            self._during("reported_at"), workspace_id=self._access.workspace_id, unauthorized=True
+            self._during("reported_at"), workspace_id=workspace_id, unauthorized=True, pk__gt=first_id(workspace_id)
         )
         rows = decisions.order_by("-pk") if self._access.has(Permission.AUDIT_READ) else decisions.none()
         return _queried("unauthorized", rows, wording.unauthorized)

@@ -52,6 +52,10 @@ class Maxima:
             elif record.status == Increase.Status.GRANTED:
                 spans[record.id] = record.amount, record.history_date, record.until
 
+    def lowest(self, cap: Cap) -> int:
+        earlier = (_recorded(entry.before["maximum"]) for entry in self._changes[cap.id] if entry.before)
+        return min([cap.base_maximum, *earlier])
+
     def highest(self, cap: Cap, start: datetime, end: datetime) -> int:
         saved = []
         for entry in self._changes[cap.id]:
@@ -84,17 +88,21 @@ def _of_windows(
     reading: Reading, summary: Summary, span: Window, caps: Sequence[Cap], maxima: Maxima
 ) -> Iterator[Overshoot]:
     calendar, caps = reading.configuration.calendar, [cap for cap in caps if cap.has_window]
-    histories = summary.histories({(cap.subject, cap.counts_after) for cap in caps})
+    histories = summary.histories({(cap.subject, cap.kind, cap.counts_after) for cap in caps})
     windows = {
-        period: [(window, list(days_of(calendar, window))) for window in windows_in(calendar, period, span)]
+        period: [
+            (window, slice(summary.days.index(min(days)), summary.days.index(max(days)) + 1))
+            for window in windows_in(calendar, period, span)
+            for days in [days_of(calendar, window)]
+        ]
         for period in {cap.period for cap in caps}
     }
     for cap in caps:
-        history = dict(zip(summary.days, histories[cap.subject, cap.counts_after], strict=True))
+        history, lowest = histories[cap.subject, cap.kind, cap.counts_after], maxima.lowest(cap)
         for window, days in windows[cap.period]:
-            used, maximum = sum(history[day].of(cap.kind) for day in days), maxima.highest(cap, *window[:2])
-            at = min(window.end - INSTANT, reading.now)
-            yield Overshoot(at, cap.id or 0, cap.name, cap.kind, used, maximum, window.end)
+            if (used := sum(history[days])) > lowest:
+                maximum, at = maxima.highest(cap, *window[:2]), min(window.end - INSTANT, reading.now)
+                yield Overshoot(at, cap.id or 0, cap.name, cap.kind, used, maximum, window.end)
 
 
 def _of_runs(reading: Reading, caps: Sequence[Cap], runs: Iterable[Run], maxima: Maxima) -> Iterator[Overshoot]:

@@ -7,7 +7,7 @@ from apps.audit.models import AuditEntry
 from apps.console.exceptions.overshoots import Overshoot
 from apps.core import money
 from apps.limits.matrix import Mode
-from apps.limits.rules import amount
+from apps.limits.rules import amount, figure
 from apps.policies.models import Decision
 
 CATEGORIES = {
@@ -36,7 +36,8 @@ class Finding(NamedTuple):
 
 
 def overshoot(found: Overshoot) -> Finding:
-    used, maximum, over = (amount(found.kind, each) for each in (found.used, found.maximum, found.used - found.maximum))
+    over = amount(found.kind, found.used - found.maximum)
+    used, maximum = (figure(found.kind, each, exact=True) for each in (found.used, found.maximum))
     detail = f"{over} over: {used} against {maximum}"
     return Finding(found.at, found.limit_name, detail, found.run.external_id if found.run else "")
 

@@ -9,34 +9,15 @@ from django.http import QueryDict
 from apps.core.validation import NAME_LENGTH
 from apps.limits.amounts import amount_field
 from apps.limits.configuration import Configuration
-from apps.limits.matrix import CALENDAR_PERIODS, MATRIX, Kind, Mode, Period, Scope, Status
+from apps.limits.matrix import CALENDAR_PERIODS, MATRIX, Kind, Mode, Period, Scope
 from apps.limits.rules import Cap, Subject, default_name
 from apps.limits.selectors import may_edit, warnings_for
-from apps.ui.forms import FilterForm, filter_field, search_field
 from apps.ui.widgets import LongSelect
 from apps.workspaces.access import Access
 
-PARALLEL = "parallel"  # stands in a URL for the period "", which there means any period
 _PLACEHOLDERS = {Kind.TOKENS: "20M", Kind.COST: "$250"}
 _BY_PERIOD = "period"
 _NEW_ROWS = ("new1", "new2", "new3")
-
-
-class LimitFilters(FilterForm):
-    search = search_field("Search limits")
-    kind = filter_field("Type", "All types", Kind.choices)
-    scope = filter_field("Scope", "All scopes", Scope.choices)
-    period = filter_field("Period", "All periods", [(value or PARALLEL, label) for value, label in Period.choices])
-    status = filter_field("Status", "All statuses", Status.choices)
-
-    @property
-    def chosen(self) -> dict[str, Any]:
-        chosen = super().chosen
-        return chosen | {"period": Period.NONE} if chosen.get("period") == PARALLEL else chosen
-
-
-class ParentsFilter(FilterForm):
-    include_parents = forms.BooleanField(label="Include parent limits")
 
 
 class PercentField(forms.IntegerField):

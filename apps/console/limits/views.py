@@ -2,7 +2,7 @@ from typing import Any
 
 from apps.audit.selectors import find_entries
 from apps.console.audit.changes import EntryRow
-from apps.console.limits.forms import LimitFilters, ParentsFilter
+from apps.console.limits.filters import LimitFilters, ParentsFilter
 from apps.console.limits.increases import increase_rows
 from apps.console.limits.rows import LimitRow, in_table_order, ways_to_add
 from apps.console.limits.tabs import limit_tabs
@@ -21,6 +21,7 @@ from apps.ui.navigation import Link
 from apps.ui.views import WorkspacePage
 from apps.usage import selectors as usage
 from apps.usage.forecast import forecasts
+from apps.usage.sums import current_window, last_days
 from apps.workspaces.permissions import Permission
 
 CHART_DAYS = 31  # always holds the whole of the current month so far
@@ -107,14 +108,14 @@ class LimitPage(WorkspacePage):
 
     def _chart(self) -> DayChart | None:
         cap, reading = self.cap, self.reading
-        window = usage.last_days(reading, CHART_DAYS)
+        window = last_days(reading, CHART_DAYS)
         unit = cap.kind.value if cap.kind in SPENDING_KINDS else "executions"
         if cap.has_window:
             return day_chart(
                 usage.daily_for_limit(self.access, reading, window, cap),
                 unit,
                 maximum=cap.maximum if cap.period == Period.DAY else None,
-                current_from=usage.current_window(reading, cap.period)
+                current_from=current_window(reading, cap.period)
                 .start.astimezone(reading.configuration.calendar.zone)
                 .date(),
             )

@@ -10,6 +10,7 @@ from apps.console.security.common import GrantForm, ManagersOnly, SecurityTab, g
 from apps.ui import paging
 from apps.ui.forms import FilterForm, search_field
 from apps.ui.navigation import Link
+from apps.ui.searching import containing
 from apps.ui.views import ConfirmPage, FormPage
 from apps.workspaces.models import Membership
 from apps.workspaces.selectors import fresh
@@ -27,9 +28,8 @@ class Members(SecurityTab):
 
     def context(self) -> dict[str, Any]:
         filters = MemberFilters(self.request.GET)
-        members = Membership.objects.filter(
-            workspace=self.workspace, user__email__icontains=filters.chosen.get("search", "")
-        )
+        named = containing(filters.chosen.get("search", ""), "user__email", "user__name")
+        members = Membership.objects.filter(named, workspace=self.workspace)
         page: paging.Page[Membership] = paging.numbered(
             self.request, members.select_related("user").order_by("user__email")
         )

@@ -7,6 +7,7 @@ from django.http import HttpRequest
 from unfold.widgets import UnfoldAdminTextInputWidget
 
 from apps.backoffice.audited import AuditedAdmin
+from apps.backoffice.columns import status
 from apps.backoffice.editable import ServiceForm
 from apps.limits.amounts import read_typed
 from apps.limits.increases import selectors, services
@@ -34,15 +35,13 @@ class IncreaseAdmin(AuditedAdmin):
     add_fields = ("limit", "amount", "until", "reason")
     fields = ("workspace", "limit", "adds", "until", "state", "reason", "requested_by", "answered_by", "note")
 
+    state = status(Increase.Status, lambda increase: increase.current_status.label)
+
     def visible(self, access: Access) -> Q:
         return selectors.visible(access)
 
     def adds(self, increase: Increase) -> str:
         return figure(increase.limit.kind, increase.amount, exact=True)
-
-    @admin.display(description="status")
-    def state(self, increase: Increase) -> str:
-        return str(increase.current_status.label)
 
     def create(self, access: Access, values: dict[str, Any]) -> Increase:
         limit = values.pop("limit")

@@ -13,6 +13,19 @@ function request()
   return wrk.format("POST", (path:gsub("{n}", count % runs)), headers, (body:gsub("{n}", count)))
 end
 
+-- Callers that wait a second after a 503, as Retry-After asks. These hooks slow wrk, so only they have them.
+if os.getenv("PATIENT") ~= "" then
+  local refused = 0
+  function response(status)
+    if status == 503 then refused = refused + 1 end
+  end
+  function delay()
+    if refused == 0 then return 0 end
+    refused = refused - 1
+    return 1000
+  end
+end
+
 function done(summary, latency)
   local errors = summary.errors
   io.write(string.format("RESULT %d %d %f %f %f\n",

@@ -20,18 +20,27 @@ class Load(NamedTuple):
 
 
 def drive(
-    url: str, path: str, body: Any, *, connections: int, seconds: int, key: str = "", first: int = 0, runs: int = 1
+    url: str,
+    path: str,
+    body: Any,
+    *,
+    connections: int,
+    seconds: int,
+    key: str = "",
+    first: int = 0,
+    runs: int = 1,
+    patient: bool = False,
 ) -> Load:
     """`{n}` counts up from `first` with each request; in `path` it wraps round at `runs`.
 
-    `key` may be several, with spaces between them, which then take turns.
+    `key` may be several, with spaces between them, which then take turns. `patient` callers obey Retry-After.
     """
     wrk = shutil.which("wrk") or sys.exit("This benchmark needs wrk on PATH (Debian: apt-get install wrk).")
     script = Path(__file__).with_name("load.lua")
     environment = {"PATH_TEMPLATE": path, "BODY": json.dumps(body), "FIRST": str(first), "RUNS": str(runs)}
     output = subprocess.run(
         [wrk, "-t1", f"-c{connections}", f"-d{seconds}s", "--timeout=30s", f"--script={script}", url],
-        env=os.environ | environment | {"KEYS": key},
+        env=os.environ | environment | {"KEYS": key, "PATIENT": "yes" if patient else ""},
         capture_output=True,
         text=True,
         check=True,

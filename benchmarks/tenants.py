@@ -33,7 +33,7 @@ def show_neighbours(load: Drive, quiet_key: str, flooded_key: str) -> None:
     print(f"A quiet workspace alone: p50 {alone.p50_ms:.1f} ms, p99 {alone.p99_ms:.1f} ms")
     for connections in (16, _OVERLOAD):
         with ThreadPoolExecutor(1) as pool:
-            flooding = pool.submit(start, key=flooded_key, connections=connections, seconds=_SECONDS + 4)
+            flooding = pool.submit(start, key=flooded_key, connections=connections, seconds=_SECONDS + 4, patient=True)
             time.sleep(3)
             beside, flood = quiet(), flooding.result()
         ratio = beside.p99_ms / alone.p99_ms

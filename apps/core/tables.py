@@ -37,6 +37,7 @@ def _in_utc(value: datetime) -> datetime:
     return value if value.tzinfo else datetime.combine(value, value.time(), UTC)
 
 
+@lru_cache(maxsize=128)
 def _placeholders(rows: int, columns: int) -> str:
     return ", ".join([f"({', '.join(['%s'] * columns)})"] * rows)
 
@@ -90,6 +91,8 @@ class Table(Generic[M]):
     def _lookups(
         self, columns: Sequence[str], keys: Collection[tuple[Any, ...]], keep: Callable[[list[M]], Any]
     ) -> Iterator[Statement]:
+        if not keys:
+            return
         parameters = list(chain.from_iterable(keys))
         step = _MOST_PARAMETERS // len(columns) * len(columns)
         for start in range(0, len(parameters), step):

@@ -51,7 +51,7 @@ class RecipientList(AlertsTab):
     def context(self) -> dict[str, Any]:
         shared = super().context()
         return shared | {
-            "rows": Notification.objects.newest_to_each(shared["recipients"], "recipient"),
+            "rows": Notification.objects.tried().newest_to_each(shared["recipients"], "recipient"),
             "manages_webhooks": self.access.has(Permission.WORKSPACE_MANAGE),
         }
 

@@ -88,7 +88,7 @@ def _reached(meter: Meter, cap: Cap, used: int) -> set[int]:
 
 def _standings(meter: Meter) -> list[Standing]:
     caps = list(filter(rules.is_watched, meter.configuration.caps.values()))
-    meter.load(meter.keys_of(caps))
+    meter.load_caps(caps)
     return [meter.standing(cap) for cap in caps]
 
 

@@ -32,15 +32,18 @@ def take_turn(webhook_id: int) -> None:
 
 
 def _parcels(webhook_id: int) -> Iterator[attempts.Parcel]:
-    """Oldest first. The webhook is read again with each, so that an edit holds from the very next one."""
+    """Oldest first. The webhook is read again with each, so that an edit holds from the very next one.
+
+    More events are queued only when nothing is due, so those of a dead receiver wait behind its cursor at no cost.
+    """
     active = {f"webhook__{name}": value for name, value in _ACTIVE.items()}
     queue = Delivery.objects.filter(webhook_id=webhook_id, **active).select_related("webhook", "event")
-    queued_more = True
-    while queued_more:
-        queued_more = _queue_new_events(webhook_id)
+    while True:
         while delivery := queue.filter(due_at__lte=clock.now()).order_by("due_at", "pk").first():
             send = partial(_send, delivery.webhook, delivery.event)
             yield attempts.Parcel(delivery, send, settings.WEBHOOK_TIMEOUT_SECONDS)
+        if not _queue_new_events(webhook_id):
+            return
 
 
 def _queue_new_events(webhook_id: int) -> bool:

@@ -1,7 +1,7 @@
 """Events, the endpoints that they are sent to, and the record of sending them."""
 
 from datetime import datetime
-from typing import Any
+from typing import Any, Self
 
 from django.db import models
 from django.db.models import OuterRef, Q, Subquery
@@ -74,6 +74,10 @@ class Webhook(Removable):
 class OutgoingQuerySet(models.QuerySet[Any]):
     def give_up(self) -> None:
         self.filter(due_at__isnull=False).update(status=Outgoing.Status.FAILED, due_at=None)
+
+    def tried(self) -> Self:
+        """These tell how a receiver is doing, which those that wait their turn do not."""
+        return self.filter(attempts__gt=0)
 
     def newest_to_each(self, receivers: models.QuerySet[Any], field: str) -> list[tuple[Any, Any]]:
         """Each receiver with the newest of its own, or None. `field` leads from these rows to their receiver."""

@@ -20,7 +20,7 @@ class WebhookList(WorkspacePage):
 
     def context(self) -> dict[str, Any]:
         webhooks = selectors.webhooks(self.access).order_by("name", "pk")
-        return {"rows": Delivery.objects.newest_to_each(webhooks, "webhook")}
+        return {"rows": Delivery.objects.tried().newest_to_each(webhooks, "webhook")}
 
 
 class UnderWebhooks(WorkspacePage):
@@ -62,7 +62,8 @@ class WebhookPage(OfWebhook):
     def context(self) -> dict[str, Any]:
         filters = DeliveryFilters(self.request.GET)
         page = paging.newest_first(self.request, selectors.deliveries_of(self.webhook).filter(**filters.chosen))
-        return {"webhook": self.webhook, "filters": filters, "page": page}
+        latest = Delivery.objects.tried().filter(webhook=self.webhook).order_by("-pk").first()
+        return {"webhook": self.webhook, "filters": filters, "page": page, "latest": latest}
 
     def post(self, request: HttpRequest) -> HttpResponseBase:
         services.send_test(self.access, self.webhook)

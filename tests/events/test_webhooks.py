@@ -10,6 +10,7 @@ from apps.events.models import Delivery, Webhook
 from tests.api import Api
 from tests.events.receiver import Receiver, serving
 from tests.events.test_feed import release, skip
+from tests.people import member, signed_in
 from tests.processes import eventually
 from tests.tools import require_programs
 
@@ -255,3 +256,19 @@ def test_a_late_failure_does_not_bring_a_delivery_back(api, receiver, webhook, c
     api.create(f"/webhooks/{webhook['id']}/test")
     attempts.take_turn([attempts.Parcel(Delivery.objects.get(), fail_late, 15)])
     assert Delivery.objects.values_list("status", "due_at").get() == (status, None)
+
+
+def test_a_dead_receivers_events_wait_behind_its_cursor_and_its_pages_say_why(api, workspace, receiver, webhook):
+    receiver.status = 503
+    api.limit(0)
+    skip(api, 3)
+    deliver()
+    api.start(id="later")
+    deliver()
+    assert len(log(api, webhook)) == 3
+    browser = signed_in(member(workspace, "Admins"))
+    assert "Retrying" in browser.get("/w/acme/settings/webhooks/").text
+    assert "has not arrived.</strong> Answered 503." in browser.get(f"/w/acme/settings/webhooks/{webhook['id']}/").text
+    receiver.status = 204
+    deliver()
+    assert receiver.run_ids[-1] == "later"

@@ -77,7 +77,7 @@ def test_a_mistake_names_its_line(file, content, line, words):
         read(file, content)
 
 
-def test_diff_apply_and_export(cluster, apis, file):
+def test_diff_apply_and_export(cluster, apis, file, monkeypatch):
     api = apis[0]
 
     def runcapctl(*arguments, content=None):
@@ -108,4 +108,10 @@ def test_diff_apply_and_export(cluster, apis, file):
     status, said = runcapctl("apply", file.name, content=CLEAN.replace("86_400", "60"))
     assert (status, "line 19: " in said, "--confirm-restart" in said) == (65, True, True)
     status, said = runcapctl("apply", file.name, "--confirm-restart")
-    assert (status, "counters.0.window_seconds: 86,400 -> 60" in said) == (0, True)
+    assert (status, "counters.all.window_seconds: 86,400 -> 60" in said) == (0, True)
+
+    first = CLEAN.replace("    rules:\n", "    rules:\n      - {name: open, when: 'true', effect: allow}\n")
+    said = runcapctl("diff", file.name, content=first)[1]
+    assert ("rules, in order: cap -> open, cap" in said, "rules.cap" in said) == (True, False)
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    assert r'name: "Caf\xe9 1e6" -> "Tea"' in runcapctl("diff", file.name, content=CLEAN.replace("Café 1e6", "Tea"))[1]

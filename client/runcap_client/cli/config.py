@@ -68,13 +68,20 @@ def _show(changes: list[Json], ending: str) -> None:
 
 
 def _differences(before: Any, after: Any, place: str) -> Iterator[str]:
-    if isinstance(after, list) and after and isinstance(after[0], dict):  # counters and rules
-        before, after = dict(enumerate(before or [])), dict(enumerate(after))
+    if any(isinstance(items, list) and items and isinstance(items[0], dict) for items in (before, after)):
+        before, after = _by_name(before), _by_name(after)  # counters or rules
+        # The first rule that matches decides, so a rule's place is a change too.
+        if before and len(after) > 1 and list(after) != [name for name in before if name in after]:
+            yield f"{place[1:]}, in order: {', '.join(before)} -> {', '.join(after)}"
     if isinstance(before, dict) and isinstance(after, dict):
         for name in after | before:
             yield from _differences(before.get(name), after.get(name), f"{place}.{name}")
     elif before != after and (before is not None or after not in ("", [])):
         yield f"{place[1:]}: {'' if before is None else f'{_written(before)} -> '}{_written(after)}"
+
+
+def _by_name(items: list[Json] | None) -> Json:
+    return {item["name"]: _tidied(item) for item in items or ()}
 
 
 def _written(value: Any) -> str:

@@ -22,6 +22,7 @@ logger = logging.getLogger(__package__)
 
 def main() -> int:
     logging.basicConfig(format="runcapctl: %(message)s")
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     options = _parse(sys.argv[1:])
     try:
         return int(resolve_name(f"{__package__}.{options.action}")(Runcap(), options))

@@ -1,4 +1,4 @@
-"""What waiting clients cost other callers, how soon a released one hears, and what metering adds to an LLM call.
+"""What waiting clients cost other callers, and how soon a released one hears.
 
     python -m benchmarks.client [--postgresql postgresql://USER@127.0.0.1/postgres]
 
@@ -10,18 +10,13 @@ import multiprocessing
 import os
 import queue
 import statistics
-import subprocess
-import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import partial
 from multiprocessing.synchronize import Event
 
 import httpx
-import httpx2
-import openai
 from runcap_client import Runcap, RuncapError
 
 from benchmarks.harness import Installation, Server
@@ -117,34 +112,6 @@ def release_delays(http: httpx.Client, rounds: int) -> list[float]:
     return delays
 
 
-def median_seconds(work: Callable[[], object], times: int) -> float:
-    def timed() -> float:
-        began = time.perf_counter()
-        work()
-        return time.perf_counter() - began
-
-    return statistics.median(timed() for _ in range(times))
-
-
-def call_seconds() -> tuple[float, float]:
-    """Of a plain and a metered call with a 20 kB prompt, to a provider that answers in no time."""
-    answer = {"model": "gpt-5", "choices": [], "usage": {"prompt_tokens": 5000, "completion_tokens": 300}}
-    instant = httpx2.Client(transport=httpx2.MockTransport(lambda _: httpx2.Response(200, json=answer)))
-    plain = openai.OpenAI(api_key="none", base_url="http://127.0.0.1/v1", http_client=instant)
-
-    def call(llm: openai.OpenAI) -> None:
-        llm.chat.completions.create(model="gpt-5", messages=[{"role": "user", "content": "word " * 4000}])
-
-    with Runcap().run(START["workflow"]) as run:
-        seconds = median_seconds(partial(call, plain), 200), median_seconds(partial(call, run.meter(plain)), 200)
-    assert run.state.tokens == 200 * 5300
-    return seconds
-
-
-def python_seconds(code: str) -> float:
-    return median_seconds(partial(subprocess.run, [sys.executable, "-c", code], check=True), 5)
-
-
 def show(label: str, figure: str, note: str = "") -> None:
     print(f"{label:<52}{figure:>10}  {note}".rstrip(), flush=True)
 
@@ -158,9 +125,6 @@ def main() -> None:
         http = server.client(key)
         set_up_three_limits(http)
 
-        plain, metered = call_seconds()
-        show("Metering adds to an LLM call (median)", f"{1000 * (metered - plain):.1f} ms")
-        show("import runcap_client", f"{1000 * (python_seconds('import runcap_client') - python_seconds('')):.0f} ms")
         delays = release_delays(http, 30)
         slowest = f"slowest {1000 * max(delays):.0f} ms; the aim is 250"
         show("A released run hears, 10 waiting (median)", f"{1000 * statistics.median(delays):.0f} ms", slowest)

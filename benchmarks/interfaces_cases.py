@@ -182,6 +182,7 @@ def commands(installation: Installation) -> Iterator[Timing]:
     for group, lines in {
         "runcap workspace and key": ["workspace create new", "key create --workspace=big --role=Members --name=k"],
         "runcap verify": ["usage verify", "audit verify"],
+        "runcap backup": ["backup backup.runcap"],
     }.items():
         for line in lines:
             yield timed(group, line.partition(" -")[0], partial(installation.output, *line.split()), 1)

@@ -62,6 +62,32 @@ def test_requests_succeed_with_the_broker_down():
         assert server.stop() == 0
 
 
+def test_leases_run_out_and_waiting_runs_start_with_the_broker_down():
+    with new_installation(broker_url=f"redis://127.0.0.1:{free_port()}/0") as installation:
+        api = Api(installation.new_workspace(), installation.serve("--workers", "1"))
+        api.workflow()
+        limit = api.limit(0, "parallel", "core")
+        dead, waiting = api.start(lease_seconds=5), api.start()
+        api.edit(limit, maximum=1)
+        eventually(lambda: api.statuses([dead, waiting]) == ["failed", "running"])
+        assert api.run(dead)["reason"] == "lease_expired"
+
+
+def test_the_worker_takes_the_slower_jobs_past_files_that_a_crash_cut_short():
+    with new_installation(broker_url="") as installation:
+        key, folder = installation.new_workspace(), installation.data_dir / "broker"
+        (folder / "control").mkdir(exist_ok=True)
+        (folder / "control" / "runcap.exchange").touch()
+        (cut_short := folder / "1_a.runcap.msg").touch()
+        server = installation.serve("--workers", "1")
+        api = Api(key, server)
+        api.workflow()
+        api.report(api.start(), 5)
+        eventually(lambda: installation.output("shell", "-v0", "-c", "print(DailyUsage.objects.exists())") == "True\n")
+        assert not cut_short.exists()
+        assert "ERROR" not in server.log
+
+
 @pytest.mark.parametrize("seconds_into_the_release", [0.0, 0.15])
 def test_a_kill_in_the_middle_of_a_release_loses_and_repeats_nothing(installation, seconds_into_the_release):
     server = installation.serve("--workers", "1")

@@ -49,12 +49,14 @@ def nudge(task_name: str, *args: int | str) -> None:
 
 
 @contextmanager
-def carrying_on(doing: str) -> Iterator[None]:
+def carrying_on(doing: str, *, past_outages: bool = True) -> Iterator[None]:
     """Logs a failure and goes on, for work that will come round again. An outage takes one line."""
     try:
         yield
     except Exception as error:
         if outage := error if isinstance(error, Busy | Unavailable) else as_outage(error):
+            if not past_outages:
+                raise
             logger.warning("Could not %s (%s): %s", doing, outage.code, error)
         else:
             logger.exception("Could not %s", doing)

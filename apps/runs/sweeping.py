@@ -76,7 +76,9 @@ def extend_leases_over_downtime() -> None:
         # Before the pulse moves on, so that a crash here loses no extension.
         extend = partial(_extend_leases, down_since=pulse.at, until=now - _INTERVAL)
         for workspace_id in set(open_leases.values_list("workspace_id", flat=True)):
-            _attempt(workspace_id, partial(with_book, work=extend))
+            # An outage ends this sweep, which would otherwise go on to expire what it could not extend.
+            with carrying_on(f"extend the leases of workspace {workspace_id}", past_outages=False):
+                with_book(workspace_id, extend)
     with transaction.atomic():
         Pulse.objects.filter(pk=1).update(at=now)
 

@@ -8,8 +8,9 @@ from urllib.parse import urlsplit
 import httpx
 import psycopg
 import pytest
-from django.db import connection
+from django.db import OperationalError, connection
 
+from apps.runs.sweeping import sweep
 from apps.workspaces.locks import locked
 from tests.api import Api
 from tests.environment import POSTGRESQL_URL
@@ -69,6 +70,18 @@ def test_once_a_workspace_has_timed_out_one_request_waits_and_the_rest_are_refus
         assert sorted(future.result().status_code for future in futures) == [201, 503, 503, 503, 503]
         futures = [in_thread(pool, api.request, "POST", "/runs", START) for _ in range(5)]
         assert {future.result().status_code for future in futures} == {201}
+
+
+@pytest.mark.postgresql
+@pytest.mark.django_db(transaction=True)
+def test_a_lease_that_could_not_be_extended_at_once_is_extended_by_the_next_sweep(api, workspace, clock):
+    run = api.start(lease_seconds=30)
+    sweep()
+    clock.shift(3600)
+    with lock_held_elsewhere(workspace), pytest.raises(OperationalError):
+        sweep()
+    sweep()
+    assert api.run(run)["status"] == "running"
 
 
 @pytest.mark.postgresql

@@ -45,3 +45,5 @@ urlpatterns = [
     path("admin/", include("apps.backoffice.urls")),
     path("", include("config.page_urls")),
 ]
+
+handler500 = "apps.ui.outages.server_error"

@@ -5,7 +5,7 @@ from bisect import bisect_left
 from collections import deque
 from collections.abc import Iterable, Sequence
 from datetime import timedelta
-from operator import add
+from operator import add, itemgetter
 from typing import Any
 
 from django.db import connection, transaction
@@ -42,6 +42,11 @@ from apps.workspaces.models import Workspace
 IDS_PER_STEP = 25_000
 _CLEARED_PER_STEP = timedelta(days=3)
 _LEFT_OUT = (0, 0, 0, "")  # stands for each of the DIMENSIONS at a grain without it
+# For each grain, picks its place out of an entry's dimensions followed by `_LEFT_OUT`.
+_PLACES = [
+    itemgetter(*(index if name in kept else index + len(DIMENSIONS) for index, name in enumerate(DIMENSIONS)))
+    for kept in GRAINS
+]
 _SCOPES = (Scope.WORKSPACE.value, Scope.PROJECT.value, Scope.WORKFLOW.value, Scope.MODEL.value)
 _SUMMED = tuple(dict.fromkeys(MEASURES + BLOCK_MEASURES))
 
@@ -137,11 +142,9 @@ def _sum_entries(workspace: Workspace, entries: QuerySet[LedgerEntry], last_id: 
             if subject_id:
                 blocks.add((workspace.pk, scope, subject_id, days[day], block), amounts)
     for (day, counts_after, *values), total in finest.rows.items():
-        for grain, kept in enumerate(GRAINS):
-            place = (
-                value if name in kept else none for name, value, none in zip(DIMENSIONS, values, _LEFT_OUT, strict=True)
-            )
-            daily.add((workspace.pk, day, grain, *place, counts_after), total)
+        values += _LEFT_OUT
+        for grain, place_in in enumerate(_PLACES):
+            daily.add((workspace.pk, day, grain, *place_in(values), counts_after), total)
     return [daily, blocks]
 
 

@@ -31,6 +31,8 @@ _QUOTABLE = (ImportError, NameError, ImproperlyConfigured)
 _SECRETS = re.compile(
     r"\b(?:rc|whsec)_[\w+/=]{20,}|(?<=://)[^/\s]+(?=@)|(?:(?<=/invitations/)|(?<=/welcome/)|(?<=/reset/key/))[\w:.-]+"
 )
+# Granian puts one in its message. This stops at the exception's type, before its text.
+_WRITTEN_TRACEBACK = re.compile(r"Traceback \(most recent call last\):\n(?:  .*\n)+(?P<type>[\w.]+)")
 
 
 def configure(config: dict[str, Any]) -> None:
@@ -59,6 +61,8 @@ class Handler(logging.StreamHandler[Any]):
             safe.status = getattr(record, "status_code", None)
         if record.exc_info and (error := record.exc_info[1]):
             safe.error, safe.traceback = _describe(error), _traceback(error)
+        elif record.name.startswith("_granian") and (written := _WRITTEN_TRACEBACK.search(str(record.msg))):
+            safe.error, safe.traceback = written["type"], written[0]
         return super().format(safe)
 
     def handleError(self, record: logging.LogRecord) -> None:
@@ -137,9 +141,10 @@ def _facts(error: Any) -> list[object]:
         if getattr(error, "sqlstate", None):
             return [error.sqlstate, error.diag.table_name, error.diag.column_name, error.diag.constraint_name]
     if isinstance(error, OSError):
-        # A code from the system has a standard wording, and one from TLS a standard name.
+        # Codes from the system, HTTP, SMTP and TLS.
         wording = os.strerror(error.errno) if type(error).__module__ == "builtins" and error.errno else ""
-        return [wording, getattr(error, "smtp_code", ""), getattr(error, "verify_message", "")]
+        status = getattr(getattr(error, "response", None), "status_code", "")
+        return [wording, status, getattr(error, "smtp_code", ""), getattr(error, "verify_message", "")]
     return []
 
 

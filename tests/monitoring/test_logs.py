@@ -16,9 +16,10 @@ WITH_FAULTS = [sys.executable, str(Path(__file__).with_name("with_faults.py"))]
 
 
 def entries_in(server):
-    """Everything but the greeting, which goes to standard output."""
-    lines = server.log.rpartition("\n")[0].splitlines()
-    return [json.loads(line) for line in lines if not line.startswith(("Runcap is serving", "Data directory"))]
+    """Everything but the greeting and Celery's farewell, which go to standard output."""
+    lines = re.sub(r"(Runcap is serving|Data directory|worker: Warm shutdown)[^\n{]+", "", server.log).splitlines()
+    assert [line for line in lines if line and not line.startswith("{")] == []
+    return [json.loads(line) for line in lines if line]
 
 
 def test_real_processes_log_json_lines_without_secrets_however_they_fail():
@@ -51,15 +52,7 @@ def test_real_processes_log_json_lines_without_secrets_however_they_fail():
             assert web.post(link).status_code == 403  # it has no CSRF token
             assert web.get(link, headers={"Host": "hush-host"}).status_code == 400
 
-        sources = {
-            "django.request",
-            "django.security.csrf",
-            "_granian",
-            "celery.app.trace",
-            "config.logs",
-            "py.warnings",
-        }
-        eventually(lambda: sources <= {entry["logger"] for entry in entries_in(server)})
+        eventually(lambda: all(sign in server.log for sign in ("in fail_in_the_worker", "was not caught")))
         server.stop()
 
         secrets = [key, webhook["secret"], link.split("-")[-1].strip("/")]
@@ -74,7 +67,10 @@ def test_real_processes_log_json_lines_without_secrets_however_they_fail():
         assert (crash["level"], crash["method"], crash["status"], crash["error"]) == ("ERROR", "POST", 500, "KeyError")
         assert "in fail_in_the_database" in crash["traceback"]
         assert re.search("SQLITE_ERROR|InvalidTextRepresentation: 22P02", crash["traceback"])
-        assert any("fail_in_the_worker" in entry["message"] for entry in entries)
+        from_granian = next(entry for entry in entries if entry["logger"].startswith("_granian"))
+        assert from_granian["error"] == "ValueError"
+        assert "in fail_outside_django" in from_granian["traceback"]
+        assert {"django.security.csrf", "py.warnings", "a.library"} <= {entry["logger"] for entry in entries}
 
 
 def as_text(name, message, *arguments, error=None):

@@ -9,5 +9,5 @@ from apps.workspaces.api import ApiView
 class CommandView(ApiView):
     def send(self, operation: Operation, target: str | None = None) -> Response:
         body = read_body(self.request, operation.body)
-        status, answer = submit(self.unconfirmed_access, Command(operation, body, target))
-        return Response(answer, status)
+        answer = submit(self.unconfirmed_access, Command(operation, body, target))
+        return Response(answer.body, answer.status)

@@ -24,7 +24,7 @@ class Body(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
     pass
 
 
-class Answer(NamedTuple):
+class Answer(msgspec.Struct, frozen=True):
     status: int
     body: Any
 

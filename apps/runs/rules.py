@@ -33,12 +33,12 @@ GO = Verdict(Outcome.GO)
 
 
 def on_trigger(standings: Sequence[Standing]) -> Verdict:
-    full = [standing for standing in standings if standing.is_full]
-    return _verdict(
-        standings,
-        refusing=[standing for standing in full if standing.cap.kind != Kind.PARALLEL],
-        delaying=[standing for standing in full if standing.cap.kind == Kind.PARALLEL],
-    )
+    refusing: list[Standing] = []
+    delaying: list[Standing] = []
+    for standing in standings:
+        if standing.is_full:
+            (delaying if standing.cap.kind == Kind.PARALLEL else refusing).append(standing)
+    return _verdict(standings, refusing, delaying)
 
 
 def on_call(standings: Sequence[Standing], estimates: Spend) -> Verdict:

@@ -21,6 +21,10 @@ from django.db.backends.sqlite3 import base
 
 from apps.core.errors import Busy
 
+# Without adapters of their own, Python looks in vain for one each time, which takes longer than the insert.
+sqlite3.register_adapter(type(None), lambda _: None)
+sqlite3.register_adapter(bool, int)
+
 # By file, with the most recently used last.
 _spare_connections: dict[str, deque[sqlite3.Connection]] = defaultdict(lambda: deque(maxlen=4))
 

@@ -1,8 +1,9 @@
 """Whether a run starts, waits or is skipped: when it is triggered, and again when its turn comes."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 from zoneinfo import ZoneInfo
+
+import msgspec
 
 from apps.events.models import EventType
 from apps.limits.rules import Standing
@@ -14,7 +15,7 @@ from apps.runs.models import Reason, Run, RunStatus
 from apps.runs.rules import Outcome, Verdict
 
 
-class Admission(NamedTuple):
+class Admission(msgspec.Struct, frozen=True):
     status: RunStatus
     verdict: Verdict = rules.GO
     reason: Reason | None = None
@@ -61,14 +62,14 @@ def on_hold(verdict: Verdict, zone: ZoneInfo) -> Admission:
 
 
 def carry_out(book: Book, run: Run, admission: Admission) -> None:
-    was_waiting = run.status == RunStatus.ON_HOLD or lifecycle.lost_its_place(run)
-    attended = run.due_at is not None or lifecycle.lost_its_place(run)
+    rejoins = lifecycle.lost_its_place(run)
+    was_waiting, attended = rejoins or run.status == RunStatus.ON_HOLD, rejoins or run.due_at is not None
     run.unchecked = admission.unchecked
     lifecycle.move(book, run, admission.status, admission.reason, admission.message, admission.behind)
     lifecycle.note_monitored(book, run, admission.verdict)
     if run.status == RunStatus.SKIPPED:
         events.announce(book, EventType.RUN_SKIPPED, run)
-    elif run.status == RunStatus.RUNNING and was_waiting:
+    elif was_waiting and run.status == RunStatus.RUNNING:
         # An attended run has a process that will start it, so a dispatcher must not.
         events.announce(book, EventType.RUN_RELEASED, run, attended=attended)
 

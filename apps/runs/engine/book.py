@@ -47,11 +47,13 @@ class Book:
         if not self._loaded.issuperset(caps):
             self.meter.load_caps(caps)
             self._loaded.update(caps)
-        return [
-            _within_run(cap, run) if cap.period == Period.RUN else self.meter.standing(cap)
-            for cap in caps
-            if cap.period != Period.RUN or run.start_position is None or run.start_position > cap.counts_after
-        ]
+        standings = []
+        for cap in caps:
+            if cap.period != Period.RUN:
+                standings.append(self.meter.standing(cap))
+            elif run.start_position is None or run.start_position > cap.counts_after:
+                standings.append(_within_run(cap, run))
+        return standings
 
     def flush(self) -> None:
         self._announce_rises()

@@ -31,7 +31,7 @@ def move(
     """Gives the run a status and its explanation, and takes, frees or queues for a slot to match."""
     _set_status(book, run, status)
     run.reason, run.message = reason, message
-    run.limits = [messages.snapshot(standing) for standing in behind] or None
+    run.limits = [messages.snapshot(standing) for standing in behind] if behind else None
     for standing in behind:
         if standing.cap.id and not standing.unavailable:
             book.store.add_intervention(run, standing.cap.id, _EFFECTS[status])
@@ -42,7 +42,8 @@ def move(
 def _set_status(book: Book, run: Run, status: RunStatus) -> None:
     route = book.route(run)
     if not run.supervisor:
-        count_runs(book.meter, route, run.status, -1, -run.payload_bytes)
+        if run.status:  # a new one has none yet
+            count_runs(book.meter, route, run.status, -1, -run.payload_bytes)
         count_runs(book.meter, route, status, 1, run.payload_bytes)
         if run.status in HOLDS_A_SLOT and status not in HOLDS_A_SLOT:
             book.freed_projects.add(run.project_id)

@@ -1,6 +1,5 @@
 """Prunes in short steps. Safe to repeat, and to run in several workers at once."""
 
-import logging
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -12,13 +11,12 @@ from django.contrib.sessions.models import Session
 from django.db import transaction
 
 from apps.core import clock
+from apps.core.jobs import carrying_on
 from apps.retention.kinds import KINDS, Kind
 from apps.retention.models import Progress, Straggler
 from apps.retention.selectors import pruned_up_to
 from apps.workspaces.locks import locked
 from apps.workspaces.models import Workspace
-
-logger = logging.getLogger(__name__)
 
 # Decisions wait while a step holds the lock.
 ROWS_PER_STEP = 500
@@ -35,11 +33,9 @@ def prune(rest: Callable[[float], None] = time.sleep) -> None:
     while behind:
         workspace_id, steps = behind.popleft()
         began = time.monotonic()
-        try:
+        with carrying_on(f"prune workspace {workspace_id}"):
             if next(steps, False):
                 behind.append((workspace_id, steps))
-        except Exception:  # one workspace's trouble must not hold up the others
-            logger.exception("Could not prune workspace %s", workspace_id)
         rest(time.monotonic() - began)
 
 

@@ -68,7 +68,7 @@ def test_it_works_behind_a_proxy_whether_or_not_that_forwards_headers(installati
             assert (page.status_code, page.url) == (200, f"{url}/w/acme/")
             assert page.headers["Strict-Transport-Security"].startswith("max-age=31536000")
             assert all(cookie.secure for cookie in web.cookies.jar if cookie.name in ("sessionid", "csrftoken"))
-            assert web.get("/api/v1/workspace", headers=key).status_code == 200
+            assert web.get("/api/v1/audit?page_size=1", headers=key).json()["next"].startswith(url)
             if headers:
                 assert web.get(f"http://127.0.0.1:{http}/w/acme/runs/").url == f"{url}/w/acme/runs/"
 

@@ -117,6 +117,14 @@ def test_an_address_given_to_someone_new_does_not_bring_the_account(acme, provid
     command("account", "unlink-sso", ADMIN)
     assert who_is(provider.sign_in(successor)[0]) == ADMIN
 
+    client, row = (
+        signed_in(UserFactory(is_superuser=True)),
+        f"/admin/socialaccount/socialaccount/{SocialAccount.objects.get().pk}",
+    )
+    assert "successor" in client.get(f"{row}/change/").text
+    client.post(f"{row}/delete/", {"post": "yes"})
+    assert not SocialAccount.objects.exists()
+
 
 def test_the_same_subject_at_another_issuer_is_someone_else(acme, provider):
     SocialAccount.objects.create(user=User.objects.get(email=ADMIN), provider="https://old.example.com", uid="one")

@@ -148,6 +148,7 @@ def test_only_another_operator_resets_it_in_the_admin_and_sees_no_secret(admin, 
         text = client.get(page).text
         assert EMAIL in text
         assert app.data["secret"] not in text
+    assert client.get("/admin/mfa/authenticator/?data__secret__startswith=A").status_code != 200
     client.post(f"{row}/delete/", {"post": "yes"})
     assert not Authenticator.objects.exists()
     assert LogEntry.objects.get().object_repr == EMAIL

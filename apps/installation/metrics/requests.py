@@ -55,7 +55,9 @@ def _counts() -> _Counts | None:
 def _series(route: str, method: str, status: int) -> tuple[_Counts, Counter, Histogram] | None:
     with _opening:
         counts = _counts()
-    return counts and (counts, counts.requests.labels(route, method, status), counts.seconds.labels(route, method))
+    if counts is None:
+        return None
+    return (counts, counts.requests.labels(route, method, status), counts.seconds.labels(route, method))
 
 
 def record(request: HttpRequest, response: HttpResponseBase, seconds: float) -> None:

@@ -7,6 +7,8 @@ from django.http import HttpRequest
 from apps.backoffice.visitor import visitor_of
 
 WORKSPACE = "workspace"
+# With more in a list, a filter by one of their roles or projects waits until a workspace is chosen.
+_MOST_WORKSPACES = 10
 
 
 class WorkspaceFilter(admin.SimpleListFilter):
@@ -35,6 +37,8 @@ class RelatedFilter(admin.RelatedFieldListFilter):
     def field_choices(self, field: Any, request: HttpRequest, model_admin: Any) -> list[Any]:
         related = model_admin.admin_site.get_model_admin(field.related_model)
         listed = [access.workspace_id for access in model_admin.listed_accesses(request)]
+        if len(listed) > _MOST_WORKSPACES:
+            return []
         rows = related.choices(request).filter(workspace_id__in=listed)
         return [(row.pk, related.choice_label(request, row) if len(listed) > 1 else str(row)) for row in rows]
 

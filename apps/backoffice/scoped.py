@@ -133,8 +133,11 @@ class ScopedAdmin(ModelAdmin):
         """Only the list's own filters. Django allows any field, so a hidden one could be guessed bit by bit."""
         assert request is not None
         for each in self.get_list_filter(request):
-            name = each[0] if isinstance(each, tuple) else getattr(each, "parameter_name", each)
-            if lookup in (name, f"{name}__exact", f"{name}__id__exact", f"{name}__isnull"):
+            if isinstance(each, tuple):
+                sent = [f"{each[0]}__id__exact", f"{each[0]}__isnull"]
+            else:
+                sent = [f"{each}__exact", f"{each}__isnull"] if isinstance(each, str) else [each.parameter_name]
+            if lookup in sent:
                 return True
         return False
 
@@ -153,7 +156,11 @@ class ScopedAdmin(ModelAdmin):
         return self.fields or self.get_list_display(request)  # never every field, which might include a secret
 
     def get_object(self, request: HttpRequest, object_id: str, from_field: str | None = None) -> Any:
-        if row := super().get_object(request, object_id, from_field):
+        try:
+            row = super().get_object(request, object_id, from_field)
+        except OverflowError:  # SQLite's, where the key refers to another table
+            return None
+        if row:
             _use_timezone_of(request, getattr(row, "workspace_id", None))
             self.prepare(request, [row])
         return row

@@ -9,12 +9,11 @@
 The first column names the row. On a phone a row becomes a card, with each heading beside its cell.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from django.template import Context, Node, NodeList, TemplateSyntaxError
 from django.template.base import FilterExpression, Parser, Token
 from django.template.defaulttags import TemplateIfParser
-from django.template.smartif import TokenBase
 from django.utils.html import format_html
 from django.utils.safestring import SafeString, mark_safe
 
@@ -22,7 +21,7 @@ from django.utils.safestring import SafeString, mark_safe
 class Column(NamedTuple):
     heading: FilterExpression
     classes: FilterExpression
-    condition: TokenBase | None
+    condition: Any  # as {% if %} parses it, or None
     content: NodeList
 
 
@@ -32,7 +31,8 @@ class Table(Node):
 
     def render(self, context: Context) -> SafeString:
         shown = [each for each in self.columns if each.condition is None or each.condition.eval(context)]
-        html, cells = ['<div class="table"><table class="stacked"><thead><tr>'], []
+        html = ['<div class="table"><table class="stacked"><thead><tr>']
+        cells: list[tuple[str, NodeList, str]] = []
         for column in shown:
             heading, classes = column.heading.resolve(context), column.classes.resolve(context)
             head, opening, closing = _tags(heading, classes, names_the_row=not cells)

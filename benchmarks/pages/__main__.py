@@ -50,7 +50,7 @@ def _figures(labels: list[str], *sizes: dict[str, Visit]) -> str:
     visits = [[size[label] for label in labels if label in size] for size in sizes]
     times, queries = ([[getattr(visit, name) for visit in each] for each in visits] for name in Visit._fields[1:])
     columns = [(median, each) for each in times] + [(max, each) for each in times + queries]
-    return "".join(f"{summary(values):7.0f}" if values else f"{'-':>7}" for summary, values in columns)  # type: ignore[operator]
+    return "".join(f"{summary(values):7.0f}" if values else f"{'-':>7}" for summary, values in columns)
 
 
 def main() -> None:

@@ -84,7 +84,7 @@ def repeat(row: Any, count: int, *, numbered_by_lock: bool = True, **columns: ob
     """Adds copies of a real row, but for the given columns. Returns the id of the first."""
     model: type[Model] = type(row)
     same = {
-        field.column: f'(SELECT "{field.column}" FROM {model._meta.db_table} WHERE id = {row.pk})'
+        str(field.column): f'(SELECT "{field.column}" FROM {model._meta.db_table} WHERE id = {row.pk})'
         for field in model._meta.concrete_fields
     }
     with locked(row.workspace_id) as lock:

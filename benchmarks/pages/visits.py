@@ -93,7 +93,8 @@ def visit_everything(seeded: Seeded, size: Size, only: str = "") -> dict[str, Vi
 
 def _pages(arguments: Arguments) -> Iterator[tuple[str, str]]:
     """A page in a workspace with a new kind of argument fails this, until the seed makes such a thing."""
-    for name, ([(pattern, wanted), *_], *_) in get_resolver().reverse_dict.items():
+    routes: Any = get_resolver().reverse_dict
+    for name, ([(pattern, wanted), *_], *_) in routes.items():
         if isinstance(name, str) and not pattern.startswith("api/") and ("workspace" in wanted or not wanted):
             yield name, reverse(name, kwargs={each: arguments.get((name, each)) or arguments[each] for each in wanted})
 

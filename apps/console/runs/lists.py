@@ -1,10 +1,11 @@
 from typing import Any
 
 from django import forms
+from django.db.models import F
 
 from apps.console.runs.rows import activity, run_rows
 from apps.limits.meter import Reading
-from apps.runs.models import Reason, RunStatus
+from apps.runs.models import Reason, Run, RunStatus
 from apps.runs.selectors import find_runs
 from apps.ui import paging
 from apps.ui.forms import FilterForm, filter_field, search_field
@@ -69,9 +70,11 @@ class RunsNow(RunsPage):
         reading = Reading(self.workspace.pk)
         context: dict[str, Any] = {"activity": activity(self.access, reading)}
         for name, statuses in (("running", [RunStatus.RUNNING, RunStatus.STOPPING]), ("waiting", [RunStatus.ON_HOLD])):
-            runs = find_runs(self.access, reading, statuses=statuses).order_by("pk")
-            page: paging.Page[Any] = paging.numbered(self.request, runs, _LIVE_ROWS, parameter=name)
-            context |= {f"{name}_page": page, name: run_rows(self, page.items)}
+            # Adding 0 keeps PostgreSQL to the status's index. In order of id, it would walk all of history first.
+            ids = find_runs(self.access, reading, statuses=statuses).order_by(F("pk") + 0).values_list("pk", flat=True)
+            page: paging.Page[int] = paging.numbered(self.request, ids, _LIVE_ROWS, parameter=name)
+            runs = Run.objects.filter(pk__in=page.items).order_by("pk")
+            context |= {f"{name}_page": page, name: run_rows(self, [run for run in runs if run.status in statuses])}
         return context
 
 

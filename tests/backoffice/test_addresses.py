@@ -1,3 +1,5 @@
+import re
+
 from django.test import RequestFactory
 
 from apps.workspaces.models import User
@@ -25,3 +27,14 @@ def test_a_number_too_large_for_the_database_finds_nothing(db):
         assert client.get(url(model, "change", TOO_LARGE)).status_code == 404, model
         for name in parameters(model_admin, person):
             assert client.get(url(model), {name: TOO_LARGE}).status_code < 500, (model, name)
+
+
+def test_every_filter_that_a_list_offers_is_allowed(db):
+    for slug in ("ours", "theirs"):
+        furnish(slug)
+    client, tried = signed_in(User.objects.create_superuser("operator@example.com")), 0
+    for model in registered():
+        for name, value in dict(re.findall(r'href="\?(\w\w+)=([^&"]+)"', client.get(url(model)).text)).items():
+            assert client.get(f"{url(model)}?{name}={value}").status_code == 200, (model, name)
+            tried += 1
+    assert tried > 40

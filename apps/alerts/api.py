@@ -10,12 +10,12 @@ from rest_framework.response import Response
 from apps.alerts import channels, selectors, services
 from apps.alerts.models import Alert, Notification, Recipient, Threshold
 from apps.core.api.json import read_body
-from apps.core.api.pages import PageQuery, page_of_rows
+from apps.core.api.pages import PageQuery, page_of_rows, serialized_by
 from apps.core.api.schema import page_schema
 from apps.core.api.serializers import BodySerializer
 from apps.core.validation import LARGEST_AMOUNT, NAME_LENGTH, SLUG_LENGTH
 from apps.engine.commands import Body
-from apps.events.api import AttemptSerializer
+from apps.events.api import AttemptedSerializer
 from apps.events.models import URL_LENGTH
 from apps.projects.selectors import project_by_slug
 from apps.workspaces.api import ApiView
@@ -36,7 +36,7 @@ class AlertList(ApiView):
     def get(self, request: Request) -> Response:
         """Newest first."""
         query, rows = PageQuery.read(request), selectors.alerts(self.access)
-        return page_of_rows(request, query, rows, lambda page: AlertSerializer(page, many=True).data, newest_first=True)
+        return page_of_rows(request, query, rows, serialized_by(AlertSerializer), newest_first=True)
 
 
 class AlertThresholdSerializer(BodySerializer):
@@ -93,10 +93,8 @@ class AlertRecipientSerializer(BodySerializer):
         return channels.problem_with(recipient)
 
 
-class AlertDeliverySerializer(serializers.ModelSerializer[Any]):
+class AlertDeliverySerializer(AttemptedSerializer):
     alert = serializers.CharField(source="alert_id", allow_null=True, help_text="Null for a test.")
-    next_attempt_at = serializers.DateTimeField(source="due_at", allow_null=True)
-    log = AttemptSerializer(many=True)
 
     class Meta:
         model = Notification
@@ -139,9 +137,7 @@ class Deliveries(OfRecipient):
     def get(self, request: Request, id: int) -> Response:
         """Newest first."""
         query, rows = PageQuery.read(request), selectors.notifications_of(self.find())
-        return page_of_rows(
-            request, query, rows, lambda page: AlertDeliverySerializer(page, many=True).data, newest_first=True
-        )
+        return page_of_rows(request, query, rows, serialized_by(AlertDeliverySerializer), newest_first=True)
 
 
 class Retry(OfRecipient):

@@ -6,7 +6,7 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from apps.core.api.json import read_body
+from apps.core.api.large import read_document
 from apps.core.api.serializers import QuerySerializer
 from apps.declarative import selectors, services
 from apps.declarative.documents import Config, ConfigDifference
@@ -37,7 +37,7 @@ class ConfigView(ApiView):
     def put(self, request: Request) -> Response:
         """All or nothing. Each change takes its own permission. Numbers and booleans may be given as text."""
         options = ApplyQuery.read(request)
-        return Response(services.apply(self.access, config_from(read_body(request, dict[str, Any])), **options))
+        return Response(services.apply(self.access, config_from(read_document(request)), **options))
 
 
 routes = [path("config", ConfigView.as_view())]

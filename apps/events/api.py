@@ -10,7 +10,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from apps.core.api.json import read_body
-from apps.core.api.pages import PageQuery, page_of_rows, without_paging
+from apps.core.api.pages import PageQuery, page_of_rows, serialized_by, without_paging
 from apps.core.api.schema import page_schema
 from apps.core.api.serializers import BodySerializer, WaitQuery
 from apps.core.links import absolute_url
@@ -87,11 +87,14 @@ class AttemptSerializer(serializers.Serializer[Any]):
     milliseconds = serializers.IntegerField()
 
 
-class DeliverySerializer(serializers.ModelSerializer[Any]):
-    event_id = serializers.CharField()
-    event_type = serializers.CharField(source="event.type")
+class AttemptedSerializer(serializers.ModelSerializer[Any]):
     next_attempt_at = serializers.DateTimeField(source="due_at", allow_null=True)
     log = AttemptSerializer(many=True)
+
+
+class DeliverySerializer(AttemptedSerializer):
+    event_id = serializers.CharField()
+    event_type = serializers.CharField(source="event.type")
 
     class Meta:
         model = Delivery
@@ -146,9 +149,7 @@ class Deliveries(OfWebhook):
         """Newest first."""
         query = DeliveryQuery.read(request)
         rows = selectors.deliveries_of(self.find()).filter(**without_paging(query))
-        return page_of_rows(
-            request, query, rows, lambda page: DeliverySerializer(page, many=True).data, newest_first=True
-        )
+        return page_of_rows(request, query, rows, serialized_by(DeliverySerializer), newest_first=True)
 
 
 class Retry(OfWebhook):

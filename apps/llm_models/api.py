@@ -7,7 +7,7 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from apps.core.api.pages import PageQuery, page_of_items
+from apps.core.api.pages import PageQuery, page_of_items, serialized_by
 from apps.core.api.schema import page_schema
 from apps.core.validation import NAME_LENGTH
 from apps.llm_models import selectors, services
@@ -55,7 +55,7 @@ class UnmatchedNameList(ApiView):
             request,
             PageQuery.read(request),
             selectors.unmatched_names(self.access),
-            lambda names: UnmatchedNameSerializer(names, many=True).data,
+            serialized_by(UnmatchedNameSerializer),
             lambda name: name.pk,
         )
 

@@ -10,6 +10,7 @@ from rest_framework.response import Response
 
 from apps.core import clock
 from apps.core.api.json import read_body
+from apps.core.api.large import read_bounded
 from apps.core.api.pages import PageQuery, page_of_rows, without_paging
 from apps.core.api.schema import page_schema
 from apps.core.api.serializers import WaitQuery
@@ -46,7 +47,7 @@ class PolicyDetail(ApiView):
     @extend_schema("save_policy_draft", request=Definition, responses={201: PolicyAnswer, 200: PolicyAnswer})
     def put(self, request: Request, slug: str) -> Response:
         """Saves the draft. Nothing changes for callers until it is published."""
-        policy, created = services.save_draft(self.access, slug, read_body(request, Definition))
+        policy, created = services.save_draft(self.access, slug, read_bounded(request, Definition))
         return Response(policy_answer(policy), 201 if created else 200)
 
     @extend_schema("delete_policy", responses={204: None})
@@ -68,7 +69,7 @@ class PolicyTest(ApiView):
     def post(self, request: Request, slug: str) -> Response:
         """Runs the draft on supplied counter values. It reads, holds and records nothing."""
         draft = selectors.policy_by_slug(self.access, slug).draft_definition
-        return Response(selectors.try_out(slug, draft, read_body(request, bodies.Trial)))
+        return Response(selectors.try_out(slug, draft, read_bounded(request, bodies.Trial)))
 
 
 class PolicyVersions(ApiView):

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 import msgspec
 
+from apps.core.api.schema import RawObject
 from apps.core.errors import Invalid
 from apps.core.validation import LARGEST_AMOUNT
 from apps.engine.commands import Body, Id, Line
@@ -16,7 +17,7 @@ Note = Annotated[str, msgspec.Meta(max_length=1000, pattern=r"^[^\x00]*$")]
 
 
 class WithAttributes(Body, kw_only=True, dict=True):
-    attributes: msgspec.Raw = msgspec.field(default_factory=msgspec.Raw)
+    attributes: RawObject = msgspec.field(default_factory=msgspec.Raw)
 
     def __post_init__(self) -> None:
         _ = self.given

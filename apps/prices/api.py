@@ -15,6 +15,7 @@ from apps.llm_models.selectors import model_by_slug
 from apps.prices import selectors, services
 from apps.prices.models import Price
 from apps.prices.rules import HIGHEST_RATE
+from apps.workspaces.access import Access
 from apps.workspaces.api import ApiView
 from apps.workspaces.resources import DetailView, ListView, document
 
@@ -37,7 +38,7 @@ class FallbackRateSerializer(BodySerializer):
     rate = _rate()
 
 
-def _update(access: Any, price: Price, llm_model: dict[str, str] | None = None, **changes: Any) -> Price:
+def _update(access: Access, price: Price, llm_model: dict[str, str] | None = None, **changes: Any) -> Price:
     if llm_model and llm_model["slug"] != price.llm_model.slug:
         raise Invalid("A price's model never changes. Create another price.", attr="model", code="fixed")
     return services.update_price(access, price, **changes)

@@ -4,13 +4,15 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from apps.core.api.json import check_document
+from apps.core.api.json import check_document, decode
+from apps.core.api.schema import RawObject
 from apps.core.errors import Invalid
 from apps.engine.commands import Body, Id, Line, Text
 from apps.runs import formats
 from apps.runs.formats import MOST_TOKENS, Count
 
 Tokens = Annotated[int, msgspec.Meta(ge=0, le=MOST_TOKENS)]
+_OBJECT_OR_NULL: Any = dict[str, Any] | None
 
 
 class Start(Body):
@@ -54,23 +56,24 @@ class Report(Body):
     cache_read_tokens: Tokens | None = None
     cache_write_tokens: Tokens | None = None
     format: formats.Format | None = None
-    usage: dict[str, Any] | None = None
+    usage: RawObject = msgspec.field(default_factory=msgspec.Raw)
     session: Annotated[Line, msgspec.Meta(description="The figures are this session's running total.")] | None = None
     estimated: Annotated[bool, msgspec.Meta(description="A later report under this id replaces it.")] = False
 
     def counts(self, prefix: str = "") -> dict[str, Count]:
         """By model. `prefix` is where this report lies in the request."""
         attr = f"{prefix}usage"
-        if self.format is None and self.usage is None:
+        usage = self.decoded_usage(prefix)
+        if self.format is None and usage is None:
             counts = {self._model(prefix): self._plain_count(prefix)}
-        elif self.format is None or self.usage is None:
+        elif self.format is None or usage is None:
             missing = "format" if self.format is None else "usage"
             raise Invalid("Give both format and usage.", attr=prefix + missing, code="required")
         elif given := [name for name in Count._fields if getattr(self, name) is not None]:
             raise Invalid("Give either a provider's usage or figures of your own, not both.", attr=prefix + given[0])
         else:
-            by_model = formats.counts_by_model(self.usage, attr) if self.format == "claude-agent-sdk" else None
-            counts = by_model or {self._model(prefix): formats.count(self.format, self.usage, attr)}
+            by_model = formats.counts_by_model(usage, attr) if self.format == "claude-agent-sdk" else None
+            counts = by_model or {self._model(prefix): formats.count(self.format, usage, attr)}
         if sum(count.tokens for count in counts.values()) > MOST_TOKENS:
             attr = attr if self.format else f"{prefix}output_tokens"
             raise Invalid(f"A report holds at most {MOST_TOKENS:,} tokens.", attr=attr)
@@ -80,11 +83,22 @@ class Report(Body):
         """The session, if the figures are its running total. Unnamed, it is the run's only one."""
         session = self.session
         # One message's figures, which that SDK gives as the Messages API does, are no running total.
-        if session is None and self.format == "claude-agent-sdk" and self.usage and "input_tokens" not in self.usage:
-            session = str(self.usage.get("session_id") or "")
+        if session is None and self.format == "claude-agent-sdk":
+            usage = self.decoded_usage(prefix)
+            session = str(usage.get("session_id") or "") if usage and "input_tokens" not in usage else None
         if session is not None and self.estimated:
             raise Invalid("A running total cannot be an estimate.", attr=f"{prefix}estimated")
         return session
+
+    def decoded_usage(self, prefix: str) -> dict[str, Any] | None:
+        """Only once its size is known to be within bounds, and not kept: a batch may hold a thousand."""
+        if not self.usage:
+            return None
+        check_document(bytes(self.usage), f"{prefix}usage")
+        try:
+            return decode(self.usage, _OBJECT_OR_NULL)  # type: ignore[no-any-return]
+        except Invalid as error:
+            raise Invalid(error.detail, attr=f"{prefix}usage") from None
 
     def _model(self, prefix: str) -> str:
         if self.model is None:
@@ -118,6 +132,10 @@ class Finish(Body):
     outcome: Literal["completed", "failed"]
     message: Text | None = None
     report: Report | None = None
+
+    def __post_init__(self) -> None:
+        if self.report:  # it may be named by its content, in which spacing and the order of keys must not count
+            self.report.usage = msgspec.Raw(msgspec.json.encode(self.report.decoded_usage("report."), order="sorted"))
 
 
 class Stop(Body):

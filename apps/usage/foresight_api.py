@@ -55,7 +55,7 @@ class ReplayedWindowSerializer(serializers.Serializer[Any]):
 
 class ReplayedRunSerializer(serializers.Serializer[Any]):
     id = serializers.CharField()
-    effect = serializers.CharField(help_text="`skipped` or `stopped`.")
+    effect = serializers.ChoiceField(["skipped", "stopped"])
     created_at = serializers.DateTimeField()
 
 

@@ -8,7 +8,8 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
-from apps.core.api.serializers import BodySerializer
+from apps.core.api.schema import takes_query
+from apps.core.api.serializers import BodySerializer, QuerySerializer
 from apps.core.errors import NotAuthenticated, Refusal
 from apps.core.validation import NAME_LENGTH
 from apps.workspaces.access import Access, confirmed
@@ -28,6 +29,12 @@ class ApiView(APIView):
     @cached_property
     def access(self) -> Access:
         return confirmed(self.unconfirmed_access, peek(self.unconfirmed_access.workspace_id))
+
+    def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
+        super().initial(request, *args, **kwargs)
+        # Ignoring it would turn `POST /runs?dry_run=true` into the real thing.
+        if request.META.get("QUERY_STRING") and not takes_query(self):
+            QuerySerializer.read(request)
 
     def handle_exception(self, exc: Exception) -> Response:
         # A revoked key hears only that, even if its request was refused before the key was confirmed.

@@ -1,3 +1,8 @@
+# For forms and queries. The editor of the largest policy has thousands of fields.
+DATA_UPLOAD_MAX_MEMORY_SIZE = 8 * 2**20
+DATA_UPLOAD_MAX_NUMBER_FIELDS = 10_000
+DATA_UPLOAD_MAX_NUMBER_FILES = 0
+
 REST_FRAMEWORK = {
     "DEFAULT_AUTHENTICATION_CLASSES": ["apps.workspaces.authentication.KeyAuthentication"],
     "DEFAULT_PERMISSION_CLASSES": [],  # a key is required, and the services check what it may do
@@ -20,5 +25,6 @@ SPECTACULAR_SETTINGS = {
     "SERVE_INCLUDE_SCHEMA": False,
     "SERVE_AUTHENTICATION": [],
     "PREPROCESSING_HOOKS": ["apps.core.api.schema.without_trailing_slashes"],
-    "POSTPROCESSING_HOOKS": [],
+    "POSTPROCESSING_HOOKS": ["apps.core.api.schema.for_generators"],
+    "ENUM_GENERATE_CHOICE_DESCRIPTION": False,
 }

@@ -148,3 +148,32 @@ def test_the_schema_is_valid_and_describes_real_answers(api, client, tmp_path):
         if "get" in operations and "{" not in url:
             (content,) = operations["get"]["responses"]["200"]["content"].values()
             jsonschema.validate(api.get(url), content["schema"] | {"components": schema["components"]})
+
+
+def test_a_query_on_an_endpoint_that_takes_none_is_refused(api, unchanged):
+    for method, path, body in [
+        ("POST", "/runs", START),
+        ("DELETE", "/projects/core", None),
+        ("GET", "/runs/r/usage", None),
+    ]:
+        assert api.refused(400, method, f"{path}?dry_run=true", body)["attr"] == "dry_run"
+
+
+def test_a_last_report_counts_once_however_its_usage_is_written(api):
+    api.start(id="r")
+    for usage in (b'{"prompt_tokens":5,"completion_tokens":2}', b'{ "completion_tokens": 2, "prompt_tokens": 5 }'):
+        report = with_field({"model": "opus", "format": "openai"}, "usage", usage)
+        assert (
+            api.expect(200, "POST", "/runs/r/finish", with_field({"outcome": "completed"}, "report", report))["tokens"]
+            == 7
+        )
+
+
+def test_the_schema_suits_a_generator_of_clients(client):
+    schema = client.get("/api/v1/schema").json()
+    shapes = schema["components"]["schemas"]
+    assert shapes["RunAnswer"]["properties"]["tokens"] == {"type": "integer", "format": "int64"}
+    assert shapes["RunStatus"]["type"] == "string"
+    assert shapes["Limit"]["required"] == list(shapes["Limit"]["properties"])
+    assert "(?" not in json.dumps(schema)
+    assert set(schema["paths"]["/api/v1/runs"]["get"]["responses"]) == {"200", "400", "401", "403", "404", "503"}

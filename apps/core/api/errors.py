@@ -3,12 +3,13 @@
 import logging
 from typing import Any
 
+from django.core.exceptions import TooManyFieldsSent
 from drf_standardized_errors import formatter, handler
 from rest_framework import exceptions
 from rest_framework.response import Response
 
 from apps.core.database import as_outage
-from apps.core.errors import Refusal
+from apps.core.errors import Invalid, Refusal
 
 logger = logging.getLogger(__name__)
 
@@ -32,6 +33,8 @@ class ExceptionHandler(handler.ExceptionHandler):
             return _as_api_exception(outage)
         if isinstance(exc, Refusal):
             return _as_api_exception(exc)
+        if isinstance(exc, TooManyFieldsSent):
+            return _as_api_exception(Invalid("The query has too many parameters."))
         return super().convert_known_exceptions(exc)
 
     def get_headers(self, exc: exceptions.APIException) -> dict[str, str]:

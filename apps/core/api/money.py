@@ -1,10 +1,12 @@
 from typing import Any
 
+from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
 from apps.core import money
 
 
+@extend_schema_field({"type": "string", "pattern": f"^-?{money.DECIMAL_PATTERN}$"})
 class MoneyField(serializers.CharField):
     """Dollars as a decimal string outside, and nano-dollars inside."""
 

@@ -26,6 +26,10 @@ def without_paging(query: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in query.items() if name not in ("cursor", "page_size")}
 
 
+def serialized_by(serializer: type[serializers.Serializer[Any]]) -> Callable[[Sequence[Any]], Any]:
+    return lambda page: serializer(page, many=True).data
+
+
 def page_of_rows(
     request: Request,
     query: dict[str, Any],

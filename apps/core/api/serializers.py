@@ -1,21 +1,21 @@
 """Serializers that refuse what Django REST framework would ignore or coerce."""
 
 import math
-from collections.abc import Mapping
 from typing import Any
 
 import msgspec
 from rest_framework import serializers
 from rest_framework.request import Request
 
-from apps.core.api.json import check_document, decode, read_body, unknown_field
+from apps.core.api.json import decode, read_body, unknown_field
+from apps.core.api.large import bounded_fields
 from apps.core.errors import Invalid
 
 # Each field class, the JSON types that it takes, and how to say so.
 _JSON_TYPES: list[tuple[Any, tuple[type, ...], str]] = [
     (serializers.BooleanField, (bool,), "true or false"),
     (serializers.IntegerField, (int, float), "a whole number"),
-    (serializers.CharField | serializers.ChoiceField | serializers.DateTimeField, (str,), "a string"),
+    (serializers.CharField | serializers.ChoiceField | serializers.DateField, (str,), "a string"),
     (serializers.ListField, (list,), "a list"),
 ]
 
@@ -35,19 +35,16 @@ class BodySerializer(serializers.Serializer[Any]):
     @classmethod
     def read(cls, request: Request, current: object = None) -> dict[str, Any]:
         """The checked fields of a new object or, given the `current` one, of a change to it."""
-        serializer = cls(data=cls._checked(read_body(request, dict[str, msgspec.Raw]), current))
+        serializer = cls(data=cls._checked(read_body(request, msgspec.Raw), current))
         serializer.partial = current is not None
         serializer.is_valid(raise_exception=True)
         return dict(serializer.validated_data)
 
     @classmethod
-    def _checked(cls, body: Mapping[str, msgspec.Raw], current: object) -> dict[str, Any]:
+    def _checked(cls, body: msgspec.Raw, current: object) -> dict[str, Any]:
         fields = cls().fields
         values = {}
-        for name, text in body.items():
-            if name not in fields:
-                raise unknown_field(name)
-            check_document(bytes(text), name)
+        for name, text in bounded_fields(body, fields).items():
             try:
                 values[name] = decode(text, object)
             except Invalid as error:

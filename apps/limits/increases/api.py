@@ -7,10 +7,12 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from apps.core.api.pages import PageQuery, page_of_rows, without_paging
+from apps.core.api.json import read_body
+from apps.core.api.pages import PageQuery, page_of_rows, serialized_by, without_paging
 from apps.core.api.schema import page_schema
 from apps.core.api.serializers import BodySerializer
 from apps.core.validation import LARGEST_AMOUNT
+from apps.engine.commands import Body
 from apps.limits.amounts import LimitAmount, read_amount
 from apps.limits.increases import selectors, services
 from apps.limits.meter import Reading
@@ -95,9 +97,7 @@ class IncreaseList(ApiView):
         """Newest first: those of the limits that you can see, and your own requests."""
         query = IncreaseQuery.read(request)
         rows = selectors.find_increases(self.access, **without_paging(query))
-        return page_of_rows(
-            request, query, rows, lambda page: IncreaseSerializer(page, many=True).data, newest_first=True
-        )
+        return page_of_rows(request, query, rows, serialized_by(IncreaseSerializer), newest_first=True)
 
 
 class IncreaseDetail(ApiView):
@@ -118,6 +118,7 @@ class EndIncrease(ApiView):
     @extend_schema("end_increase", request=None, responses=IncreaseSerializer)
     def post(self, request: Request, id: int) -> Response:
         """Withdraws your own request, or ends a granted increase early."""
+        read_body(request, Body)
         return Response(IncreaseSerializer(services.end_increase(self.access, id)).data)
 
 

@@ -7,11 +7,8 @@ request goes to a different one, which is the worst case; elsewhere all go to on
 """
 
 import argparse
-import os
 from collections import defaultdict
 from typing import Any, NamedTuple
-
-import django
 
 from benchmarks.harness import Installation
 from benchmarks.load import Load, drive, median
@@ -40,12 +37,10 @@ def refund_for(customer: str) -> dict[str, Any]:
 
 
 def measure(installation: Installation, seconds: int, rounds: int) -> dict[str, Load]:
-    from django.core.management import call_command
     from django.db import connection
 
     from benchmarks.decisions_seed import new_workspace, seed
 
-    call_command("migrate", verbosity=0)
     keys = {case.name: seed(f"case-{n}", case.groups, case.entries_per_group) for n, case in enumerate(CASES)}
     _, keys[STARTS] = new_workspace("runs")
     connection.close()
@@ -61,8 +56,10 @@ def measure(installation: Installation, seconds: int, rounds: int) -> dict[str, 
     loads: dict[str, list[Load]] = defaultdict(list)
     for turn in range(-1, rounds):  # the first only warms the processes up
         for name, (path, body) in work.items():
-            options = {"connections": 16, "seconds": 1 if turn < 0 else seconds, "first": (turn + 1) * 20_000 % 80_000}
-            load = drive(server.url, f"/api/v1{path}", body, key=keys[name], **options)
+            length, first = 1 if turn < 0 else seconds, (turn + 1) * 20_000 % 80_000
+            load = drive(
+                server.url, f"/api/v1{path}", body, key=keys[name], connections=16, seconds=length, first=first
+            )
             loads[name] += [load] if turn >= 0 else []
     return {name: median(each) for name, each in loads.items()}
 
@@ -74,8 +71,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
     with Installation(options.postgresql) as installation:
-        os.environ.update(installation.environment, DJANGO_SETTINGS_MODULE="config.settings")
-        django.setup()
+        installation.load_django()
         loads = measure(installation, options.seconds, options.rounds)
     compared_with = {case.name: case.compared_with for case in CASES}
     print(f"{'':34}{'per second':>11}{'p50 ms':>9}{'p99 ms':>9}{'errors':>8}{'x starts':>10}{'x smaller case':>16}")

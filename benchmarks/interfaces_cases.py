@@ -121,13 +121,14 @@ def edits(api: httpx.Client, size: Size) -> Iterator[Timing]:
 
     limit = {"kind": "cost", "scope": "workspace", "period": "day", "maximum": "5000"}
     trial = {"action": "refund.create", "attributes": {"customer": "c", "amount": 5}}
-    for case, work in {
+    cases: dict[str, Callable[[], None]] = {
         "change a limit": lambda: send("PATCH", "limits/1", {"maximum": next(numbers)}),
         "add and remove a limit": partial(add_and_remove, "limits", limit, "id"),
         "add and remove a project": partial(add_and_remove, "projects", {"slug": "new"}, "slug"),
         "save and publish a policy": publish,
         "test a policy": partial(send, "POST", "policies/refunds/test", trial),
-    }.items():
+    }
+    for case, work in cases.items():
         yield timed("API: edits", case, work, 3)
 
     same, changed = document(size.projects), document(size.projects, "800B")

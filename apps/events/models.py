@@ -126,7 +126,7 @@ class Delivery(Outgoing):
 
     workspace = hot_reference("workspaces.Workspace")
     webhook = hot_reference("events.Webhook", related_name="deliveries")
-    event = hot_reference("events.Event")
+    event: "models.ForeignKey[Event, Event]" = hot_reference("events.Event")
 
     class Meta:
         verbose_name_plural = "deliveries"

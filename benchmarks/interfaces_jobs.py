@@ -1,22 +1,23 @@
 """What the periodic jobs cost at rest, and how fast a backlog is delivered. Import it only after django.setup()."""
 
 import socket
-import statistics
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
+from apps.alerts.forecasting import Round
 from apps.alerts.models import Notification
 from apps.alerts.services import create_recipient
+from apps.alerts.tasks import forecast_limits
 from apps.events.models import EventType
 from apps.events.outbox import Outbox
 from apps.events.services import create_webhook
 from apps.workspaces.access import Access
 from apps.workspaces.locks import locked
 from benchmarks.harness import free_port
-from benchmarks.interfaces_cases import Timing
+from benchmarks.interfaces_cases import Timing, timed
 from benchmarks.interfaces_seed import new_workspace
 from config.celery import app as celery
 
@@ -24,25 +25,17 @@ BACKLOG = 300
 
 
 def at_rest() -> Iterator[Timing]:
-    """Each job's time in a second of an idle worker, with that of the threads which it starts."""
+    """How much of each second the jobs take while nothing happens."""
     celery.loader.import_default_modules()
     celery.finalize()
-    costs = {}
-    for name, entry in celery.conf.beat_schedule.items():
-        seconds = statistics.median(_cost(celery.tasks[entry["task"]]) for _ in range(3))
-        costs[name.rpartition(".")[2]] = 1000 * seconds / entry["schedule"]
+    forecasts = Round(rest_per_second_of_work=0)
+    # The task only starts a thread. That looks at every workspace once an hour, and otherwise finds no change.
+    costs = {"hourly forecasts": timed("", "", forecasts.make, 1).milliseconds / 3600}
+    for entry in celery.conf.beat_schedule.values():
+        job = forecasts.make if entry["task"] == forecast_limits.name else celery.tasks[entry["task"]]
+        costs[entry["task"].rpartition(".")[2]] = timed("", "", job).milliseconds / entry["schedule"]
     for name, milliseconds in {"all": sum(costs.values()), **costs}.items():
         yield Timing("Periodic jobs at rest, in each second", name, milliseconds)
-
-
-def _cost(job: Callable[[], None]) -> float:
-    before, began, used = set(threading.enumerate()), time.perf_counter(), time.process_time()
-    job()
-    waited = time.perf_counter() - began  # which has PostgreSQL's share in it
-    for thread in set(threading.enumerate()) - before:
-        if thread.name == "forecaster":
-            thread.join()
-    return max(waited, time.process_time() - used)
 
 
 def deliveries() -> Iterator[Timing]:

@@ -13,7 +13,6 @@ from apps.workspaces.models import WorkspaceLock
 
 # Where nothing has happened, only the passing of time can change a forecast, and that is by the day.
 _AT_REST = timedelta(hours=1)
-_REST_PER_SECOND_OF_WORK = 4
 
 
 class _Look(NamedTuple):
@@ -24,7 +23,8 @@ class _Look(NamedTuple):
 class Round:
     """What it remembers only saves work: a new process looks at every workspace."""
 
-    def __init__(self) -> None:
+    def __init__(self, rest_per_second_of_work: float = 4) -> None:
+        self._rest = rest_per_second_of_work
         self._looks: dict[int, _Look] = {}
 
     def make(self) -> None:
@@ -38,4 +38,4 @@ class Round:
             with carrying_on(f"forecast for workspace {workspace_id}"):
                 watching.look_ahead(workspace_id)
                 self._looks[workspace_id] = look
-            time.sleep(_REST_PER_SECOND_OF_WORK * (time.thread_time() - began))
+            time.sleep(self._rest * (time.thread_time() - began))

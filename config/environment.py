@@ -79,13 +79,23 @@ def _sqlite(path: Path, lock_wait_seconds: int) -> dict[str, Any]:
 
 def _postgresql(url: str, lock_wait_seconds: int) -> dict[str, Any]:
     config: dict[str, Any] = environ.Env.db_url_config(url)
-    # A pooled connection that has died must not look like an outage, in which clients go ahead unchecked.
-    config["CONN_HEALTH_CHECKS"] = True
+    config["ENGINE"] = "config.postgresql"
     config["DISABLE_SERVER_SIDE_CURSORS"] = True  # they do not survive PgBouncer
     config["OPTIONS"] = {
         "connect_timeout": lock_wait_seconds,
-        # By default the pool backs off for minutes, and so would stay down long after the database is back.
-        "pool": {"min_size": 1, "max_size": 10, "timeout": lock_wait_seconds, "reconnect_timeout": 1},
+        "pool": {
+            "min_size": 1,
+            "max_size": 10,
+            "timeout": lock_wait_seconds,
+            # By default the pool backs off for minutes, and so would stay down long after the database is back.
+            "reconnect_timeout": 1,
+            "reconnect_failed": _try_again_if_awaited,
+        },
         **config.get("OPTIONS", {}),
     }
     return config
+
+
+def _try_again_if_awaited(pool: Any) -> None:
+    if pool.get_stats()["requests_waiting"]:
+        pool.check()

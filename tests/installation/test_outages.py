@@ -1,6 +1,7 @@
 """Overload and a lost database answer 503, and never an unchecked go."""
 
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from urllib.parse import urlsplit
@@ -110,3 +111,37 @@ def test_a_database_out_of_reach_answers_unavailable_and_recovers(installation):
         admin.execute(f"ALTER DATABASE {name} ALLOW_CONNECTIONS true")
         assert http.get("/readyz").status_code == 200
     assert api.start().items() >= {"status": "running", "unchecked": False}.items()
+
+
+@contextmanager
+def cut_off():
+    """Ends every connection to the tests' database, and allows no new one until the block is left."""
+    name = connection.settings_dict["NAME"]
+    connection.close()
+    with psycopg.connect(POSTGRESQL_URL, autocommit=True) as admin:
+        admin.execute(f'ALTER DATABASE "{name}" ALLOW_CONNECTIONS false')
+        try:
+            admin.execute("SELECT pg_terminate_backend(pid, 10000) FROM pg_stat_activity WHERE datname = %s", [name])
+            yield
+        finally:
+            admin.execute(f'ALTER DATABASE "{name}" ALLOW_CONNECTIONS true')
+
+
+@pytest.mark.postgresql
+@pytest.mark.django_db(transaction=True)
+def test_the_first_request_after_a_restart_of_the_database_succeeds(api):
+    for idle in [connection.pool.getconn() for _ in range(8)]:
+        connection.pool.putconn(idle)
+    with cut_off():
+        pass
+    assert api.start()["status"] == "running"
+
+
+@pytest.mark.postgresql
+@pytest.mark.django_db(transaction=True)
+def test_a_request_waits_out_a_short_restart_of_the_database(api):
+    with ThreadPoolExecutor(1) as pool:
+        with cut_off():
+            starting = in_thread(pool, api.start)
+            time.sleep(1.5)  # the pool's own attempts end after one second
+        assert starting.result()["status"] == "running"

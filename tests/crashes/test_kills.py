@@ -51,7 +51,13 @@ class Victims:
         assert self.server.log.count(news) == before + 1
 
     def _web_processes(self):
-        return eventually(lambda: len(pids := children_of(self._parts["web server"])) == 2 and pids)
+        def both():
+            # Granian ends when one of them dies twice within seconds, and `serve` then starts another Granian.
+            for pid in {*children_of(self.server.process.pid)} - {self._parts["worker"], self._parts["schedule"]}:
+                self._parts["web server"] = pid
+            return len(pids := children_of(self._parts["web server"])) == 2 and pids
+
+        return eventually(both)
 
     def a_web_process(self):
         kill(victim := self.rng.choice(self._web_processes()))
@@ -176,6 +182,12 @@ def test_nothing_acknowledged_is_lost_or_counted_twice(database, capsys):
             print(
                 f"\n{database}\n  kills: {dict(Counter(rounds))}\n  requests: {dict(load.api.counts)}\n  kept: {kept}"
             )
+
+
+def test_web_processes_that_keep_dying_keep_coming_back():
+    with machine("sqlite") as (_, victims):
+        eventually(lambda: victims.a_web_process() or "The web server ended" in victims.server.log, 120)
+        assert victims.server.client("no key").get("/runs").status_code == 401
 
 
 def test_a_server_that_answers_before_it_writes_is_caught():

@@ -65,7 +65,8 @@ def main() -> None:
         print(f"{name}: {history}; {20 * size.projects:,} limits; {size.workspaces:,} workspace(s)", flush=True)
     # A process can load Django for only one installation.
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
-        show(*pool.map(measure, [options.postgresql] * 2, sizes), every_case=options.all)
+        small, large = (pool.submit(measure, options.postgresql, size).result() for size in sizes)
+    show(small, large, every_case=options.all)
 
 
 if __name__ == "__main__":

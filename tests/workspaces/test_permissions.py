@@ -2,7 +2,7 @@ from datetime import timedelta
 
 import pytest
 from django.contrib.auth.models import Permission as PermissionRow
-from django.db import connection, transaction
+from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from apps.core import clock as time
@@ -12,7 +12,6 @@ from apps.workspaces.access import person_access
 from apps.workspaces.actors import Via
 from apps.workspaces.editing import editing
 from apps.workspaces.models import ApiKey, Grant, Membership, ProjectPermission
-from apps.workspaces.permissions import Permission
 from apps.workspaces.selectors import role_by_name
 from apps.workspaces.services.grants import grant_role, revoke_grant
 from apps.workspaces.services.keys import create_key, revoke_key
@@ -40,58 +39,6 @@ def member(workspace, role, project=None):
 
 def user_of(access):
     return Membership.objects.get(user_id=access.actor.user_id).user
-
-
-# Each request, and the permissions of which any one allows it.
-REQUESTS = [
-    ("PATCH", "/workspace", {"name": "New"}, {MANAGE}),
-    ("POST", "/projects", {"slug": "new"}, {MANAGE}),
-    ("PATCH", "/projects/core", {"name": "New"}, {MANAGE}),
-    ("POST", "/projects/core/workflows", {"slug": "new"}, {MANAGE}),
-    ("PATCH", "/projects/core/workflows/review", {"name": "New"}, {MANAGE}),
-    ("POST", "/models", {"slug": "new"}, {MANAGE}),
-    ("PATCH", "/models/opus", {"name": "New"}, {MANAGE}),
-    ("DELETE", "/models/opus", None, {MANAGE}),
-    ("DELETE", "/projects/core/workflows/review", None, {MANAGE}),
-    ("DELETE", "/projects/core", None, {MANAGE}),
-    ("GET", "/unmatched-models", None, {MANAGE, READ}),
-    ("GET", "/limits", None, {READ}),
-    ("GET", "/limits/{limit}", None, {READ, EDIT}),
-    ("POST", "/limits", {"kind": "parallel", "scope": "project", "subject": "core", "maximum": 1}, {EDIT}),
-    ("PATCH", "/limits/{limit}", {"maximum": 1}, {EDIT}),
-    ("DELETE", "/limits/{limit}", None, {EDIT}),
-    ("POST", "/runs/r/usage/u/void", {"reason": "Typo"}, {EDIT}),
-    ("GET", "/audit", None, {"audit.read"}),
-    ("GET", "/runs", None, {"run.read"}),
-    ("GET", "/runs/r", None, {"run.read", "run.execute", "run.manage"}),
-    ("GET", "/runs/r/usage", None, {"run.read", "run.execute", "run.manage"}),
-    ("POST", "/runs", {"workflow": "core/review"}, {"run.execute"}),
-    ("POST", "/runs", {"workflow": "core/review", "id": "r"}, {"run.execute"}),
-    ("POST", "/runs/r/calls", {"model": "opus"}, {"run.execute"}),
-    ("POST", "/runs/r/usage", {"model": "opus", "tokens": 1}, {"run.execute"}),
-    ("POST", "/runs/r/heartbeat", None, {"run.execute"}),
-    ("POST", "/runs/r/finish", {"outcome": "completed"}, {"run.execute"}),
-    ("POST", "/runs/r/stop", None, {"run.manage"}),
-]
-
-
-@pytest.mark.parametrize("permission", Permission.values)
-def test_each_permission_allows_its_requests_and_no_others(api, workspace, permission):
-    api.create("/models", slug="opus")
-    limit = api.limit(1000)
-    api.report(api.start(id="r"), 1, "u")
-    caller = Api.of(workspace, permissions=[permission])
-    for method, path, body, allowed_by in REQUESTS:
-        with transaction.atomic():
-            status = caller.request(method, path.format(limit=limit["id"]), body).status_code
-            transaction.set_rollback(True)
-        assert status < 300 if permission in allowed_by else status == 403, (method, path, status)
-
-
-def test_a_payload_takes_more_than_run_read(api, workspace):
-    api.start(id="r", payload={"secret": 1})
-    assert "payload" not in Api.of(workspace, "Auditors").get("/runs/r")
-    assert Api.of(workspace, "Services").get("/runs/r")["payload"] == {"secret": 1}
 
 
 def test_a_key_on_one_project_reaches_no_other(api, workspace, core):

@@ -33,12 +33,9 @@ def main():
         server = installation.serve("--no-jobs", "--workers", "1")  # with no worker, nothing is ever delivered
         campaign = Campaign(server, receiver.url, options.seed, options.examples, options.boundaries)
         faults = campaign.run(options.operations)
-        if receiver.connections:
-            faults.append("Something was delivered.")
-        if "Traceback" in server.log:
-            faults.append(f"The server's log:\n{server.log}")
-    print(*faults, sep="\n\n")
-    print(f"Seed {options.seed}: {campaign.summary()}; {len(faults)} faults.")
+        assert not receiver.connections
+        assert "Traceback" not in server.log, server.log
+    print(f"Seed {options.seed}: {campaign.summary()}; {faults} faults.")
     return bool(faults)
 
 

@@ -23,7 +23,7 @@ OVERVIEWS = ("/audit", "/config", "/events")
 class Campaign:
     def __init__(self, server, receiver_url, seed, examples, boundaries):
         self._server, self._receiver_url, self._random = server, receiver_url, random.Random(seed)
-        self._faults, self._statuses = {}, defaultdict(Counter)
+        self._faults, self._statuses = set(), defaultdict(Counter)
         self._api = self._example = None
         config = {
             "base-url": server.url,
@@ -52,7 +52,7 @@ class Campaign:
         schemathesis.hook("before_call")(lambda context, case, kwargs: self._steer(case))
 
     def run(self, operation_ids=()):
-        """Returns the faults."""
+        """Prints each kind of fault when it is found, and returns their number."""
         wanted = {
             label
             for label, operation in self._operations.items()
@@ -75,8 +75,13 @@ class Campaign:
                     self._read_back(examples)
         for label in sorted(wanted):
             if not any(status < 300 for status in self._statuses[label]):
-                self._faults[label, "unreached"] = f"{label} never succeeded: {dict(self._statuses[label])}"
-        return list(self._faults.values())
+                self._found((label, "unreached"), f"{label} never succeeded: {dict(self._statuses[label])}")
+        return len(self._faults)
+
+    def _found(self, kind, text):
+        if kind not in self._faults:
+            self._faults.add(kind)
+            print(f"FAULT {text}", flush=True)
 
     def summary(self):
         answers = sum(self._statuses.values(), Counter())
@@ -89,20 +94,23 @@ class Campaign:
             self._note(event)
         # Last, or it would use up what can be done only once. If it fails, a generated request has done that.
         self._statuses[example.label][self._check(example)] += 1
+        print(example.label, dict(sorted(self._statuses[example.label].items())), flush=True)
 
     def _note(self, event):
         label = self._example.label
+        if isinstance(event, events.Interrupted):
+            raise KeyboardInterrupt
         if isinstance(event, events.FatalError):
             raise event.exception
         if isinstance(event, events.NonFatalError):
-            self._faults.setdefault((label, "error"), f"{label}: {event.info.format()}")
+            self._found((label, "error"), f"{label}: {event.info.format()}")
         if isinstance(event, events.ScenarioFinished):
             answers = (each.response for each in event.recorder.interactions.values())
             self._statuses[label].update(answer.status_code for answer in answers if answer is not None)
             for check in (check for checks in event.recorder.checks.values() for check in checks):
                 if found := check.failure_info:
                     text = f"{label}: {found.failure.title}\n{found.failure.message}\n{found.code_sample[:2000]}"
-                    self._faults.setdefault((label, check.name, found.failure.message[:40]), text)
+                    self._found((label, check.name, found.failure.message[:40]), text)
 
     def _steer(self, case):
         """Left alone, nearly every request would name nothing that exists."""
@@ -144,7 +152,7 @@ class Campaign:
             operation.validate_response(response)
         except (AssertionError, BaseExceptionGroup) as failure:
             text = f"{example.method} {example.url}, after fuzzing {self._example.label}: {failure}"
-            self._faults.setdefault((example.label, str(failure)[:40]), text)
+            self._found((example.label, str(failure)[:40]), text)
         return response.status_code
 
 

@@ -13,6 +13,7 @@ from rest_framework.parsers import BaseParser
 from rest_framework.request import Request
 
 from apps.core.errors import Invalid, TooLarge
+from apps.core.garbage import note_garbage
 
 T = TypeVar("T")
 
@@ -41,7 +42,9 @@ class JSONRenderer(renderers.BaseRenderer):
         accepted_media_type: str | None = None,
         renderer_context: Mapping[str, Any] | None = None,
     ) -> bytes:
-        return b"" if data is None else _encode(data)
+        body = b"" if data is None else _encode(data)
+        note_garbage(len(body))
+        return body
 
 
 class AlwaysJSON(negotiation.BaseContentNegotiation):
@@ -72,6 +75,7 @@ def _body_bytes(request: HttpRequest) -> bytes:
     chunked = not declared and "HTTP_TRANSFER_ENCODING" in request.META
     if int(declared or 0) <= LARGEST_BODY:
         body: bytes = request.META["wsgi.input"].read(LARGEST_BODY + 1) if chunked else request.read()
+        note_garbage(len(body))
         if len(body) <= LARGEST_BODY:
             return body
     raise TooLarge("The request body is larger than 8 MiB.")

@@ -14,7 +14,7 @@ from django.core.management import execute_from_command_line
 
 
 def main() -> None:
-    gc.set_threshold(50_000)  # Python's 700 would spend a quarter of the start, and a part of each batch, in collecting
+    gc.set_threshold(5000)  # Python's 700 would spend a quarter of the start, and a part of each batch, in collecting
     # Not setdefault: a value left in the shell by another Django project must not apply here.
     os.environ["DJANGO_SETTINGS_MODULE"] = "config.settings"
     with _sample_installation() if _asks_for_demo(sys.argv[1:]) else nullcontext():

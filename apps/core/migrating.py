@@ -5,14 +5,14 @@ Every command starts here, so finding that there is nothing to do takes no lock 
 
 import fcntl
 import os
-from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from django.apps import apps
-from django.core.management import call_command
-from django.db import connection
+from django.core.management import call_command, load_command_class
+from django.db import connection, transaction
 from django.dispatch import Signal
 
 from apps.core.errors import Conflict
@@ -48,7 +48,9 @@ def bring_up_to_date() -> None:
         if applied:
             about_to_upgrade.send(None)
         mark_unfinished(executor)
-    call_command("migrate", verbosity=0, interactive=False, skip_checks=True)
+    command: Any = load_command_class("django.core", "migrate")
+    with _each_with_its_record() as command.migration_progress_callback:
+        call_command(command, verbosity=0, interactive=False, skip_checks=True)
     executor.recorder.record_unapplied(*_UNFINISHED)
 
 
@@ -57,7 +59,26 @@ def apply_missing(migrations: Collection[Key]) -> None:
     executor = new_executor()
     everything = executor.migration_plan(executor.loader.graph.leaf_nodes())
     plan = [(each, backwards) for each, backwards in everything if (each.app_label, each.name) in migrations]
-    executor.migrate([], plan)
+    with _each_with_its_record() as executor.progress_callback:
+        executor.migrate([], plan)
+
+
+@contextmanager
+def _each_with_its_record() -> Iterator[Callable[..., None]]:
+    """A progress callback that commits a migration together with the record of it.
+
+    Django records most of them after their commit, and a crash in between would leave one that can never be applied.
+    """
+    with ExitStack() as under_way:
+
+        def on_progress(action: str, migration: Any = None, fake: bool = False) -> None:
+            if action == "apply_start" and migration.atomic:
+                under_way.enter_context(connection.constraint_checks_disabled())  # SQLite cannot do it any later
+                under_way.enter_context(transaction.atomic())
+            elif action == "apply_success":
+                under_way.close()
+
+        yield on_progress
 
 
 def mark_unfinished(executor: "MigrationExecutor") -> None:

@@ -13,6 +13,6 @@ def _tidy(_: int) -> None:
 _pruner = Senders("pruner", _tidy)
 
 
-@every(60)
+@every(600)
 def prune() -> None:
     _pruner.start([0])

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from apps.core import migrating
 from tests.api import Api
 from tests.backups.conftest import python, refused, sql
 from tests.backups.sample import assert_work_goes_on, contents, rewritten
@@ -26,6 +27,16 @@ import os
 from apps.backups import secret_key
 secret_key.adopt = lambda _: os.kill(os.getpid(), 9)
 """
+_KILLED_BEFORE_THE_RECORD = """
+import os
+from django.db.migrations.executor import MigrationExecutor
+from apps.core.migrating import migrate
+record = MigrationExecutor.record_migration
+MigrationExecutor.record_migration = lambda self, each: (
+    os.kill(os.getpid(), 9) if each.app_label == "retention" else record(self, each)
+)
+migrate()
+"""
 
 
 def test_an_earlier_backup_replaces_the_tables_of_an_unused_installation(installation):
@@ -38,8 +49,9 @@ def test_an_earlier_backup_replaces_the_tables_of_an_unused_installation(install
     assert "acme:" in installation.output("audit", "verify")
 
 
-def test_serve_upgrades_an_earlier_database_and_refuses_a_later_one(installation):
+def test_an_interrupted_upgrade_is_finished_and_a_later_database_is_refused(installation):
     assert python(installation, _WITHOUT_UPGRADING + _RESTORE, str(EARLIEST)).returncode == 0
+    assert python(installation, _KILLED_BEFORE_THE_RECORD).returncode == -signal.SIGKILL
     server = installation.serve("--workers", "1")
     assert_work_goes_on(Api(ITS_KEY, server))
     server.stop()
@@ -48,7 +60,6 @@ def test_serve_upgrades_an_earlier_database_and_refuses_a_later_one(installation
     taken = list(installation.data_dir.glob("before-upgrade-*"))
     if "RUNCAP_DATABASE_URL" not in installation.environment:
         (backup,) = taken
-        assert str(backup) in server.log
         assert contents(backup) == contents(EARLIEST)
 
     sql(installation, "INSERT INTO django_migrations (app, name, applied) VALUES ('runs', '9999_later', '2040-01-01')")
@@ -86,8 +97,6 @@ def test_a_restore_that_fails_leaves_the_installation_empty_and_usable(installat
 @pytest.mark.django_db
 @pytest.mark.sqlite
 def test_an_up_to_date_database_is_known_without_reading_the_migrations(monkeypatch):
-    from apps.core import migrating
-
     monkeypatch.delattr(migrating, "only_migrator")
     migrating.migrate()
     assert migrating._recorded() == set(migrating.new_executor().loader.disk_migrations)

@@ -1,4 +1,3 @@
-import json
 import re
 from datetime import timedelta
 
@@ -8,6 +7,8 @@ from django.core.management import call_command
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
+from apps.alerts.models import Notification
+from apps.alerts.services import create_recipient
 from apps.core import clock as runcap_clock
 from apps.events.delivery import take_turn
 from apps.events.models import Delivery, Event
@@ -20,7 +21,7 @@ from apps.runs.sweeping import sweep
 from apps.usage.services import roll_up
 from tests.api import Api
 from tests.events.conftest import receiver  # noqa: F401
-from tests.factories import WorkspaceFactory
+from tests.factories import WorkspaceFactory, operator
 from tests.people import member, signed_in
 from tests.policies import calls
 
@@ -232,6 +233,18 @@ def test_events_wait_for_a_webhook_that_is_on(api, receiver, outlive):  # noqa: 
     assert (Event.objects.count(), Delivery.objects.count()) == (0, 0)
 
 
+def test_an_alerts_deliveries_go_once_they_are_over(workspace, outlive):
+    recipient = create_recipient(operator(workspace), channel="email", address="ops@example.com")
+    over, pending = (
+        Notification.objects.create(workspace=workspace, recipient=recipient, due_at=due_at)
+        for due_at in (None, runcap_clock.now())
+    )
+    outlive(1)
+    assert set(Notification.objects.all()) == {over, pending}
+    outlive(2)
+    assert list(Notification.objects.all()) == [pending]
+
+
 def test_steps_are_small_and_history_is_not_read_again(api, clock, monkeypatch):
     monkeypatch.setattr(services, "ROWS_PER_STEP", 4)
     other = Api.of(WorkspaceFactory())
@@ -250,7 +263,7 @@ def test_steps_are_small_and_history_is_not_read_again(api, clock, monkeypatch):
 
 def test_a_step_frees_only_a_few_large_payloads(api, clock):
     for _ in range(6):
-        api.finish(api.start(payload=json.loads(f'"{"x" * (2**20 - 2)}"')))
+        api.finish(api.start(payload="x" * (2**20 - 2)))
     clock.shift(3 * DAY)
     left = []
     services.prune(rest=lambda _: left.append(Payload.objects.count()))

@@ -137,15 +137,20 @@ class ProjectLimits(ProjectTab):
         return limits_tab(self, reading, reading.configuration.subject(Scope.PROJECT, self.project.pk))
 
 
-class ProjectSettings(ProjectTab, FormPage):
+class SettingsTab(InProject, FormPage):
+    """Of a project or a workflow."""
+
     template_name = "console/subject_settings.html"
     project_permission = Permission.WORKSPACE_MANAGE
-    form_class = NamedForm
-    submit_label = "Save project"
-    success_message = "Project saved."
 
     def back_url(self) -> str:
         return self.request.path
+
+
+class ProjectSettings(ProjectTab, SettingsTab):
+    form_class = NamedForm
+    submit_label = "Save project"
+    success_message = "Project saved."
 
     def form_arguments(self) -> dict[str, Any]:
         return {"instance": self.project}

@@ -4,7 +4,7 @@ from django import forms
 
 from apps.console.limits.views import limits_tab
 from apps.console.naming import NamedForm
-from apps.console.projects import InProject
+from apps.console.projects import InProject, SettingsTab
 from apps.console.runs.lists import RunFilters, run_history
 from apps.limits.matrix import Scope
 from apps.limits.meter import Reading
@@ -75,15 +75,10 @@ class WorkflowLimits(WorkflowTab):
         return limits_tab(self, reading, reading.configuration.subject(Scope.WORKFLOW, self.workflow.pk))
 
 
-class WorkflowSettings(WorkflowTab, FormPage):
-    template_name = "console/subject_settings.html"
-    project_permission = Permission.WORKSPACE_MANAGE
+class WorkflowSettings(WorkflowTab, SettingsTab):
     form_class = WorkflowForm
     submit_label = "Save workflow"
     success_message = "Workflow saved."
-
-    def back_url(self) -> str:
-        return self.request.path
 
     def form_arguments(self) -> dict[str, Any]:
         return {"instance": self.workflow}

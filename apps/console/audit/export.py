@@ -2,18 +2,15 @@
 
 import json
 from collections.abc import Iterator
-from datetime import UTC
 from typing import Any
 
 from django.db.models import QuerySet
 
+from apps.audit.chain import SEALED_FIELDS, sealed_time
 from apps.audit.models import AuditEntry, ChainHead
 from apps.ui.spreadsheets import csv_lines
 
-_FIELDS = (
-    *("number", "at", "actor", "actor_kind", "actor_id", "via", "action"),
-    *("entity_type", "entity_id", "entity_name", "project_id", "before", "after", "digest"),
-)
+_FIELDS = (*SEALED_FIELDS, "digest")
 _HEAD_FIELDS = ("chain_head_number", "chain_head_digest")
 _ROWS_AT_ONCE = 1000
 
@@ -24,7 +21,7 @@ def _chunks(entries: QuerySet[AuditEntry], head: ChainHead) -> Iterator[list[dic
     seal = dict(zip(_HEAD_FIELDS, (head.number, head.digest), strict=True))
     while rows := list(entries.filter(number__gt=last).values(*_FIELDS)[:_ROWS_AT_ONCE]):
         last = rows[-1]["number"]
-        yield [{**row, "at": row["at"].astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ"), **seal} for row in rows]
+        yield [{**row, "at": sealed_time(row["at"]), **seal} for row in rows]
 
 
 def as_json_lines(entries: QuerySet[AuditEntry], head: ChainHead) -> Iterator[str]:

@@ -38,7 +38,7 @@ def test_from_a_project_down_to_its_steps_and_its_statement(page, api, assert_ac
     page.get_by_role("link", name="core", exact=True).click()
     page.get_by_role("link", name="review", exact=True).click()
     expect(page.get_by_role("row", name="draft")).to_contain_text("1,234")
-    page.get_by_text("Show each day’s figures").click()
+    page.get_by_text("Show each day").click()
     assert_accessible(page)
 
     page.get_by_role("link", name="Statements").click()

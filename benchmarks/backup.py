@@ -20,6 +20,7 @@ from benchmarks.harness import Installation
 
 SMALL = 10_000
 REPORTS_IN_A_RUN = 10
+SPAN_SECONDS = 90 * 86400
 
 
 class Cost(NamedTuple):
@@ -45,18 +46,32 @@ def cost_of(installation: Installation, *arguments: str, meanwhile: Callable[[],
 
 
 def add_workspace(entries: int) -> None:
-    from apps.runs.models import Payload, Run
+    """Finished runs over ninety days, each with a payload. `n` numbers them, and `k` a run's entries."""
+    from django.db import connection
+
+    from apps.runs.models import LedgerEntry, Payload, Run
     from apps.workspaces.access import command_access
-    from apps.workspaces.locks import peek
+    from apps.workspaces.locks import locked
     from apps.workspaces.services.workspaces import create_workspace
-    from benchmarks.history import add_history, insert_rows
+    from benchmarks.history import insert_rows
 
     workspace = create_workspace(command_access(0, "benchmark").actor, slug=f"of-{entries}")
-    runs, run_id = entries // REPORTS_IN_A_RUN, f"{peek(workspace.pk).last_id + 1} + {REPORTS_IN_A_RUN + 1} * n"
-    add_history(workspace.pk, runs, REPORTS_IN_A_RUN)
-    text = f"""'{{"ticket": ' || n || ', "body": "{"words " * 40}"}}'"""
-    insert_rows(runs, Payload, "true", id=run_id, workspace_id=workspace.pk, text=text)
-    Run.objects.filter(workspace=workspace).update(payload_bytes=len(text))
+    runs, place = entries // REPORTS_IN_A_RUN, {"workspace_id": workspace.pk, "project_id": 1, "workflow_id": 1}
+    seconds = f"{time.time() - SPAN_SECONDS} + n * {SPAN_SECONDS / runs}"
+    at = f"to_timestamp({seconds})" if connection.vendor == "postgresql" else f"datetime({seconds}, 'unixepoch')"
+    payload = f"""'{{"ticket": ' || n || ', "body": "{"words " * 40}"}}'"""
+    with locked(workspace.pk) as lock:
+        run_id = f"{lock.last_id + 1} + n * {REPORTS_IN_A_RUN + 1}"
+        times = dict.fromkeys(("created_at", "started_at", "finished_at"), at)
+        run = {"external_id": "'run-' || n", "status": "'completed'", "lease_seconds": 60, "payload_bytes": 270}
+        insert_rows(runs, Run, "true", id=run_id, **place, **times, **run)
+        insert_rows(runs, Payload, "true", id=run_id, workspace_id=workspace.pk, text=payload)
+        times = dict.fromkeys(("recorded_at", "counted_at"), at)
+        ids = dict.fromkeys(("id", "position"), f"{run_id} + 1 + k")
+        amounts = dict.fromkeys(("tokens", "input_tokens", "cost"), "n % 9001 * 7919 + k")
+        report = {"kind": "'report'", "report_id": "'call-' || n || '-' || k", "model_name": "'opus'", "run_id": run_id}
+        insert_rows(runs, LedgerEntry, "true", REPORTS_IN_A_RUN, **place, **times, **ids, **amounts, **report)
+        lock.last_id += runs * (REPORTS_IN_A_RUN + 1)
 
 
 def time_a_start(http: httpx.Client, milliseconds: list[float]) -> None:

@@ -1,5 +1,6 @@
 from django.apps import apps
 from django.db import models
+from django.db.models.functions import Lower
 from django.utils.text import capfirst
 
 from apps.workspaces.actors import ActorKind, Via
@@ -40,7 +41,12 @@ class AuditEntry(models.Model):
         constraints = [models.UniqueConstraint(fields=["workspace", "number"], name="audit_entry_number")]
         indexes = [
             models.Index(fields=["workspace", "id"], name="audit_newest"),
-            models.Index(fields=["workspace", "entity_type", "entity_id"], name="audit_entity"),
+            # One for each filter, so that none reads the whole trail to find its page.
+            models.Index(fields=["workspace", "entity_type", "id"], name="audit_entity_type"),
+            models.Index(fields=["workspace", "entity_id", "id"], name="audit_entity_id"),
+            models.Index(fields=["workspace", "project_id", "id"], name="audit_project"),
+            models.Index(fields=["workspace", "at", "id"], name="audit_time"),
+            models.Index("workspace", Lower("actor"), "id", name="audit_actor"),
         ]
 
     def __str__(self) -> str:

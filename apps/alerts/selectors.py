@@ -54,6 +54,11 @@ def may_manage_recipients(access: Access, project_id: int | None) -> bool:
     return all(access.has(permission, project_id) for permission in MANAGING_RECIPIENTS)
 
 
+def require_managing_recipients(access: Access, project_id: int | None) -> None:
+    for permission in MANAGING_RECIPIENTS:
+        access.require(permission, project_id)
+
+
 def recipients(access: Access) -> QuerySet[Recipient]:
     """Those of the whole workspace are not shown to a project's reader, since their logs tell of other projects."""
     access.require_anywhere(Permission.LIMIT_READ)

@@ -88,7 +88,7 @@ def create_recipient(
 ) -> Recipient:
     with editing(access) as access:
         project = project and fresh(access, project)
-        _require_managing(access, project.pk if project else None)
+        selectors.require_managing_recipients(access, project.pk if project else None)
         if channel == Recipient.Channel.EMAIL:
             address = destination = _email_address(address)
         else:
@@ -165,13 +165,8 @@ def _remove(recipient: Recipient) -> None:
 
 def _managed(access: Access, recipient: Recipient) -> Recipient:
     recipient = fresh(access, recipient)
-    _require_managing(access, recipient.project_id)
+    selectors.require_managing_recipients(access, recipient.project_id)
     return recipient
-
-
-def _require_managing(access: Access, project_id: int | None) -> None:
-    for permission in selectors.MANAGING_RECIPIENTS:
-        access.require(permission, project_id)
 
 
 def _email_address(text: str) -> str:

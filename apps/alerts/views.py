@@ -163,7 +163,13 @@ class UnderRecipient(OfRecipient):
         return [*super().crumbs(), Link(self.recipient.name, self.url("alert_recipient", self.recipient.pk))]
 
 
-class EditRecipient(UnderRecipient, FormPage):
+class ChangingRecipient(UnderRecipient):
+    def load(self, **url_arguments: Any) -> None:
+        super().load(**url_arguments)
+        selectors.require_managing_recipients(self.access, self.recipient.project_id)
+
+
+class EditRecipient(ChangingRecipient, FormPage):
     title = "Edit recipient"
     form_class = RecipientChanges
     submit_label = "Save recipient"
@@ -176,7 +182,7 @@ class EditRecipient(UnderRecipient, FormPage):
         services.update_recipient(self.access, self.recipient, **form.cleaned_data)
 
 
-class RemoveRecipient(UnderRecipient, ConfirmPage):
+class RemoveRecipient(ChangingRecipient, ConfirmPage):
     title = "Remove this recipient?"
     description = "Nothing more is sent to it, not even alerts that are waiting for a retry."
     submit_label = "Remove recipient"

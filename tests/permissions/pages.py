@@ -109,7 +109,7 @@ ROWS = [
     # Policies and decisions.
     *(page(name, r.SEES_POLICIES) for name in ("policies", "policy", "policy_versions", "policy_version")),
     page("policy_counter", r.SEES_POLICIES),
-    *form("policy_new", EDITS_POLICIES, NEW | {"actions": "refund.create"}, opens=anywhere(r.POLICY_EDIT)),
+    *form("policy_new", EDITS_POLICIES, NEW | {"actions": "refund.create"}),
     *form("policy_edit", EDITS_POLICIES, RENAME),
     *form("policy_publish", EDITS_POLICIES),
     *form("policy_delete", EDITS_POLICIES),
@@ -144,8 +144,8 @@ ROWS = [
         opens=OPENS_FOR_EDITORS,
     ),
     *form("alert_recipient", r.SETS_ALERTS, opens=READS_USAGE),
-    *form("edit_alert_recipient", r.SETS_ALERTS, RENAME, opens=READS_USAGE),
-    *form("remove_alert_recipient", r.SETS_ALERTS, opens=READS_USAGE),
+    *form("edit_alert_recipient", r.SETS_ALERTS, RENAME),
+    *form("remove_alert_recipient", r.SETS_ALERTS),
     *form("alert_delivery", r.SETS_ALERTS, opens=READS_USAGE),
 ]
 

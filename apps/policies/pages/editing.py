@@ -1,6 +1,7 @@
 """The pages that hold the editor."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from django.contrib import messages
 from django.db import Error
@@ -94,6 +95,9 @@ class EditorPage(PoliciesPage):
 class NewPolicy(EditorPage):
     title = "New policy"
     is_new = True
+
+    def load(self, **_: Any) -> None:
+        self.access.require(Permission.POLICY_EDIT)
 
     def crumbs(self) -> Sequence[Link]:
         return [Link("Policies", self.url("policies"))]

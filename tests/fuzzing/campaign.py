@@ -50,6 +50,7 @@ class Campaign:
         self._schema = schemathesis.openapi.from_dict(document, config=schemathesis.Config.from_dict(config))
         self._operations = {each.ok().label: each.ok() for each in self._schema.get_all_operations()}
         schemathesis.hook("before_call")(lambda context, case, kwargs: self._steer(case))
+        schemathesis.hook("after_call")(lambda context, case, response: self._follow_renaming(case, response))
 
     def run(self, operation_ids=()):
         """Prints each kind of fault when it is found, and returns their number."""
@@ -93,7 +94,7 @@ class Campaign:
         for event in from_schema(self._schema.include(name=example.label)).execute():
             self._note(event)
         # Last, or it would use up what can be done only once. If it fails, a generated request has done that.
-        self._statuses[example.label][self._check(example)] += 1
+        self._statuses[example.label][self._check(self._example)] += 1
         print(example.label, dict(sorted(self._statuses[example.label].items())), flush=True)
 
     def _note(self, event):
@@ -124,6 +125,11 @@ class Campaign:
             case.query["wait"] = _briefly(case.query["wait"])
         if isinstance(case.body, dict):
             case.body = self._with_our_addresses(case.body)
+
+    def _follow_renaming(self, case, response):
+        example = self._example
+        if (case.method, response.status_code) == ("PATCH", 200) and case.path_parameters and "slug" in response.json():
+            self._example = example._replace(url=f"{example.path.rpartition('/')[0]}/{response.json()['slug']}")
 
     def _blend(self, working, generated):
         """What was generated, or a request that works with some of the generated fields."""

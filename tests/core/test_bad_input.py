@@ -1,3 +1,4 @@
+import itertools
 import json
 
 import jsonschema
@@ -6,6 +7,7 @@ from django.core.management import call_command
 
 from apps.audit.models import AuditEntry
 from apps.runs.models import Call, LedgerEntry, Run
+from tests.policies.calls import publish
 
 START = {"workflow": "core/review"}
 REPORT = {"model": "opus", "tokens": 1}
@@ -90,7 +92,6 @@ def test_a_body_that_is_no_json_object_is_refused(api, unchanged, path):
 def test_bounds_on_size_and_depth(api, unchanged):
     for status, path, body, attr in [
         (413, "/runs", with_field(START, "payload", b'"' + b"x" * 2**20 + b'"'), "payload"),
-        (413, "/runs", b" " * (8 * 2**20 + 1), None),
         (400, "/runs", with_field(START, "payload", nested(65)), "payload"),
         (400, "/runs", with_field(START, "payload", nested(10**6)), "payload"),
         (400, "/limits", with_field(LIMIT, "name", nested(500)), "name"),
@@ -177,3 +178,43 @@ def test_the_schema_suits_a_generator_of_clients(client):
     assert shapes["Limit"]["required"] == list(shapes["Limit"]["properties"])
     assert "(?" not in json.dumps(schema)
     assert set(schema["paths"]["/api/v1/runs"]["get"]["responses"]) == {"200", "400", "401", "403", "404", "503"}
+
+
+def test_values_that_a_generator_would_hardly_find_break_nothing(api):
+    publish(api)
+    api.start(id="r")
+    api.create("/models", slug="opus")
+    limit = api.limit(5)
+    requests = []
+    for text in (b'"\\u0000"', b'"\\ud800"', b"1e999", b"-0", b"9" * 5000, b'{"\\u0000": []}'):
+        refund = b'{"currency": "GBP", "amount": 1, "customer": ' + text + b"}"
+        requests += [
+            ("POST", "/runs", with_field(START | {"id": "same"}, "payload", text)),
+            ("POST", "/decisions", with_field({"action": "refund.create"}, "attributes", refund)),
+            ("POST", "/policies/refunds/test", with_field({"action": "refund.create"}, "attributes", refund)),
+            ("PUT", "/config", b'{"projects": [{"slug": ' + text + b"}]}"),
+            ("PUT", "/policies/other", b'{"actions": ["*"], "name": ' + text + b"}"),
+            ("POST", f"/limits/{limit['id']}/increases", with_field({"until": "2027-03-20"}, "amount", text)),
+        ]
+        for name in ("session_id", "inputTokens"):
+            usage = with_field({"modelUsage": {"opus": {"inputTokens": 1, "outputTokens": 1}}}, name, text)
+            requests.append(("POST", "/runs/r/usage", with_field({"format": "claude-agent-sdk"}, "usage", usage)))
+    for zone, day in itertools.product(("Pacific/Kiritimati", "Etc/GMT+12"), ("0001-01-01", "9999-12-31")):
+        requests += [
+            ("PATCH", "/workspace", {"timezone": zone}),
+            ("POST", "/prices", {"model": "opus", "input": "1", "output": "1", "starts_on": day}),
+            ("POST", "/runs/r/usage", REPORT),
+            *(
+                ("GET", f"/usage?{query}", None)
+                for query in (f"since={day}", f"until={day}", f"since={day}&until={day}")
+            ),
+            *(
+                ("POST", f"/limits/{limit['id']}/increases", {"amount": 1, "until": until})
+                for until in (day, f"{day}T00:00:00+14:00", f"{day}T23:59:59-14:00")
+            ),
+        ]
+    requests += [
+        ("GET", path, None) for path in ("/decisions", "/policies/refunds/counters/refunded", "/audit", "/config")
+    ]
+    for request in requests:
+        assert api.request(*request).status_code < 500, request

@@ -93,7 +93,7 @@ def assert_out_of_reach(client, rows, user_id):
 def test_every_model_is_registered_or_has_its_reason():
     # History records are shown as each row's History.
     models = {model for model in apps.get_models() if not issubclass(model, HistoricalChanges)}
-    assert {model._meta.label for model in models - registered().keys()} <= NOT_REGISTERED.keys()
+    assert {model._meta.label for model in models - registered().keys()} == NOT_REGISTERED.keys()
     assert admin.site.check(None) == []
     assert checks.run_checks(tags=["admin", "urls"]) == []
 

@@ -70,8 +70,8 @@ def measure_runcap(postgresql_url: str, seconds: int, rounds: int) -> Figures:
 
         def load(path: str, body: Any, connections: int = 16, runs: int = LIVE_RUNS) -> Load:
             first = 0 if runs != LIVE_RUNS else sum(map(len, loads.values())) * 10**7  # so that no id comes twice
-            options = {"connections": connections, "seconds": seconds, "runs": runs, "first": first}
-            return drive(server.url, f"/api/v1{path}", body, key=key, **options)
+            url, path = server.url, f"/api/v1{path}"
+            return drive(url, path, body, key=key, connections=connections, seconds=seconds, runs=runs, first=first)
 
         def finishes() -> Load:
             prefix, enough = f"ending{len(loads[_STARTS])}-", 3 * loads[_STARTS][-1].answered

@@ -30,7 +30,7 @@ def _json_text(value: Any) -> str | None:
 
 @lru_cache(maxsize=64)  # the rows of one transaction have few distinct times
 def _sqlite_time(value: datetime | None) -> str | None:
-    return value and str(value.astimezone(UTC)).removesuffix("+00:00")  # as Django stores it
+    return str(value.astimezone(UTC)).removesuffix("+00:00") if value else None  # as Django stores it
 
 
 def _in_utc(value: datetime) -> datetime:

@@ -4,7 +4,7 @@ from functools import reduce
 from operator import or_
 
 from django.db import connection
-from django.db.models import Count, QuerySet
+from django.db.models import Count, F, QuerySet
 
 from apps.limits.increases.selectors import refusal_checks
 from apps.limits.meter import Meter, Reading
@@ -74,10 +74,14 @@ def find_runs(
     runs = Run.objects.filter(pk__gt=first_id(access.workspace_id), pk__lt=first_id(access.workspace_id + 1))
     if reason:
         runs = runs.filter(workspace_id=access.workspace_id, reason=reason)
-    if workflow:
+    if workflow and (reason or (statuses and RunStatus.COMPLETED not in statuses)):
+        # These are rare, and have their own indexes. Adding 0 keeps SQLite from the workflow's.
+        runs = runs.alias(in_workflow=F("workflow_id") + 0).filter(
+            in_workflow__in=[each.workflow.id for each in routes]
+        )
+        runs = runs if reason else runs.filter(project_id__in={route.project.id for route in routes})
+    elif workflow:
         runs = runs.filter(workflow_id__in=[route.workflow.id for route in routes])
-        if statuses and RunStatus.COMPLETED not in statuses:  # the others are rare, and indexed by project
-            runs = runs.filter(project_id__in={route.project.id for route in routes})
     elif project or not access.has(Permission.RUN_READ):
         runs = runs.filter(project_id__in={route.project.id for route in routes})
         statuses = statuses or RunStatus.values

@@ -50,7 +50,7 @@ def test_the_rule_is_enough_and_nothing_less_is(world, row):
             with undone():
                 response = send(holder)
                 as_expected = (row.is_served if allowed else row.is_refused)(world, response)
-                changed = {label for label, _ in state() ^ world.state} if row.method != "GET" else set()
+                changed = {label for label, _ in state() ^ world.state}
             if not as_expected or bool(changed) != (allowed and row.writes):
                 verdict = "allowed" if allowed else "refused"
                 wrong.append(f"{holder} should be {verdict}: {response.status_code}, changed {sorted(changed)}")

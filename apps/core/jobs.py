@@ -4,6 +4,7 @@ import logging
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from datetime import timedelta
 from functools import partial
 from typing import Any
 
@@ -67,8 +68,11 @@ class Schedule(beat.Scheduler):
 
     producer = None
 
-    def install_default_entries(self, data: Any) -> None:
-        """There are no results to clean up."""
+    def setup_schedule(self) -> None:
+        """Each job is first due within a minute, or frequent restarts would keep the slow ones from ever running."""
+        self.merge_inplace(self.app.conf.beat_schedule)
+        for entry in self.schedule.values():
+            entry.last_run_at -= max(entry.schedule.run_every - timedelta(minutes=1), timedelta())
 
     def apply_entry(self, entry: beat.ScheduleEntry, producer: None = None) -> None:
         _when_due[entry.task]()

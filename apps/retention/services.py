@@ -7,8 +7,6 @@ from datetime import datetime, timedelta
 from itertools import takewhile
 
 from django.conf import settings
-from django.contrib.sessions.models import Session
-from django.db import transaction
 
 from apps.core import clock
 from apps.core.jobs import carrying_on
@@ -93,11 +91,3 @@ def _note(kind: Kind, stragglers: Iterable[int], now: datetime) -> None:
     Straggler.objects.bulk_create(
         Straggler(id=pk, workspace_id=kind.workspace_id, kind=kind.name, due_at=due_at) for pk in stragglers
     )
-
-
-def forget_expired_sessions() -> None:
-    """They open nothing, so this needs no retention period."""
-    expired = Session.objects.filter(expire_date__lt=clock.now())
-    while keys := list(expired.values_list("pk", flat=True)[:ROWS_PER_STEP]):
-        with transaction.atomic():
-            expired.filter(pk__in=keys).delete()

@@ -4,13 +4,7 @@ from apps.core.jobs import every
 from apps.events.senders import Senders
 from apps.retention import services
 
-
-def _tidy(_: int) -> None:
-    services.forget_expired_sessions()
-    services.prune()
-
-
-_pruner = Senders("pruner", _tidy)
+_pruner = Senders("pruner", lambda _: services.prune())
 
 
 @every(600)

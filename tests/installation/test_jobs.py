@@ -9,7 +9,9 @@ from datetime import datetime, timedelta
 import httpx
 import pytest
 
+from apps.core.jobs import Schedule
 from benchmarks.harness import free_port
+from config.celery import app as celery
 from tests.api import Api
 from tests.processes import eventually, new_installation
 
@@ -108,3 +110,10 @@ def test_a_kill_in_the_middle_of_a_release_loses_and_repeats_nothing(installatio
     assert (api.used(executions), len(waiting["results"]), waiting["next"]) == (4000, 1000, None)
     assert waiting["results"] == api.results("/runs?page_size=1000")
     assert installation.run("usage", "verify").returncode == 0
+
+
+@pytest.mark.sqlite
+def test_every_job_is_first_due_within_a_minute_of_a_start():
+    celery.loader.import_default_modules()
+    waits = {name: entry.is_due().next for name, entry in Schedule(celery).schedule.items()}
+    assert 50 < waits["apps.limits.tasks.forget_past_windows"] <= max(waits.values()) <= 60

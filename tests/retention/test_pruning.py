@@ -2,7 +2,6 @@ import re
 from datetime import timedelta
 
 import pytest
-from django.contrib.sessions.models import Session
 from django.core.management import call_command
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
@@ -268,14 +267,6 @@ def test_a_step_frees_only_a_few_large_payloads(api, clock):
     left = []
     services.prune(rest=lambda _: left.append(Payload.objects.count()))
     assert left[:2] == [2, 0]
-
-
-def test_expired_sessions_go_without_a_period(db, settings):
-    settings.RETENTION_DAYS = None
-    for key, days in (("old", -1), ("live", 1)):
-        Session.objects.create(session_key=key, expire_date=runcap_clock.now() + days * DAY)
-    services.forget_expired_sessions()
-    assert [session.pk for session in Session.objects.all()] == ["live"]
 
 
 @pytest.mark.sqlite

@@ -1,7 +1,8 @@
 from collections.abc import Sequence
-from typing import Any
+from functools import partial
 
 import msgspec
+from django.http import HttpResponse
 from django.urls import path
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
@@ -16,7 +17,6 @@ from apps.core.api.schema import page_schema
 from apps.core.api.serializers import WaitQuery
 from apps.core.waiting import wait_until
 from apps.engine.api import CommandView
-from apps.engine.commands import Operation
 from apps.policies import bodies, operations, selectors, services
 from apps.policies.answers import (
     DecisionAnswer,
@@ -105,7 +105,7 @@ class DecisionQuery(PageQuery):
 
 class DecisionList(CommandView):
     @extend_schema("decide", request=bodies.Decide, responses={201: DecisionAnswer, 200: DecisionAnswer})
-    def post(self, request: Request) -> Response:
+    def post(self, request: Request) -> HttpResponse:
         """Asks whether an action may be carried out. An id seen before answers 200."""
         return self.send(operations.DECIDE)
 
@@ -144,18 +144,12 @@ class DecisionDetail(ApiView):
         return Response(_whole(decision), headers=headers)
 
 
-def _command_view(operation: Operation, operation_id: str, description: str) -> Any:
-    class DecisionCommand(CommandView):
-        @extend_schema(operation_id, description=description, request=operation.body, responses=DecisionAnswer)
-        def post(self, request: Request, id: str) -> Response:
-            response = self.send(operation, id)
-            answer: DecisionAnswer = response.data
-            if answer.policies is not msgspec.UNSET and answer.attributes is msgspec.UNSET:  # readable, but large
-                decision = Decision.objects.get(workspace_id=self.unconfirmed_access.workspace_id, external_id=id)
-                answer.attributes = msgspec.Raw(selectors.attributes_of(decision))
-            return response
-
-    return DecisionCommand
+class DecisionCommand(CommandView):
+    def completed(self, answer: DecisionAnswer) -> DecisionAnswer:
+        if answer.policies is not msgspec.UNSET and answer.attributes is msgspec.UNSET:  # readable, but large
+            decision = Decision.objects.get(workspace_id=self.unconfirmed_access.workspace_id, external_id=answer.id)
+            answer.attributes = msgspec.Raw(selectors.attributes_of(decision))
+        return answer
 
 
 class DecisionResolution(ApiView):
@@ -168,6 +162,7 @@ class DecisionResolution(ApiView):
         return Response(_whole(decision) if may_read(self.access, decision) else answer_for(decision, in_full=False))
 
 
+_command_view = partial(DecisionCommand.on_one, answer=DecisionAnswer)
 ReportOutcome = _command_view(operations.OUTCOME, "report_outcome", "Says what became of an ordinary decision.")
 Approval = _command_view(operations.APPROVAL, "answer_approval", "Approves or rejects a request that waits.")
 Claim = _command_view(operations.CLAIM, "claim_decision", "Takes a managed decision. Exactly one claimer wins.")

@@ -1,7 +1,9 @@
 from collections.abc import Collection
+from functools import partial
 from typing import Any
 
 import msgspec
+from django.http import HttpResponse
 from django.urls import path
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
@@ -15,7 +17,7 @@ from apps.core.api.schema import page_schema
 from apps.core.api.serializers import WaitQuery
 from apps.core.waiting import Watch
 from apps.engine.api import CommandView
-from apps.engine.commands import Command, Operation
+from apps.engine.commands import Command
 from apps.engine.dispatch import submit
 from apps.limits.meter import Reading
 from apps.runs import bodies, operations, selectors, services
@@ -65,7 +67,7 @@ class UnpricedModels(ApiView):
 
 class RunList(CommandView):
     @extend_schema("start_run", request=bodies.Start, responses={201: RunAnswer, 200: RunAnswer})
-    def post(self, request: Request) -> Response:
+    def post(self, request: Request) -> HttpResponse:
         """Asks whether a run may start. A dry run, or an id seen before, answers 200."""
         return self.send(operations.START)
 
@@ -105,15 +107,6 @@ class RunDetail(ApiView):
         return Response(answer, headers=headers)
 
 
-def _command_view(operation: Operation, operation_id: str, description: str) -> Any:
-    class RunCommand(CommandView):
-        @extend_schema(operation_id, description=description, request=operation.body, responses=RunAnswer)
-        def post(self, request: Request, id: str) -> Response:
-            return self.send(operation, id)
-
-    return RunCommand
-
-
 class Heartbeat(CommandView):
     @extend_schema("heartbeat", [WaitQuery], request=bodies.Heartbeat, responses=RunAnswer)
     def post(self, request: Request, id: str) -> Response:
@@ -132,7 +125,7 @@ class Heartbeat(CommandView):
 
 class Usage(CommandView):
     @extend_schema("report_usage", request=bodies.Report, responses=RunAnswer)
-    def post(self, request: Request, id: str) -> Response:
+    def post(self, request: Request, id: str) -> HttpResponse:
         """Counts tokens, whatever the run's status."""
         return self.send(operations.USAGE, id)
 
@@ -153,6 +146,7 @@ class VoidReport(ApiView):
         return Response(_describe(workspace_id, [Run.objects.get(workspace_id=workspace_id, external_id=id)])[0])
 
 
+_command_view = partial(CommandView.on_one, answer=RunAnswer)
 Calls = _command_view(operations.CALL, "ask_to_call", "Asks whether the run may call a model, and reserves.")
 Finish = _command_view(operations.FINISH, "finish_run", "Ends the run, or withdraws one that is On Hold.")
 Stop = _command_view(operations.STOP, "stop_run", "Stops a Running run, or cancels one that is On Hold.")

@@ -86,7 +86,7 @@ def extend_leases_over_downtime() -> None:
 def _extend_leases(book: Book, down_since: datetime, until: datetime) -> None:
     for run in book.store.leased():
         if run.due_at and run.due_at > down_since:
-            lease = lifecycle.lease_of(run)
+            lease = timedelta(seconds=lifecycle.lease_seconds(run))
             # A renewal shows that Runcap was still answering then, although no sweep ran.
             unheard_since = max(down_since, run.due_at - lease)
             if unheard_since < until:

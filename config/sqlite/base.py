@@ -13,8 +13,9 @@ import threading
 from collections import defaultdict, deque
 from concurrent.futures import Future
 from contextlib import suppress
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
+from queue import SimpleQueue
 from typing import Any
 
 from django.db.backends.sqlite3 import base
@@ -35,24 +36,33 @@ def _take_turn(path: str, timeout: float) -> int:
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:
-        _wait_for_turn(descriptor, timeout)
+        _wait_for_turn(path, descriptor, timeout)
     return descriptor
 
 
-def _wait_for_turn(descriptor: int, timeout: float) -> None:
-    # flock has no timeout, so another thread does the waiting.
+def _wait_for_turn(path: str, descriptor: int, timeout: float) -> None:
     turn: Future[None] = Future()
-
-    def wait() -> None:
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
-        turn.set_result(None)
-
-    threading.Thread(target=wait, daemon=True).start()
+    _waiter(os.getpid(), path).put((descriptor, turn))
     try:
         turn.result(timeout)
     except TimeoutError:
         turn.add_done_callback(lambda _: os.close(descriptor))
         raise Busy from None
+
+
+@cache
+def _waiter(process_id: int, path: str) -> "SimpleQueue[tuple[int, Future[None]]]":
+    """flock has no timeout, so a thread does the waiting. Each process has its own, since none outlives a fork."""
+    turns: SimpleQueue[tuple[int, Future[None]]] = SimpleQueue()
+
+    def wait_for_each() -> None:
+        while True:
+            descriptor, turn = turns.get()
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+            turn.set_result(None)
+
+    threading.Thread(target=wait_for_each, daemon=True).start()
+    return turns
 
 
 class Cursor(base.SQLiteCursorWrapper):

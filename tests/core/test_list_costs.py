@@ -50,9 +50,8 @@ LISTS = [
 ]
 # For a key that may see only a project with no history, or only its own decisions.
 NARROW_LISTS = ["/runs?", "/audit?", "/alerts?", "/increases?", "/decisions?"]
-# No index answers these. Each reads one run's entries, one workflow's runs, or what people have changed by hand.
+# No index answers these. Each reads one run's entries, the alerts, or what people have changed by hand.
 STILL_READS_MORE = {
-    "admin /runs?workflow=core/review&status=failed",
     "admin /runs/long/usage?",
     "admin /increases?status=lapsed",
     "narrow /increases?",

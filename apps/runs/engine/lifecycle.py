@@ -1,7 +1,8 @@
 """Every change of a run's status."""
 
 from collections.abc import Sequence
-from datetime import timedelta
+from datetime import datetime, timedelta
+from functools import lru_cache
 
 from apps.events.models import EventType
 from apps.limits.rules import Standing
@@ -66,15 +67,20 @@ def _set_status(book: Book, run: Run, status: RunStatus) -> None:
                 ledger.count_at_estimate(book, run, call)
 
 
-def lease_of(run: Run) -> timedelta:
+def lease_seconds(run: Run) -> int:
     """Longer On Hold, so that a long line need not ask often."""
-    return timedelta(seconds=run.lease_seconds * (2 if run.status == RunStatus.ON_HOLD else 1))
+    return run.lease_seconds * (2 if run.status == RunStatus.ON_HOLD else 1)
+
+
+@lru_cache(maxsize=16)  # the runs of one transaction share their moment, and most their lease
+def _after(moment: datetime, seconds: int) -> datetime:
+    return moment + timedelta(seconds=seconds)
 
 
 def start_lease(book: Book, run: Run) -> None:
     """On Hold only an attended run has one. Without it, each dead waiter in turn would be given a slot."""
     if run.status in (RunStatus.RUNNING, RunStatus.ON_HOLD):
-        run.due_at = book.now + lease_of(run)
+        run.due_at = _after(book.now, lease_seconds(run))
         book.store.save_run(run)
 
 

@@ -1,6 +1,7 @@
 from typing import Any, ClassVar
 
 from django.db import models
+from django.db.models.query_utils import DeferredAttribute
 from simple_history.models import HistoricalRecords
 
 from apps.core import clock
@@ -93,6 +94,8 @@ def hot_reference(to: str, **options: Any) -> Any:
     Its target is never deleted and the lock is held, so a constraint would only slow each commit.
     Such tables declare the indexes that they need.
     """
-    return models.ForeignKey(
+    field: Any = models.ForeignKey(
         to, models.DO_NOTHING, db_constraint=False, db_index=False, **{"related_name": "+", **options}
     )
+    field.descriptor_class = DeferredAttribute  # the id never changes, so reading it need not be watched
+    return field

@@ -57,7 +57,7 @@ class Table(Generic[M]):
         self._from_database = dict.fromkeys(times, _in_utc) | dict.fromkeys(documents, msgspec.json.decode)
         self._select = "SELECT " + ", ".join(f'row_."{column}"' for column in self._columns)
         self._quoted = ", ".join(f'"{column}"' for column in self._columns)
-        self._insert = f"INSERT INTO {self._name} ({self._quoted})"
+        self._into = f"INTO {self._name} ({self._quoted})"
         self._as_json = msgspec.defstruct("Row", self._columns, gc=False)
 
     def new(self, **values: Any) -> M:
@@ -123,21 +123,22 @@ class Table(Generic[M]):
             # One JSON parameter is far cheaper for the driver than one parameter per cell.
             source = f"json_populate_recordset(NULL::{self._name}, %s)"
             document = _json_text([self._as_json(*row) for row in cells])
-            send(Statement(f"{self._insert} SELECT {self._quoted} FROM {source} {on_conflict}", [document]))
+            send(Statement(f"INSERT {self._into} SELECT {self._quoted} FROM {source} {on_conflict}", [document]))
 
     def _insert_in_sqlite(self, cells: Rows, on_conflict: str) -> None:
         """Several rows to a statement, because each statement lets the other threads in while the lock is held."""
         width, values = len(self._columns), list(chain.from_iterable(cells))
         for index, convert in self._to_sqlite:
             values[index::width] = map(convert, values[index::width])
-        step = _ROWS_IN_A_STATEMENT * width
+        # A failure undoes the whole transaction, so SQLite need not keep a journal to undo the one statement.
+        insert, step = f"INSERT OR FAIL {self._into} VALUES", _ROWS_IN_A_STATEMENT * width
         whole = len(values) // step * step
         if whole:
-            sql = f"{self._insert} VALUES {_placeholders(_ROWS_IN_A_STATEMENT, width)} {on_conflict}"
+            sql = f"{insert} {_placeholders(_ROWS_IN_A_STATEMENT, width)} {on_conflict}"
             with connections[DEFAULT_DB_ALIAS].cursor() as cursor:
                 cursor.executemany(sql, [values[start : start + step] for start in range(0, whole, step)])
         if rest := values[whole:]:
-            send_now(Statement(f"{self._insert} VALUES {_placeholders(len(rest) // width, width)} {on_conflict}", rest))
+            send_now(Statement(f"{insert} {_placeholders(len(rest) // width, width)} {on_conflict}", rest))
 
 
 def overwriting(*columns: str) -> str:

@@ -82,6 +82,10 @@ def _with_question_marks(query: str) -> str:
 class DatabaseWrapper(base.DatabaseWrapper):
     # Only a key declared as exactly this is the row's own id. Any other costs a second index.
     data_types = {**base.DatabaseWrapper.data_types, "BigIntegerField": "integer"}
+    # Only encoders write JSON. A check that calls a function makes each insert of many rows keep a journal on disk.
+    data_type_check_constraints = {
+        kind: check for kind, check in base.DatabaseWrapper.data_type_check_constraints.items() if kind != "JSONField"
+    }
     _turn: int | None = None
 
     def create_cursor(self, name: str | None = None) -> Any:

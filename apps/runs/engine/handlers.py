@@ -57,6 +57,7 @@ def start(book: Book, access: Access, body: bodies.Start) -> Answer:
         return Answer(200, answer_for(_as_if_admitted(run, decision), book.configuration, position))
 
     run.id = book.lock.next_id()
+    book.store.add_run(run)
     if payload:
         book.store.add_payload(run, payload.decode())
     if body.unchecked:

@@ -47,6 +47,7 @@ class Store:
         self._calls: dict[ReportKey, Call | None] = {}
         self._reports: dict[ReportKey, list[LedgerEntry]] = {}
 
+        self._new_runs: dict[int, Run] = {}
         self._changed_runs: dict[int, Run] = {}
         self._changed_calls: dict[int, Call] = {}
         self._new_entries: list[LedgerEntry] = []
@@ -164,8 +165,12 @@ class Store:
             kept.append(known)
         return kept
 
+    def add_run(self, run: Run) -> None:
+        self._runs[run.external_id] = self._new_runs[run.id] = run
+
     def save_run(self, run: Run) -> None:
-        self._runs[run.external_id] = self._changed_runs[run.id] = run
+        if run.id not in self._new_runs:
+            self._changed_runs[run.id] = run
 
     def save_call(self, call: Call) -> None:
         self._calls[call.run_id, call.external_id] = self._changed_calls[call.id] = call
@@ -199,6 +204,7 @@ class Store:
             UNMATCHED_NAMES.new(id=lock.next_id(), workspace_id=lock.workspace_id, name=name, first_seen_at=lock.now)
             for name in self._unmatched_names
         ]
+        RUNS.insert(self._new_runs.values())
         RUNS.insert(self._changed_runs.values(), _UPDATE_RUN)
         CALLS.insert(self._changed_calls.values(), _UPDATE_CALL)
         LEDGER.insert(self._new_entries)
@@ -206,6 +212,7 @@ class Store:
         INTERVENTIONS.insert(self._new_interventions)
         UNMATCHED_NAMES.insert(names, "ON CONFLICT DO NOTHING")
         for pending in (
+            self._new_runs,
             self._changed_runs,
             self._changed_calls,
             self._new_entries,

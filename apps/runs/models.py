@@ -70,9 +70,11 @@ class Run(models.Model):
     # The end of the lease while Running or attended On Hold, and the stop deadline while Stopping.
     due_at = models.DateTimeField(null=True)
 
-    CHANGING_FIELDS = (
-        *("status", "reason", "message", "limits", "monitored", "tokens", "reserved", "unchecked", "revived"),
-        *("cost", "reserved_cost", "start_position", "started_at", "stopped_at", "finished_at", "due_at"),
+    # The first are indexed, and most changes leave them alone.
+    STATE_FIELDS = ("status", "reason", "unchecked", "revived")
+    OTHER_CHANGING_FIELDS = (
+        *("message", "limits", "monitored", "tokens", "reserved", "cost", "reserved_cost"),
+        *("start_position", "started_at", "stopped_at", "finished_at", "due_at"),
     )
 
     class Meta:

@@ -1,6 +1,7 @@
 """The rows that one transaction reads and writes. Reads are gathered and writes put off, to be made together."""
 
 from collections.abc import Iterable, Iterator
+from operator import attrgetter
 
 from django.db import connection
 
@@ -18,7 +19,10 @@ PAYLOADS = Table(Payload)
 INTERVENTIONS = Table(Intervention)
 UNMATCHED_NAMES = Table(UnmatchedName)
 
-_UPDATE_RUN = overwriting(*Run.CHANGING_FIELDS)
+_state_of = attrgetter(*Run.STATE_FIELDS)
+_UPDATE_RUN = overwriting(*Run.STATE_FIELDS, *Run.OTHER_CHANGING_FIELDS)
+# SQLite rewrites every index on a column that is set, even to the value that it had.
+_UPDATE_RUN_IN_SAME_STATE = overwriting(*Run.OTHER_CHANGING_FIELDS)
 _UPDATE_CALL = overwriting("due_at")
 _QUEUE_HEADS = """
     SELECT (SELECT min(run.id) FROM runs_run AS run WHERE run.project_id = project.id AND run.status = 'on_hold'),
@@ -44,6 +48,7 @@ class Store:
         self._lock = lock
         # Each row is one object for the whole transaction, so that no change to it is lost.
         self._runs: dict[str, Run | None] = {}
+        self._stored_states: dict[int, object] = {}
         self._calls: dict[ReportKey, Call | None] = {}
         self._reports: dict[ReportKey, list[LedgerEntry]] = {}
 
@@ -107,6 +112,7 @@ class Store:
     def _keep(self, runs: Iterable[Run]) -> list[Run]:
         kept = []
         for run in runs:
+            self._stored_states[run.id] = _state_of(run)
             known = self._runs[run.external_id] = self._runs.get(run.external_id) or run
             kept.append(known)
         return kept
@@ -198,6 +204,12 @@ class Store:
     def add_unmatched_name(self, name: str) -> None:
         self._unmatched_names.add(name)
 
+    def _update_runs(self) -> None:
+        states = {pk: _state_of(run) for pk, run in self._changed_runs.items()}
+        same = states.items() <= self._stored_states.items()
+        RUNS.insert(self._changed_runs.values(), _UPDATE_RUN_IN_SAME_STATE if same else _UPDATE_RUN)
+        self._stored_states |= states
+
     def flush(self) -> None:
         lock = self._lock
         names = [
@@ -205,7 +217,7 @@ class Store:
             for name in self._unmatched_names
         ]
         RUNS.insert(self._new_runs.values())
-        RUNS.insert(self._changed_runs.values(), _UPDATE_RUN)
+        self._update_runs()
         CALLS.insert(self._changed_calls.values(), _UPDATE_CALL)
         LEDGER.insert(self._new_entries)
         PAYLOADS.insert(self._new_payloads)

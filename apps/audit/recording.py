@@ -42,7 +42,10 @@ def _change(instance: Any, record: Any) -> tuple[AuditEntry.Action, Values, Valu
     """What was done, with the values before and after."""
     if record.history_type == "-" or instance.is_removed:
         return AuditEntry.Action.REMOVED, instance.audit_values(), None
-    earlier = instance.history.filter(history_id__lt=record.history_id).order_by("-history_id").first()
+    is_new = record.history_type == "+"
+    earlier = (
+        None if is_new else instance.history.filter(history_id__lt=record.history_id).order_by("history_id").last()
+    )
     if earlier is None:
         return AuditEntry.Action.CREATED, None, instance.audit_values()
     return AuditEntry.Action.CHANGED, earlier.instance.audit_values(), instance.audit_values()

@@ -69,7 +69,7 @@ class WorkspaceOwned(Audited):
     def save(self, *args: Any, **kwargs: Any) -> None:
         # A foreign key says that the row exists, not whose it is. People and built-in models are nobody's.
         for field in self._meta.fields:
-            related = getattr(self, field.name) if field.is_relation else None
+            related = getattr(self, field.name) if field.is_relation and field.name != "workspace" else None
             if getattr(related, "workspace_id", None) not in (None, self.workspace_id):
                 raise ValueError(f"This {self._meta.verbose_name}'s {field.name} is not in its workspace.")
         super().save(*args, **kwargs)

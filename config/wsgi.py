@@ -33,7 +33,7 @@ def _call_view(request: HttpRequest) -> Any:
     return response.render() if isinstance(response, SimpleTemplateResponse) else response
 
 
-_answer_program = counted(in_turn(convert_exception_to_response(_call_view)))
+_answer_program = counted(in_turn(convert_exception_to_response(_call_view)))  # type: ignore[arg-type]
 _pages.get_response = counted(in_turn(_pages.get_response))  # type: ignore[method-assign, assignment]
 # Or the first report would load the prices while it holds its workspace's lock.
 import_module("apps.prices.catalogue").providers()

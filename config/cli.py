@@ -10,7 +10,17 @@ from contextlib import contextmanager, nullcontext
 from tempfile import TemporaryDirectory
 
 from django.core.exceptions import ImproperlyConfigured
-from django.core.management import execute_from_command_line
+from django.core.management import BaseCommand, ManagementUtility
+
+
+class _Commands(ManagementUtility):
+    def fetch_command(self, subcommand: str) -> BaseCommand:
+        """Django's `migrate` takes no backup and accepts a newer database. It keeps its name for `call_command`."""
+        if subcommand != "migrate":
+            return super().fetch_command(subcommand)
+        from apps.core.commands import MigrateCommand
+
+        return MigrateCommand()
 
 
 def main() -> None:
@@ -22,7 +32,7 @@ def main() -> None:
             import config.settings  # noqa: F401
         except ImproperlyConfigured as error:
             sys.exit(f"runcap: {error}")
-        execute_from_command_line()
+        _Commands().execute()
 
 
 def _asks_for_demo(arguments: list[str]) -> bool:

@@ -27,3 +27,10 @@ class RuncapCommand(BaseCommand):
             if as_outage(error) is None:
                 raise
             raise CommandError(f"The database did not answer: {error}") from None
+
+
+class MigrateCommand(RuncapCommand):
+    help = "Brings the database up to date, as other commands do first, and does nothing else."
+
+    def handle(self, **_: Any) -> None:
+        self.stdout.write("The database is up to date.")

@@ -96,4 +96,8 @@ def _send(senders: threading.BoundedSemaphore, task_name: str, **options: Any) -
             senders.release()
 
     if senders.acquire(blocking=False):
-        threading.Thread(target=send, daemon=True).start()
+        try:
+            threading.Thread(target=send, daemon=True).start()
+        except RuntimeError as error:  # the system has no thread to spare
+            senders.release()
+            logger.warning("Could not send %s: %s", task_name, error)

@@ -26,6 +26,12 @@ _resolve = get_resolver().resolve
 _resolve_and_remember = lru_cache(maxsize=2048)(_resolve)
 
 
+class _Request(WSGIRequest):
+    def _set_content_type_params(self, meta: WSGIEnvironment) -> None:
+        """All is UTF-8. Django would read even the query in any codec that the header names, and crash on some."""
+        self.content_type, self.content_params = meta.get("CONTENT_TYPE", "").partition(";")[0].strip().lower(), {}
+
+
 def _call_view(request: HttpRequest) -> Any:
     path = request.path_info
     match = request.resolver_match = (_resolve if len(path) > _LONGEST_REMEMBERED_PATH else _resolve_and_remember)(path)
@@ -34,6 +40,7 @@ def _call_view(request: HttpRequest) -> Any:
 
 
 _answer_program = counted(in_turn(convert_exception_to_response(_call_view)))  # type: ignore[arg-type]
+_pages.request_class = _Request
 _pages.get_response = counted(in_turn(_pages.get_response))  # type: ignore[method-assign, assignment]
 # Or the first report would load the prices while it holds its workspace's lock.
 import_module("apps.prices.catalogue").providers()
@@ -54,7 +61,7 @@ def application(environ: WSGIEnvironment, start_response: StartResponse) -> Iter
 def _serve_program(environ: WSGIEnvironment, start_response: StartResponse) -> bytes:
     """Without Django's middleware and signals, which are for pages and would cost more than the decision."""
     try:
-        response: Any = _answer_program(WSGIRequest(environ))
+        response: Any = _answer_program(_Request(environ))
     finally:
         release_connection()
     start_response(f"{response.status_code} {response.reason_phrase}", list(response.items()))

@@ -1,13 +1,11 @@
-"""Both jobs work in threads of their own, since the worker's thread has runs to release."""
-
 from apps.alerts import delivery
 from apps.alerts.forecasting import Round
 from apps.core.jobs import every
-from apps.events.senders import Senders
+from apps.core.threads import JobThreads
 
-_senders = Senders("alert recipient", delivery.take_turn)
+_senders = JobThreads("alert recipient", delivery.take_turn)
 _round = Round()
-_forecaster = Senders("forecaster", lambda _: _round.make())
+_forecaster = JobThreads("forecaster", lambda _: _round.make())
 
 
 @every(1)

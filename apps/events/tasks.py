@@ -1,8 +1,8 @@
 from apps.core.jobs import every
+from apps.core.threads import JobThreads
 from apps.events import delivery
-from apps.events.senders import Senders
 
-_senders = Senders("webhook", delivery.take_turn)
+_senders = JobThreads("webhook", delivery.take_turn)
 
 
 @every(1)

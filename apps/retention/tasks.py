@@ -1,10 +1,8 @@
-"""The work is done in a thread of its own, since the worker's thread has runs to release."""
-
 from apps.core.jobs import every
-from apps.events.senders import Senders
+from apps.core.threads import JobThreads
 from apps.retention import services
 
-_pruner = Senders("pruner", lambda _: services.prune())
+_pruner = JobThreads("pruner", lambda _: services.prune())
 
 
 @every(600)

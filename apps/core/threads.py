@@ -1,4 +1,4 @@
-"""Gives each receiver with work a thread. The worker's own thread sweeps runs, and must never wait on a receiver."""
+"""Threads for jobs that may take long. The schedule and the worker have one thread each, which other jobs wait for."""
 
 import random
 import threading
@@ -9,7 +9,7 @@ from django.db import connection
 from apps.core.jobs import carrying_on
 
 
-class Senders:
+class JobThreads:
     """At most one thread for each id, and `most` in all."""
 
     def __init__(self, name: str, take_turn: Callable[[int], None], most: int = 100) -> None:
@@ -22,7 +22,11 @@ class Senders:
         for each in waiting[: max(self._most - len(self._threads), 0)]:
             thread = threading.Thread(target=self._run, args=[each], name=self._name, daemon=True)
             if self._threads.setdefault(each, thread) is thread:
-                thread.start()
+                try:
+                    thread.start()
+                except RuntimeError:  # the system has no thread to spare
+                    del self._threads[each]
+                    raise
 
     def _run(self, id: int) -> None:
         try:

@@ -17,7 +17,7 @@ from apps.backoffice.scoped import ScopedAdmin
 from apps.backoffice.visitor import visitor_of
 from apps.core.errors import Invalid
 from apps.limits import selectors
-from apps.limits.amounts import amount_field
+from apps.limits.forms import amount_field
 from apps.limits.increases import admin as _increases  # noqa: F401 - registers it
 from apps.limits.matrix import Period, Scope, Status
 from apps.limits.meter import Reading

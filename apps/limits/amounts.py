@@ -2,34 +2,12 @@
 
 from typing import Any
 
-from drf_spectacular.utils import extend_schema_field
-from rest_framework import serializers
-
 from apps.core import money
 from apps.core.errors import Invalid
 from apps.core.validation import LARGEST_AMOUNT
 from apps.limits.matrix import Kind
 from apps.ui import amounts
-from apps.ui.forms import AmountField
-from apps.ui.money import MoneyField, read_money
-
-
-@extend_schema_field(
-    {
-        "oneOf": [
-            {"type": "integer", "minimum": 0},
-            {"type": "string", "pattern": f"^{money.DECIMAL_PATTERN}$", "description": "US dollars, for cost."},
-        ]
-    }
-)
-class LimitAmount(serializers.Field[Any, Any, Any, Any]):
-    """Passes the value on as it is, since only the limit's kind says how to read it."""
-
-    def to_internal_value(self, data: Any) -> Any:
-        return data
-
-    def to_representation(self, value: Any) -> Any:
-        return value
+from apps.ui.money import read_money
 
 
 def read_amount(kind: str, value: Any, attr: str) -> int:
@@ -50,7 +28,3 @@ def read_typed(kind: str, text: str, attr: str) -> int:
         return read_money(text) if kind == Kind.COST else amounts.read_amount(text)
     except ValueError as error:
         raise Invalid(str(error), attr=attr) from None
-
-
-def amount_field(kind: str, **options: Any) -> AmountField:
-    return MoneyField(**options) if kind == Kind.COST else AmountField(**options)

@@ -11,11 +11,12 @@ from apps.core.api.serializers import BodySerializer
 from apps.core.errors import Invalid
 from apps.core.validation import NAME_LENGTH
 from apps.limits import selectors, services
-from apps.limits.amounts import LimitAmount, read_amount
+from apps.limits.amounts import read_amount
 from apps.limits.increases import api as increases
 from apps.limits.matrix import Kind, Mode, Period, Scope, Status
 from apps.limits.meter import Reading
 from apps.limits.rules import Standing, in_api
+from apps.limits.serializers import LimitAmount
 from apps.workspaces.api import ApiView
 from apps.workspaces.permissions import Permission
 from apps.workspaces.resources import document

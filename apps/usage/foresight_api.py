@@ -8,11 +8,12 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from apps.core.api.serializers import QuerySerializer
-from apps.limits.amounts import LimitAmount, read_amount, read_typed
+from apps.limits.amounts import read_amount, read_typed
 from apps.limits.matrix import Kind, Scope
 from apps.limits.meter import Reading
 from apps.limits.rules import in_api
 from apps.limits.selectors import readable_cap
+from apps.limits.serializers import LimitAmount
 from apps.usage import proposals
 from apps.usage.forecast import forecasts
 from apps.usage.replay import replay

@@ -8,8 +8,8 @@ from django import forms
 from django.utils import timezone
 
 from apps.console.limits.tabs import limit_tabs
-from apps.limits.amounts import amount_field
 from apps.limits.configuration import Configuration
+from apps.limits.forms import amount_field
 from apps.limits.increases import selectors, services
 from apps.limits.matrix import SPENDING_KINDS
 from apps.limits.meter import Reading

@@ -13,12 +13,13 @@ from apps.core.api.schema import page_schema
 from apps.core.api.serializers import BodySerializer
 from apps.core.validation import LARGEST_AMOUNT
 from apps.engine.commands import Body
-from apps.limits.amounts import LimitAmount, read_amount
+from apps.limits.amounts import read_amount
 from apps.limits.increases import selectors, services
 from apps.limits.meter import Reading
 from apps.limits.models import Increase
 from apps.limits.rules import in_api
 from apps.limits.selectors import cap_by_id
+from apps.limits.serializers import LimitAmount
 from apps.workspaces.api import ApiView
 
 

@@ -7,6 +7,7 @@ from allauth.mfa.models import Authenticator
 from allauth.socialaccount.models import SocialAccount
 from django.db import transaction
 
+from apps.accounts.services import address_is_unproven
 from apps.core.errors import Conflict, Forbidden, Invalid
 from apps.core.validation import apply_changes, check
 from apps.ui.people import admins_of
@@ -48,6 +49,15 @@ def _require_other_admins(person: User) -> None:
             if admins_of(membership.workspace) == [person.email]:
                 detail = f"{person} is the last admin of {membership.workspace}. Make someone else an admin first."
                 raise Conflict(detail, attr="is_active")
+
+
+def make_operator(person: User) -> None:
+    """For whoever can run commands on the server, since an installation that they set up has no operator yet."""
+    if address_is_unproven(person.email):
+        raise Conflict(f"Nothing shows that {person} is its owner's account. Have them use `runcap password` first.")
+    person.is_superuser = True
+    person.save(update_fields=["is_superuser"])
+    logger.info("A command made person %s an operator", person.pk)
 
 
 def reset_two_factor(person: User) -> None:

@@ -2,6 +2,7 @@ import socket
 
 import pytest
 from django.contrib.sessions.models import Session
+from django.core.management import CommandError
 from django.test import Client
 
 from apps.accounts.links import first_admin_link
@@ -106,6 +107,17 @@ def test_an_address_claimed_through_a_copied_link_gets_no_other_workspace(admin)
     assert submit(owner, invitation).url == "/w/other/"
     assert claimant.get("/w/other/").url.startswith("/accounts/login/")
     assert "already has a password" in command("workspace", "create", "third", "--admin", "owner@example.com")
+
+
+def test_a_command_makes_an_operator_of_a_proven_account_only(admin):
+    claimant = Client()
+    submit(claimant, invite(admin, "owner@example.com"), password=PASSWORD)
+    with pytest.raises(CommandError, match="runcap password"):
+        command("account", "make-operator", "owner@example.com")
+    owner, _ = set_password(link_in(command("password", "owner@example.com")))
+    command("account", "make-operator", "Owner@example.com")
+    assert [user.email for user in User.objects.filter(is_superuser=True)] == ["owner@example.com"]
+    assert owner.get("/admin/workspaces/plan/").status_code == 200
 
 
 def test_expired_sessions_are_cleared(admin, clock):

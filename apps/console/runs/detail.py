@@ -13,6 +13,7 @@ from apps.limits.increases.selectors import may_request
 from apps.limits.matrix import Period, Scope
 from apps.limits.meter import Reading
 from apps.limits.selectors import may_read
+from apps.retention.kinds import RUN_MESSAGE
 from apps.runs import bodies, operations, selectors, services
 from apps.runs.models import LedgerEntry, RunStatus
 from apps.ui import paging
@@ -58,6 +59,7 @@ class RunPage(OnOneRun):
         return {
             "title": f"Run {run.external_id}",
             "row": row,
+            "is_pruned": run.message == RUN_MESSAGE,
             "is_active": run.status in _ACTIVE,
             "workflow_url": self.url("workflow", *row.answer.workflow.split("/")) if row.workflow_exists else "",
             "limits": self._limits(row),

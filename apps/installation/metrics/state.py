@@ -47,7 +47,7 @@ def _runs() -> Iterator[GaugeMetricFamily]:
 def _sweep() -> Iterator[GaugeMetricFamily]:
     pulse = Pulse.objects.first()
     lag = _since(pulse.at) if pulse else math.inf
-    yield GaugeMetricFamily("runcap_sweep_lag_seconds", "Time since any worker began a sweep.", lag)
+    yield GaugeMetricFamily("runcap_sweep_lag_seconds", "Time since any schedule began a sweep.", lag)
 
 
 def _webhooks() -> Iterator[GaugeMetricFamily]:

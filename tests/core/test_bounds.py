@@ -23,7 +23,6 @@ HEADROOM = 256 * MIB
 START = {"workflow": "core/review"}
 
 pytestmark = pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="capping memory takes Linux")
-slow = pytest.mark.skipif("RUNCAP_TEST_SLOW" not in os.environ, reason="set RUNCAP_TEST_SLOW=1 to fill real queues")
 
 
 def processes_of(server):
@@ -356,7 +355,7 @@ def test_no_page_takes_an_upload(sign_in):
     assert (response.status_code, "takes no files" in response.text) == (413, True)
 
 
-@slow
+@pytest.mark.sqlite  # once is enough for a gibibyte
 @pytest.mark.parametrize(
     ("most", "payload", "at_once"), [(100_000, None, 1000), (1024, "x" * (MIB - 2), 4)], ids=["runs", "bytes"]
 )

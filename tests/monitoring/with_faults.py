@@ -12,10 +12,10 @@ from django.core.management import execute_from_command_line
 os.environ["DJANGO_SETTINGS_MODULE"] = "config.settings"
 django.setup()
 
-from django.core.handlers.base import BaseHandler  # noqa: E402
-from django.core.signals import request_started  # noqa: E402
+from django.contrib.auth.middleware import AuthenticationMiddleware  # noqa: E402
+from django.core.handlers.wsgi import WSGIRequest  # noqa: E402
 from django.db import Error, connection  # noqa: E402
-from django.dispatch import receiver  # noqa: E402
+from rest_framework.views import APIView  # noqa: E402
 
 from apps.core.jobs import every  # noqa: E402
 from apps.events.models import Webhook  # noqa: E402
@@ -37,23 +37,24 @@ def fail_in_the_database(text):
         raise KeyError(text) from error
 
 
-resolve_request = BaseHandler.resolve_request
+def before(owner, name, fault):
+    method = getattr(owner, name)
+    setattr(owner, name, lambda self, first, *rest, **named: fault(first) or method(self, first, *rest, **named))
 
 
-def resolve_and_fail(handler, request):
-    match = resolve_request(handler, request)
+def fail_in_django(request):
     if request.headers.get("X-Fail") == "in Django":
         fail_in_the_database(f"{request.path} {request.body} {request.headers}")
-    return match
 
 
-BaseHandler.resolve_request = resolve_and_fail
-
-
-@receiver(request_started)
-def fail_outside_django(environ, **_):
+def fail_outside_django(environ):
     if environ.get("HTTP_X_FAIL") == "in Granian":
         raise ValueError(f"{environ['PATH_INFO']} {environ['wsgi.input'].read()} {environ.get('HTTP_AUTHORIZATION')}")
+
+
+before(APIView, "initial", fail_in_django)
+before(AuthenticationMiddleware, "process_request", fail_in_django)
+before(WSGIRequest, "__init__", fail_outside_django)
 
 
 @every(1)

@@ -87,9 +87,10 @@ def store_permissions(workspace_id: int, user_ids: list[int]) -> None:
         for user_id, project_id, name in held
         if project_id is None
     )
-    ProjectPermission.objects.filter(
-        content_object__workspace_id=workspace_id, content_object__deleted_at=None, user_id__in=user_ids
-    ).delete()
+    # In two steps: as one statement, PostgreSQL can take cubic time while its statistics say the tables are empty.
+    stored = ProjectPermission.objects.filter(user_id__in=user_ids)
+    on_live_projects = stored.filter(content_object__workspace_id=workspace_id, content_object__deleted_at=None)
+    stored.filter(content_object_id__in=set(on_live_projects.values_list("content_object_id", flat=True))).delete()
     ProjectPermission.objects.bulk_create(
         ProjectPermission(user_id=user_id, content_object_id=project_id, permission_id=row_ids["project", name])
         for user_id, project_id, name in held

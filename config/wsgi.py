@@ -52,6 +52,7 @@ def application(environ: WSGIEnvironment, start_response: StartResponse) -> Iter
         return [_serve_program(environ, start_response)]
     response = _pages(environ, start_response)
     if response.streaming:
+        release_connection()  # a download may be slow
         return response
     body = [response.content]  # type: ignore[attr-defined]
     response.close()

@@ -15,10 +15,11 @@ START = {"workflow": "core/review"}
 
 
 def test_a_key_with_no_place_left_hears_busy_while_others_are_served(cluster, apis):
-    server, flooding = cluster.servers[0], apis[0]
+    # This server has not seen the key, so each request reads the database before it waits for its body.
+    server, flooding = cluster.servers[1], apis[1]
     quiet = Api(cluster.new_workspace(), server)
     quiet.workflow()
-    executions = flooding.limit(1000, "executions", "core")
+    executions = apis[0].limit(1000, "executions", "core")
     unfinished = f"POST /api/v1/runs HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {flooding.key}\r\n"
     with ExitStack() as sockets:
         for _ in range(settings.REQUESTS_AT_ONCE_FOR_A_KEY):  # each keeps its place while it waits for its body

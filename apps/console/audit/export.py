@@ -8,6 +8,7 @@ from django.db.models import QuerySet
 
 from apps.audit.chain import SEALED_FIELDS, sealed_time
 from apps.audit.models import AuditEntry, ChainHead
+from apps.core.database import release_connection
 from apps.ui.spreadsheets import csv_lines
 
 _FIELDS = (*SEALED_FIELDS, "digest")
@@ -21,6 +22,7 @@ def _chunks(entries: QuerySet[AuditEntry], head: ChainHead) -> Iterator[list[dic
     seal = dict(zip(_HEAD_FIELDS, (head.number, head.digest), strict=True))
     while rows := list(entries.filter(number__gt=last).values(*_FIELDS)[:_ROWS_AT_ONCE]):
         last = rows[-1]["number"]
+        release_connection()  # a download may be slow
         yield [{**row, "at": sealed_time(row["at"]), **seal} for row in rows]
 
 

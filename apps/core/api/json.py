@@ -12,6 +12,7 @@ from rest_framework import negotiation, renderers
 from rest_framework.parsers import BaseParser
 from rest_framework.request import Request
 
+from apps.core.database import release_connection
 from apps.core.errors import Invalid, TooLarge
 from apps.core.garbage import note_garbage
 
@@ -70,6 +71,7 @@ def read_body(request: Request, shape: type[T]) -> T:
 
 
 def _body_bytes(request: HttpRequest) -> bytes:
+    release_connection()  # a caller may send its body as slowly as it likes
     declared = request.META.get("CONTENT_LENGTH")
     # Django takes a chunked body, which declares no length, to be empty.
     chunked = not declared and "HTTP_TRANSFER_ENCODING" in request.META

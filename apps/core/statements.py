@@ -53,8 +53,8 @@ def send_now(*statements: Statement) -> None:
 
 @contextmanager
 def together() -> Iterator[None]:
-    """Nothing inside may depend on a statement that is sent inside."""
-    if connections[DEFAULT_DB_ALIAS].vendor == "sqlite" or _one_by_one.get():
+    """Nothing inside may depend on a statement that is sent inside. Nested, it joins the outer one."""
+    if _gathered.get() is not None or _one_by_one.get() or connections[DEFAULT_DB_ALIAS].vendor == "sqlite":
         yield
         return
     gathered: list[Statement] = []

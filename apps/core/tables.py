@@ -62,12 +62,9 @@ class Table(Generic[M]):
 
     def new(self, **values: Any) -> M:
         """Like `Model(**values)`, without the signals and per-field checks."""
-        return self._row(self._defaults | values)
-
-    def _row(self, values: dict[str, Any]) -> M:
         row = object.__new__(self._model)
-        values["_state"] = ModelState()
-        row.__dict__ = values
+        row.__dict__ = cells = self._defaults | values
+        cells["_state"] = ModelState()
         return row
 
     def find(self, columns: Sequence[str], keys: Collection[tuple[Any, ...]]) -> list[M]:
@@ -106,11 +103,12 @@ class Table(Generic[M]):
     def _receive(self, keep: Callable[[list[M]], Any], rows: Rows) -> None:
         found = []
         for row in rows:
-            values = dict(zip(self._columns, row, strict=True))
+            values = vars(instance := self.new())
+            values.update(zip(self._columns, row, strict=True))
             for name, convert in self._from_database.items():
                 if values[name] is not None:
                     values[name] = convert(values[name])
-            found.append(self._row(values))
+            found.append(instance)
         keep(found)
 
     def insert(self, rows: Collection[M], on_conflict: str = "") -> None:

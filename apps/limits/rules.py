@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
 
+import msgspec
+
 from apps.core import money
 from apps.core.validation import LARGEST_AMOUNT
 from apps.limits.matrix import CALENDAR_PERIODS, Kind, Mode, Period, Scope, Status
@@ -61,7 +63,7 @@ class Spend(NamedTuple):
         return amount
 
 
-class Standing(NamedTuple):
+class Standing(msgspec.Struct, frozen=True):
     """Where a limit stands. `used` is None if it could not be read, and for a per-run limit with no run."""
 
     cap: Cap

@@ -58,6 +58,6 @@ def _forecast(standing: Standing, history: Sequence[int], days_left: Sequence[da
     for day, amount in zip(days_left, coming, strict=True):
         added += amount
         expected = (standing.used or 0) + round(added)
-        if fills_on is None and not standing.is_full and standing._replace(used=expected).is_full:
+        if fills_on is None and not standing.is_full and Standing(standing.cap, expected).is_full:
             fills_on = day
     return Forecast(standing, expected, fills_on)

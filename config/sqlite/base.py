@@ -87,6 +87,7 @@ class DatabaseWrapper(base.DatabaseWrapper):
         kind: check for kind, check in base.DatabaseWrapper.data_type_check_constraints.items() if kind != "JSONField"
     }
     _turn: int | None = None
+    _is_between_requests = False
 
     def create_cursor(self, name: str | None = None) -> Any:
         return self.connection.cursor(factory=Cursor)
@@ -96,7 +97,16 @@ class DatabaseWrapper(base.DatabaseWrapper):
         super().close_if_unusable_or_obsolete()
         if self.connection and not self.in_atomic_block and not self.connection.in_transaction:
             _spare_connections[self.settings_dict["NAME"]].append(self.connection)
-            self.connection = None
+            self.connection, self._is_between_requests = None, True
+
+    def connect(self) -> None:
+        """Between requests nothing but the connection itself is missing, so Django's set-up is not needed again."""
+        if self._is_between_requests:
+            self._is_between_requests = False
+            with suppress(IndexError):
+                self.connection = _spare_connections[self.settings_dict["NAME"]].pop()
+                return
+        super().connect()
 
     def close_pool(self) -> None:
         _spare_connections.pop(self.settings_dict["NAME"], None)

@@ -152,6 +152,7 @@ def _change_reserved(book: Book, run: Run, call: Call, change: Spend) -> None:
 
 
 def _note_what_filled(book: Book, run: Run, spend: Spend) -> None:
-    for cap, used, *_ in book.standings(run, book.route(run).spending_caps):
+    for standing in book.standings(run, book.route(run).spending_caps):
+        cap, used = standing.cap, standing.used
         if used is not None and used >= cap.maximum > used - spend.of(cap.kind) and cap.has_window:
             book.filled_caps.append(cap)

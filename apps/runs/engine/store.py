@@ -5,6 +5,7 @@ from operator import attrgetter
 
 from django.db import connection
 
+from apps.core.statements import together
 from apps.core.tables import Table, overwriting
 from apps.limits.matrix import Kind, Scope
 from apps.limits.rules import Subject
@@ -216,13 +217,14 @@ class Store:
             UNMATCHED_NAMES.new(id=lock.next_id(), workspace_id=lock.workspace_id, name=name, first_seen_at=lock.now)
             for name in self._unmatched_names
         ]
-        RUNS.insert(self._new_runs.values())
-        self._update_runs()
-        CALLS.insert(self._changed_calls.values(), _UPDATE_CALL)
-        LEDGER.insert(self._new_entries)
-        PAYLOADS.insert(self._new_payloads)
-        INTERVENTIONS.insert(self._new_interventions)
-        UNMATCHED_NAMES.insert(names, "ON CONFLICT DO NOTHING")
+        with together():
+            RUNS.insert(self._new_runs.values())
+            self._update_runs()
+            CALLS.insert(self._changed_calls.values(), _UPDATE_CALL)
+            LEDGER.insert(self._new_entries)
+            PAYLOADS.insert(self._new_payloads)
+            INTERVENTIONS.insert(self._new_interventions)
+            UNMATCHED_NAMES.insert(names, "ON CONFLICT DO NOTHING")
         for pending in (
             self._new_runs,
             self._changed_runs,

@@ -12,6 +12,8 @@ from apps.core.database import release_connection
 K = TypeVar("K", bound=Hashable)
 
 LONGEST_WAIT_SECONDS = 30
+# For the answer to a request that could not wait, or its caller would ask again at once.
+NO_SEAT_HEADERS = {"Retry-After": "2"}
 _POLL_SECONDS = 0.1
 
 # The other half of a key's places is always there for decisions.

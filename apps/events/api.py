@@ -15,7 +15,7 @@ from apps.core.api.schema import page_schema
 from apps.core.api.serializers import BodySerializer, WaitQuery
 from apps.core.links import absolute_url
 from apps.core.validation import NAME_LENGTH
-from apps.core.waiting import LONGEST_WAIT_SECONDS, Watch
+from apps.core.waiting import LONGEST_WAIT_SECONDS, NO_SEAT_HEADERS, Watch
 from apps.engine.commands import Body
 from apps.events import feed, selectors, services
 from apps.events.models import SUBSCRIBABLE, URL_LENGTH, Delivery, Webhook
@@ -54,7 +54,7 @@ class Feed(ApiView):
         page, more = feed.read(access, after, most)
         while not page.results and (seconds := deadline - time.monotonic()) > 0:
             if not _news.wait((workspace_id, int(page.cursor)), seconds):
-                return Response(page, headers={"Retry-After": "2"})
+                return Response(page, headers=NO_SEAT_HEADERS)
             # The key may have been revoked in the meantime.
             page, more = feed.read(confirmed(access, peek(workspace_id)), int(page.cursor), most)
         if more:

@@ -15,7 +15,7 @@ from apps.core.api.large import read_bounded
 from apps.core.api.pages import PageQuery, page_of_rows, without_paging
 from apps.core.api.schema import page_schema
 from apps.core.api.serializers import WaitQuery
-from apps.core.waiting import wait_until
+from apps.core.waiting import NO_SEAT_HEADERS, wait_until
 from apps.engine.api import CommandView
 from apps.policies import bodies, operations, selectors, services
 from apps.policies.answers import (
@@ -140,7 +140,7 @@ class DecisionDetail(ApiView):
             if wait_until(lambda: not row.filter(selectors.in_state(decision.state, clock.now())).exists(), seconds):
                 decision = selectors.decision_by_id(self.access, id)
             else:
-                headers["Retry-After"] = "2"
+                headers = NO_SEAT_HEADERS
         return Response(_whole(decision), headers=headers)
 
 

@@ -15,7 +15,7 @@ from apps.core.api.money import MoneyField
 from apps.core.api.pages import PageQuery, page_of_rows, without_paging
 from apps.core.api.schema import page_schema
 from apps.core.api.serializers import WaitQuery
-from apps.core.waiting import Watch
+from apps.core.waiting import NO_SEAT_HEADERS, Watch
 from apps.engine.api import CommandView
 from apps.engine.commands import Command
 from apps.engine.dispatch import submit
@@ -33,7 +33,6 @@ def _no_longer_waiting(keys: Collection[tuple[int, str]]) -> set[tuple[int, str]
 
 
 _turns = Watch(_no_longer_waiting)
-_NO_SEAT = {"Retry-After": "2"}
 
 
 class RunQuery(PageQuery):
@@ -100,7 +99,7 @@ class RunDetail(ApiView):
             if _turns.wait((run.workspace_id, id), seconds):
                 run.refresh_from_db()
             else:
-                headers = _NO_SEAT
+                headers = NO_SEAT_HEADERS
         (answer,) = _describe(run.workspace_id, [run])
         if selectors.may_see_payload(self.access, run):
             answer.payload = msgspec.Raw(selectors.payload_of(run) or "null")
@@ -117,7 +116,7 @@ class Heartbeat(CommandView):
         answer = submit(access, heartbeat).body
         if seconds and answer.status == RunStatus.ON_HOLD:
             if not _turns.wait((access.workspace_id, id), seconds):
-                return Response(answer, headers=_NO_SEAT)
+                return Response(answer, headers=NO_SEAT_HEADERS)
             # Only read: the caller may have died meanwhile, and a second heartbeat would speak for it.
             (answer,) = _describe(access.workspace_id, [selectors.run_by_id(self.access, id)])
         return Response(answer)

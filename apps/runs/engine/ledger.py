@@ -5,7 +5,7 @@ from typing import Any
 from apps.limits.rules import Spend
 from apps.prices.rules import Cost
 from apps.runs import rules
-from apps.runs.engine import pricing
+from apps.runs.engine import crossings, pricing
 from apps.runs.engine.book import Book
 from apps.runs.engine.counting import count_executions, count_reserved, count_spend
 from apps.runs.engine.store import CALLS, LEDGER
@@ -132,8 +132,7 @@ def _spend(book: Book, run: Run, kind: str, in_place_of: LedgerEntry | None, **f
     book.store.save_run(run)
     spend = Spend(entry.tokens, entry.cost)
     count_spend(book.meter, book.route(run), entry.llm_model_id, spend, at=entry.counted_at, position=entry.position)
-    if entry.tokens > 0:
-        _note_what_filled(book, run, spend)
+    crossings.note(book, run, entry)
     return entry
 
 
@@ -149,10 +148,3 @@ def _change_reserved(book: Book, run: Run, call: Call, change: Spend) -> None:
     run.reserved_cost += change.cost
     book.store.save_run(run)
     count_reserved(book.meter, book.route(run), call.llm_model_id, change)
-
-
-def _note_what_filled(book: Book, run: Run, spend: Spend) -> None:
-    for standing in book.standings(run, book.route(run).spending_caps):
-        cap, used = standing.cap, standing.used
-        if used is not None and used >= cap.maximum > used - spend.of(cap.kind) and cap.has_window:
-            book.filled_caps.append(cap)

@@ -1,4 +1,7 @@
+import gc
+import itertools
 from datetime import UTC, datetime
+from ipaddress import ip_network
 
 import pytest
 import time_machine
@@ -8,17 +11,51 @@ from apps.runs.engine.recount import differences
 from apps.workspaces.locks import peek
 from tests.api import Api
 from tests.environment import POSTGRESQL_URL
+from tests.events.receiver import Receiver, serving
 from tests.factories import WorkspaceFactory
 from tests.processes import new_installation
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("seeded")
 
+# Markers for every test whose id begins so. pyproject.toml says what each means.
+MARKERS_BY_PATH = {
+    "tests/alerts/test_worker.py": ["slow"],
+    "tests/browser/": ["slow", "sqlite"],
+    "tests/client/": ["sqlite"],
+    "tests/client/test_outages.py::test_runcap_is_killed": ["slow"],
+    "tests/crashes/": ["slow", "sqlite"],  # they start their own PostgreSQL
+}
 
+
+def pytest_addoption(parser):
+    parser.addoption("--slow", action="store_true", help="also runs the tests that are marked as slow")
+
+
+def pytest_xdist_auto_num_workers(config):
+    """Each worker migrates a database of its own, which does not pay for a few named files."""
+    return 0 if config.args_source == pytest.Config.ArgsSource.ARGS else 2
+
+
+@pytest.hookimpl(tryfirst=True)  # so that -m sees the markers
 def pytest_collection_modifyitems(config, items):
     other_database = "sqlite" if POSTGRESQL_URL else "postgresql"
-    config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker(other_database)])
-    items[:] = [item for item in items if not item.get_closest_marker(other_database)]
+    named_files = {(config.invocation_params.dir / argument.partition("::")[0]).resolve() for argument in config.args}
+    selected, deselected = [], []
+    for item in items:
+        for prefix, markers in MARKERS_BY_PATH.items():
+            for marker in markers if item.nodeid.startswith(prefix) else ():
+                item.add_marker(marker)
+        too_slow = item.get_closest_marker("slow") and not (config.getoption("slow") or item.path in named_files)
+        (deselected if too_slow or item.get_closest_marker(other_database) else selected).append(item)
+    config.hook.pytest_deselected(items=deselected)
+    items[:] = selected
+
+
+def pytest_collection_finish():
+    """Or the garbage collector would go through all that collection loaded, again and again."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)
@@ -58,10 +95,16 @@ def cluster():
         yield installation
 
 
+@pytest.fixture(scope="session")
+def cluster_keys(cluster):
+    """Each `next` gives an admin's key to a new workspace of the cluster. They are made in batches, which is faster."""
+    return itertools.chain.from_iterable(map(cluster.new_workspaces, itertools.repeat(8)))
+
+
 @pytest.fixture
-def apis(cluster):
+def apis(cluster, cluster_keys):
     """An admin's key to each of the cluster's servers, in a new workspace that has the workflow core/review."""
-    key = cluster.new_workspace()
+    key = next(cluster_keys)
     apis = [Api(key, server) for server in cluster.servers]
     apis[0].workflow()
     return apis
@@ -69,6 +112,20 @@ def apis(cluster):
 
 @pytest.fixture
 def installation():
-    """An installation of this test's own, with nothing started."""
+    """An installation of this test's own, migrated, with nothing started."""
     with new_installation() as installation:
         yield installation
+
+
+@pytest.fixture
+def empty_installation():
+    """The same without tables, as before its first command."""
+    with new_installation(migrated=False) as installation:
+        yield installation
+
+
+@pytest.fixture
+def receiver(settings):
+    settings.WEBHOOK_ALLOWED_NETWORKS = [ip_network("127.0.0.1")]
+    with serving(Receiver()) as receiver:
+        yield receiver

@@ -1,9 +1,12 @@
 """Loaded before Django, so that the tests can never touch the developer's own installation."""
 
 import atexit
+import gc
 import os
 import shutil
 import tempfile
+
+gc.set_threshold(50_000)  # with Python's 700, collecting garbage takes a seventh of the time
 
 POSTGRESQL_URL = os.environ.get("RUNCAP_TEST_DATABASE_URL", "")
 REDIS_URL = os.environ.get("RUNCAP_TEST_BROKER_URL", "")

@@ -233,6 +233,7 @@ def test_runs_are_found_by_filter_and_by_id(ours, client):
     assert found(f"project__id__exact={other.pk}&status__exact=running") == found("q=+other-run") == ["other-run"]
 
 
+@pytest.mark.sqlite
 def test_a_long_list_takes_as_many_queries_as_a_short_one(ours):
     lead = member(ours.workspace, permissions=Permission.values, projects=[ours.project])
     clients = [signed_in(lead), signed_in(ours.admin)]

@@ -98,6 +98,7 @@ def test_every_model_is_registered_or_has_its_reason():
     assert checks.run_checks(tags=["admin", "urls"]) == []
 
 
+@pytest.mark.sqlite
 def test_another_workspace_is_neither_shown_nor_changed(ours):
     theirs, rows = made_by(lambda: furnish_fully("foreign"))
     assert {model._meta.label for model, pks in rows.items() if not pks} <= {
@@ -121,6 +122,7 @@ def test_another_workspace_is_neither_shown_nor_changed(ours):
         assert client.get(url(type(place), "permissions_manage_user", place.pk, theirs.admin.pk)).status_code == 404
 
 
+@pytest.mark.sqlite
 def test_being_an_admin_in_one_workspace_gives_nothing_in_another(ours):
     theirs, rows = made_by(lambda: furnish_fully("foreign"))
     add_member(operator(theirs.workspace), ours.admin.email)
@@ -131,6 +133,7 @@ def test_being_an_admin_in_one_workspace_gives_nothing_in_another(ours):
     assert client.post(url(type(theirs.workspace), "change", theirs.workspace.pk)).status_code == 403
 
 
+@pytest.mark.sqlite
 def test_a_role_on_one_project_shows_no_other_project(ours):
     lead = member(ours.workspace, permissions=Permission.values, projects=[ours.project])
     _, rows = made_by(lambda: furnish_project(ours.api, ours.workspace, "foreign", "foreign"))

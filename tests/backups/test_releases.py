@@ -5,23 +5,16 @@ never made again: every release must restore it.
 """
 
 import signal
-from pathlib import Path
 
 import pytest
 
 from apps.core import migrating
 from tests.api import Api
-from tests.backups.conftest import python, refused, sql
+from tests.backups.installations import EARLIEST, RESTORE, WITHOUT_UPGRADING, record_a_later_migration, refused
 from tests.backups.sample import assert_work_goes_on, contents, rewritten
 
-EARLIEST = Path(__file__).with_name("format-1.zip")
 ITS_KEY = "rc_62e11fc795b56f30f63a782f1699bad59713f4a3f6e9b17c"
 
-_RESTORE = "from pathlib import Path; from apps.backups import restoring; restoring.restore(Path(sys.argv[1]))"
-_WITHOUT_UPGRADING = """
-from apps.core import migrating
-migrating.bring_up_to_date = lambda: migrating.new_executor().recorder.record_unapplied(*migrating._UNFINISHED)
-"""
 _KILLED_BEFORE_THE_COMMIT = """
 import os
 from apps.backups import secret_key
@@ -39,8 +32,8 @@ migrate()
 """
 
 
+@pytest.mark.slow
 def test_an_earlier_backup_replaces_the_tables_of_an_unused_installation(installation):
-    installation.output("audit", "verify")  # which gives it this release's tables, and its own content types
     result = installation.run("restore", str(EARLIEST))
     assert (result.returncode, "set RUNCAP_SECRET_KEY to the former key" in result.stderr) == (0, True)
     assert not list(installation.data_dir.glob("before-upgrade-*"))
@@ -49,27 +42,29 @@ def test_an_earlier_backup_replaces_the_tables_of_an_unused_installation(install
     assert "acme:" in installation.output("audit", "verify")
 
 
-def test_an_interrupted_upgrade_is_finished_and_a_later_database_is_refused(installation):
-    assert python(installation, _WITHOUT_UPGRADING + _RESTORE, str(EARLIEST)).returncode == 0
-    assert python(installation, _KILLED_BEFORE_THE_RECORD).returncode == -signal.SIGKILL
-    server = installation.serve("--workers", "1")
+@pytest.mark.slow
+def test_an_interrupted_upgrade_is_finished_and_a_later_database_is_refused(empty_installation):
+    assert empty_installation.python(WITHOUT_UPGRADING + RESTORE, str(EARLIEST)).returncode == 0
+    assert empty_installation.python(_KILLED_BEFORE_THE_RECORD).returncode == -signal.SIGKILL
+    server = empty_installation.serve("--workers", "1")
     assert_work_goes_on(Api(ITS_KEY, server))
     server.stop()
-    installation.output("usage", "verify")
-    installation.output("audit", "verify")
-    taken = list(installation.data_dir.glob("before-upgrade-*"))
-    if "RUNCAP_DATABASE_URL" not in installation.environment:
+    empty_installation.output("usage", "verify")
+    empty_installation.output("audit", "verify")
+    taken = list(empty_installation.data_dir.glob("before-upgrade-*"))
+    if "RUNCAP_DATABASE_URL" not in empty_installation.environment:
         (backup,) = taken
         assert contents(backup) == contents(EARLIEST)
 
-    sql(installation, "INSERT INTO django_migrations (app, name, applied) VALUES ('runs', '9999_later', '2040-01-01')")
+    record_a_later_migration(empty_installation)
     for command in (["serve"], ["backup", "later.zip"], ["restore", EARLIEST]):
-        complaint = refused(installation, *command)
+        complaint = refused(empty_installation, *command)
         assert "database is from a newer release" in complaint
         assert "runs.9999_later" in complaint
 
 
-def test_a_restore_that_fails_leaves_the_installation_empty_and_usable(installation, tmp_path):
+@pytest.mark.slow
+def test_a_restore_that_fails_leaves_the_installation_empty_and_usable(empty_installation, tmp_path):
     def changed(change):
         return rewritten(EARLIEST, tmp_path / "changed.zip", change)
 
@@ -82,14 +77,14 @@ def test_a_restore_that_fails_leaves_the_installation_empty_and_usable(installat
     def without_a_project(manifest, members):
         manifest["tables"]["projects_project"]["rows"], members["tables/projects_project.jsonl"] = 0, b""
 
-    assert "nothing to back up" in refused(installation, "backup", "empty.zip")
-    assert "backup is from a newer release" in refused(installation, "restore", changed(from_a_later_release))
-    assert "runs_call does not match" in refused(installation, "restore", changed(without_a_table))
-    assert "Nothing was restored" in refused(installation, "restore", changed(without_a_project))
-    assert python(installation, _KILLED_BEFORE_THE_COMMIT + _RESTORE, str(EARLIEST)).returncode == -signal.SIGKILL
+    assert "nothing to back up" in refused(empty_installation, "backup", "empty.zip")
+    assert "backup is from a newer release" in refused(empty_installation, "restore", changed(from_a_later_release))
+    assert "runs_call does not match" in refused(empty_installation, "restore", changed(without_a_table))
+    assert "Nothing was restored" in refused(empty_installation, "restore", changed(without_a_project))
+    assert empty_installation.python(_KILLED_BEFORE_THE_COMMIT + RESTORE, str(EARLIEST)).returncode == -signal.SIGKILL
 
-    key = installation.new_workspace(slug="acme")
-    api = Api(key, installation.serve("--workers", "1", "--no-jobs"))
+    key = empty_installation.new_workspace(slug="acme")
+    api = Api(key, empty_installation.serve("--workers", "1", "--no-jobs"))
     assert (api.results("/runs"), api.results("/projects")) == ([], [])
     assert len(api.results("/models")) > 0
 

@@ -9,10 +9,12 @@ import pytest
 from django.apps import apps
 
 from tests.api import Api
-from tests.backups.conftest import DATABASES, installation_on, python, refused
+from tests.backups.installations import DATABASES, installation_on, refused
 from tests.backups.sample import assert_work_goes_on, contents, furnish
 from tests.events.receiver import Receiver, serving
 from tests.processes import eventually
+
+pytestmark = pytest.mark.slow
 
 _SIGN_IN = """
 from django.test import Client
@@ -40,7 +42,7 @@ def keep_busy(api, stop):
 def source(request):
     with installation_on(request.param) as installation, serving(Receiver()) as receiver:
         key = installation.new_workspace("--admin", "admin@example.com", slug="acme")
-        cookie = python(installation, _SIGN_IN).stdout.strip()
+        cookie = installation.python(_SIGN_IN).stdout.strip()
         server = installation.serve("--workers", "1")
         api, stop = Api(key, server), threading.Event()
         secret = furnish(api, receiver.url)
@@ -55,6 +57,12 @@ def source(request):
         yield SimpleNamespace(
             installation=installation, backup=backup, key=key, cookie=cookie, secret=secret, receiver=receiver
         )
+
+
+@pytest.fixture(params=DATABASES)
+def target(request):
+    with installation_on(request.param) as installation:
+        yield installation
 
 
 def test_a_copy_made_under_load_is_the_same_and_work_goes_on(source, target):
@@ -98,6 +106,6 @@ from apps.backups import archive
 archive.ZIP_DEFLATED = 0
 django.core.management.execute_from_command_line(["runcap", "backup", sys.argv[1]])
 """
-    result = python(source.installation, f"import django.core.management{small_disk}", str(tmp_path / "backup.zip"))
+    result = source.installation.python(f"import django.core.management{small_disk}", str(tmp_path / "backup.zip"))
     assert result.stderr == f"CommandError: Cannot write the backup {tmp_path}/backup.zip: File too large.\n"
     assert list(tmp_path.iterdir()) == []

@@ -1,10 +1,6 @@
 from playwright.sync_api import expect
 
-from tests.events.conftest import receiver  # noqa: F401
-from tests.events.test_feed import release
-from tests.events.test_webhooks import deliver
-
-# ruff: noqa: F811
+from tests.events.steps import deliver, release
 
 
 def test_a_webhook_from_adding_to_removing(page, api, receiver, assert_accessible):

@@ -24,8 +24,8 @@ def _own_environment(monkeypatch, tmp_path):
 
 
 @pytest.fixture(scope="package")
-def shared_key(cluster):
-    return cluster.new_workspace()
+def shared_key(cluster_keys):
+    return next(cluster_keys)
 
 
 @pytest.fixture
@@ -42,7 +42,7 @@ def connect(monkeypatch):
 
 @pytest.fixture
 def live(cluster, shared_key, connect):
-    """A real server. The test has a project of its own there, since making a workspace takes seconds."""
+    """A real server. The test has a project of its own there, which is quicker to make than a workspace."""
     api = connect(cluster.servers[0], shared_key)
     api.project = next(_projects)
     api.path = f"{api.project}/review"

@@ -355,6 +355,7 @@ def test_no_page_takes_an_upload(sign_in):
     assert (response.status_code, "takes no files" in response.text) == (413, True)
 
 
+@pytest.mark.slow
 @pytest.mark.sqlite  # once is enough for a gibibyte
 @pytest.mark.parametrize(
     ("most", "payload", "at_once"), [(100_000, None, 1000), (1024, "x" * (MIB - 2), 4)], ids=["runs", "bytes"]

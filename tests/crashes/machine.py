@@ -13,7 +13,7 @@ import psycopg
 import pytest
 import redis
 
-from benchmarks.harness import free_port
+from tests.harness import free_port
 from tests.processes import eventually, is_listening
 from tests.tools import require_programs
 

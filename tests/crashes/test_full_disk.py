@@ -7,14 +7,12 @@ from contextlib import contextmanager
 import httpx
 import pytest
 
-from benchmarks.harness import Installation
 from tests.api import Api
 from tests.crashes.load import Load
 from tests.crashes.machine import PostgreSQL, SmallDisk, scratch_folder
 from tests.crashes.reckoning import reckon
+from tests.harness import Installation
 from tests.processes import eventually, is_listening
-
-pytestmark = pytest.mark.sqlite  # they bring their own databases, so once is enough
 
 NAMES_THE_CAUSE = "disk that holds Runcap's database is full"
 

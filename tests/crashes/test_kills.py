@@ -15,15 +15,13 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.harness import RUNCAP, Installation
 from tests.api import Api
 from tests.crashes.load import BrokenPromise, Caller, Load
 from tests.crashes.machine import PostgreSQL, Redis, children_of, kill, scratch_folder
 from tests.crashes.reckoning import reckon
-from tests.processes import eventually, is_listening
+from tests.harness import RUNCAP, Installation
+from tests.processes import eventually, is_listening, migrated_template
 from tests.tools import require_programs
-
-pytestmark = pytest.mark.sqlite  # they bring their own databases, so once is enough
 
 ROUNDS = int(os.environ.get("RUNCAP_TEST_ROUNDS", 0))
 OF_RUNCAP = ["a_web_process", "the_web_server", "the_worker", "the_schedule", "serve_alone", "all_of_runcap"]
@@ -148,7 +146,8 @@ def machine(database, *postgresql_settings, program=RUNCAP):
             postgresql = stack.enter_context(PostgreSQL(folder, *postgresql_settings))
             redis = stack.enter_context(Redis(folder))
         urls = (postgresql.url, redis.url) if postgresql else ()
-        installation = stack.enter_context(Installation(*urls, program=program))
+        template = None if postgresql else migrated_template()
+        installation = stack.enter_context(Installation(*urls, program=program, template=template))
         yield installation, Victims(installation, postgresql, redis)
 
 

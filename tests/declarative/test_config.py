@@ -8,7 +8,7 @@ from apps.declarative import services
 from apps.projects.models import Project
 from tests.api import Api
 from tests.factories import WorkspaceFactory
-from tests.isolation.test_api import rows_of
+from tests.isolation.rows import rows_of
 
 POLICY = {
     "slug": "refunds",

@@ -4,9 +4,10 @@ from contextlib import closing
 from pathlib import Path
 
 import httpx
+import pytest
 
-from benchmarks.harness import free_port
 from tests.api import Api
+from tests.harness import free_port
 from tests.processes import eventually
 
 
@@ -14,6 +15,7 @@ def printed(server, label):
     return re.search(rf"{label}: +(\S+)", server.log)[1]
 
 
+@pytest.mark.slow
 def test_the_demo_is_an_installation_of_its_own_with_live_traffic(installation):
     installation.new_workspace(slug="real")
     files = {path: path.stat().st_mtime_ns for path in installation.data_dir.rglob("*")}

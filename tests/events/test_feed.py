@@ -13,22 +13,12 @@ from apps.runs.models import Pulse
 from apps.workspaces.locks import locked
 from apps.workspaces.models import ApiKey
 from tests.api import Api
+from tests.events.steps import release, skip
 from tests.factories import WorkspaceFactory
 
 
 def told(api, query=""):
     return [(event["type"], event["data"].get("id")) for event in api.results(f"/events{query}")]
-
-
-def release(api, project="core", payload=None):
-    api.limit(1, "parallel", project)
-    first = api.start(f"{project}/review")
-    api.start(f"{project}/review", id=project, payload=payload)
-    api.finish(first)
-
-
-def skip(api, count):
-    api.batch(*({"op": "start", "workflow": "core/review", "id": f"r{n}"} for n in range(count)))
 
 
 def test_each_change_that_a_dispatcher_must_act_on_is_told_once(api, clock):

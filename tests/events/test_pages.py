@@ -4,8 +4,7 @@ import pytest
 
 from apps.events.models import Delivery, Event, Webhook
 from tests.api import Api
-from tests.events.test_feed import release
-from tests.events.test_webhooks import deliver
+from tests.events.steps import deliver, release
 from tests.factories import WorkspaceFactory
 from tests.people import member, signed_in
 

@@ -9,15 +9,10 @@ from apps.events import attempts, delivery, outbound
 from apps.events.models import Delivery, Webhook
 from tests.api import Api
 from tests.events.receiver import Receiver, serving
-from tests.events.test_feed import release, skip
+from tests.events.steps import deliver, release, skip
 from tests.people import member, signed_in
 from tests.processes import eventually
 from tests.tools import require_programs
-
-
-def deliver():
-    for webhook_id in delivery.webhooks_with_work():
-        delivery.take_turn(webhook_id)
 
 
 def log(api, webhook):
@@ -195,6 +190,7 @@ def test_https_checks_the_certificate_against_the_name(api, receiver, tmp_path, 
     assert secure.requests[0][1]["Authorization"] == "Basic bWU6cEBzcw=="
 
 
+@pytest.mark.slow
 def test_a_real_worker_is_not_held_up_by_a_receiver_and_loses_nothing_to_a_crash(installation, receiver):
     installation.environment["RUNCAP_WEBHOOK_ALLOWED_NETWORKS"] = "127.0.0.1"
     server = installation.serve("--workers", "1")

@@ -11,9 +11,9 @@ import sys
 
 from django.conf import settings
 
-from benchmarks.harness import Installation
 from tests.environment import POSTGRESQL_URL
 from tests.events.receiver import Receiver, serving
+from tests.harness import Installation
 
 
 def main():

@@ -10,9 +10,9 @@ import httpx
 import pytest
 
 from apps.core.jobs import Schedule
-from benchmarks.harness import free_port
 from config.celery import app as celery
 from tests.api import Api
+from tests.harness import free_port
 from tests.processes import eventually, new_installation
 
 
@@ -75,6 +75,8 @@ def test_leases_run_out_and_waiting_runs_start_with_the_broker_down():
         assert api.run(dead)["reason"] == "lease_expired"
 
 
+@pytest.mark.slow
+@pytest.mark.sqlite
 def test_the_worker_takes_the_slower_jobs_past_files_that_a_crash_cut_short():
     with new_installation(broker_url="") as installation:
         key, folder = installation.new_workspace(), installation.data_dir / "broker"
@@ -91,6 +93,7 @@ def test_the_worker_takes_the_slower_jobs_past_files_that_a_crash_cut_short():
 
 
 @pytest.mark.parametrize("seconds_into_the_release", [0.0, 0.15])
+@pytest.mark.slow
 def test_a_kill_in_the_middle_of_a_release_loses_and_repeats_nothing(installation, seconds_into_the_release):
     server = installation.serve("--workers", "1")
     key = installation.new_workspace()

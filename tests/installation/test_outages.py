@@ -17,18 +17,9 @@ from tests.api import Api
 from tests.environment import POSTGRESQL_URL
 from tests.factories import WorkspaceFactory
 from tests.processes import eventually
+from tests.threads import in_thread
 
 START = {"workflow": "core/review"}
-
-
-def in_thread(pool, function, *arguments):
-    def run():
-        try:
-            return function(*arguments)
-        finally:
-            connection.close()
-
-    return pool.submit(run)
 
 
 @contextmanager

@@ -14,10 +14,10 @@ from tests.processes import eventually
 START = {"workflow": "core/review"}
 
 
-def test_a_key_with_no_place_left_hears_busy_while_others_are_served(cluster, apis):
+def test_a_key_with_no_place_left_hears_busy_while_others_are_served(cluster, cluster_keys, apis):
     # This server has not seen the key, so each request reads the database before it waits for its body.
     server, flooding = cluster.servers[1], apis[1]
-    quiet = Api(cluster.new_workspace(), server)
+    quiet = Api(next(cluster_keys), server)
     quiet.workflow()
     executions = apis[0].limit(1000, "executions", "core")
     unfinished = f"POST /api/v1/runs HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {flooding.key}\r\n"

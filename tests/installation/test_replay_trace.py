@@ -9,9 +9,9 @@ from benchmarks.replay_trace import read_trace
 TRACE = "TIMESTAMP,ContextTokens,GeneratedTokens\nt,400,10\nt,300,20\nt,300,30\nt,5,5\n"
 
 
-def test_a_trace_gives_its_three_answers(cluster, tmp_path):
+def test_a_trace_gives_its_three_answers(cluster, cluster_keys, tmp_path):
     (tmp_path / "trace.csv").write_text(TRACE)
-    environment = os.environ | {"RUNCAP_URL": cluster.servers[0].url, "RUNCAP_KEY": cluster.new_workspace()}
+    environment = os.environ | {"RUNCAP_URL": cluster.servers[0].url, "RUNCAP_KEY": next(cluster_keys)}
     command = [sys.executable, "-m", "benchmarks.replay_trace", tmp_path / "trace.csv", "--maximum", "1000"]
     assert subprocess.run(command, env=environment, capture_output=True, text=True).stdout.splitlines() == [
         "4 calls: 1,005 tokens in, 65 out",

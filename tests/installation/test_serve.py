@@ -22,6 +22,7 @@ def processes_of(server):
 
 
 @pytest.mark.parametrize("ending", ["SIGTERM", "Ctrl-C", "SIGKILL"])
+@pytest.mark.sqlite
 def test_ending_it_leaves_no_process(installation, ending):
     server = installation.serve("--workers", "2")
     assert len(processes_of(server)) >= 5
@@ -59,11 +60,13 @@ def test_it_is_safe_with_nothing_configured(cluster, apis):
         assert http.get("/healthz").json() == http.get("/readyz").json() == {"status": "ok"}
 
 
+@pytest.mark.sqlite
 def test_a_port_that_is_taken_is_refused(cluster):
     result = cluster.run("serve", "--bind", f"127.0.0.1:{cluster.servers[0].port}")
     assert (result.returncode, "Address already in use" in result.stderr) == (1, True)
 
 
+@pytest.mark.sqlite
 def test_a_chunked_body_is_read_and_bounded(cluster, apis):
     http = cluster.servers[0].client(apis[0].key)
     assert http.post("/runs", content=iter([b'{"workflow":', b' "core/review"}'])).status_code == 201
@@ -71,16 +74,18 @@ def test_a_chunked_body_is_read_and_bounded(cluster, apis):
     assert http.post("/runs", content=b" " * (8 * 2**20 + 1)).status_code == 413
 
 
+@pytest.mark.sqlite
 def test_deep_nesting_does_not_crash_a_real_server(apis):
     body = b'{"workflow": "core/review", "payload": ' + b"[" * 10**6 + b"]" * 10**6 + b"}"
     assert apis[0].refused(400, "POST", "/runs", body)["attr"] == "payload"
 
 
-def test_commands_may_migrate_an_empty_installation_at_once(installation):
+@pytest.mark.slow
+def test_commands_may_migrate_an_empty_installation_at_once(empty_installation):
     with ThreadPoolExecutor(3) as pool:
-        results = list(pool.map(lambda slug: installation.run("workspace", "create", slug), "abc"))
+        results = list(pool.map(lambda slug: empty_installation.run("workspace", "create", slug), "abc"))
     assert [result.stderr for result in results] == [""] * 3
-    assert "Workspaces checked: 3" in installation.output("audit", "verify")
+    assert "Workspaces checked: 3" in empty_installation.output("audit", "verify")
 
 
 @pytest.mark.parametrize(
@@ -100,6 +105,7 @@ def test_a_bad_setting_is_named(installation, name, value, complaint):
 
 
 @pytest.mark.sqlite
+@pytest.mark.slow
 def test_the_wheel_serves_from_any_directory(tmp_path):
     pip = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"]
     subprocess.run([*pip, "wheel", "--no-index", "--no-deps", "--no-build-isolation", "-w", tmp_path, ROOT], check=True)
@@ -112,10 +118,12 @@ def test_the_wheel_serves_from_any_directory(tmp_path):
         return {path.relative_to(root) for path in files if path.is_file() and path.suffix != ".pyc"}
 
     assert shipped(site) == shipped(ROOT)
-    with new_installation(program=[site / "bin" / "runcap"]) as installation:
+    with new_installation(migrated=False, program=[site / "bin" / "runcap"]) as installation:
         installation.environment["PYTHONPATH"] = str(site)
         assert str(site) in installation.output("shell", "--no-imports", "-c", "import apps; print(apps.__file__)")
         (installation.folder / "config.py").write_text("raise SystemExit('imported from the working directory')")
-        api = Api(installation.new_workspace(), installation.serve("--workers", "1"))
+        installation.output("workspace", "create", "acme")
+        key = installation.output("key", "create", "--workspace=acme", "--role=Admins", "--name=admin").strip()
+        api = Api(key, installation.serve("--workers", "1"))
         api.workflow()
         assert api.start()["directive"] == "go"

@@ -6,24 +6,14 @@ import re
 from importlib import import_module
 
 import pytest
-from django.apps import apps
 
 from config.urls import api_routes
 from tests.api import Api
 from tests.factories import WorkspaceFactory
 from tests.isolation import seeds
+from tests.isolation.rows import rows_of
 
 MARK = "victim"
-# The way from each model that has no `workspace` to one, or None for what belongs to the installation.
-WAYS_TO_A_WORKSPACE = {
-    "workspaces.Workspace": "pk",
-    "workspaces.HistoricalWorkspace": "id",
-    "workspaces.WorkspacePermission": "content_object",
-    "workspaces.ProjectPermission": "content_object__workspace",
-    "workspaces.User": "grants__workspace",
-    "accounts.UnprovenAddress": "user__grants__workspace",
-    "runs.Pulse": None,
-}
 
 
 def seeded(mark):
@@ -34,15 +24,6 @@ def seeded(mark):
     for module in pkgutil.iter_modules(seeds.__path__):
         requests |= import_module(f"{seeds.__name__}.{module.name}").seed(api, mark)
     return workspace, api, requests
-
-
-def rows_of(workspace):
-    rows = {}
-    for model in apps.get_models():
-        way = WAYS_TO_A_WORKSPACE.get(model._meta.label, "workspace")
-        if way and model._meta.app_config.name.startswith("apps."):
-            rows[model._meta.label] = list(model._base_manager.filter(**{way: workspace.pk}).order_by("pk").values())
-    return rows
 
 
 @pytest.fixture

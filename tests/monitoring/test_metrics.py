@@ -18,7 +18,6 @@ from apps.events.models import Webhook
 from apps.runs.sweeping import sweep
 from tests.api import Api
 from tests.environment import POSTGRESQL_URL
-from tests.events.conftest import receiver  # noqa: F401
 from tests.processes import eventually
 
 TOKEN = "a-token-for-the-scraper"
@@ -70,7 +69,7 @@ def test_runs_the_queue_and_the_sweep(api, clock, scrape):
     assert scrape()("queue_oldest_wait_seconds") == 3
 
 
-def test_the_webhook_backlog_shows_before_any_worker_has_seen_it(api, clock, scrape, receiver):  # noqa: F811
+def test_the_webhook_backlog_shows_before_any_worker_has_seen_it(api, clock, scrape, receiver):
     api.create("/webhooks", name="Hook", url=receiver.url, event_types=["run.skipped"])
     api.limit(0)
     api.start(), api.start()
@@ -81,7 +80,7 @@ def test_the_webhook_backlog_shows_before_any_worker_has_seen_it(api, clock, scr
 
 
 @pytest.mark.sqlite
-def test_a_scrape_reads_no_history(api, scrape, receiver):  # noqa: F811
+def test_a_scrape_reads_no_history(api, scrape, receiver):
     api.create("/webhooks", name="Hook", url=receiver.url, event_types=["run.skipped"])
     api.limit(0, subject="core")
     api.workflow("other/build")
@@ -107,6 +106,8 @@ def test_a_scrape_reads_no_history(api, scrape, receiver):  # noqa: F811
     assert steps() < before + 30
 
 
+@pytest.mark.slow
+@pytest.mark.sqlite
 def test_counts_add_up_over_processes_and_survive_their_deaths(installation):
     installation.environment["RUNCAP_METRICS_TOKEN"] = TOKEN
     key, server = installation.new_workspace(), installation.serve("--workers", "2")

@@ -63,6 +63,7 @@ def test_every_page_in_a_workspace_is_built_on_the_view_that_checks_access():
     assert [view for view in views if not issubclass(view, WorkspacePage)] == []
 
 
+@pytest.mark.sqlite
 def test_outsiders_and_strangers_get_nothing(admin, other, theirs):
     before, missing = rows_of(other), text_of(admin.get("/w/nowhere/"))
     for url in addresses(theirs):
@@ -114,6 +115,7 @@ def test_no_form_takes_another_workspaces_choices(admin, workspace, ours, other,
 
 
 @pytest.mark.parametrize("permissions", [[], READING])
+@pytest.mark.sqlite
 def test_no_form_changes_anything_without_its_permission(admin, workspace, ours, permissions):
     client = signed_in(member(workspace, permissions=permissions))
     forms, before = list(filled_forms(admin, ours)), rows_of(workspace)
@@ -124,6 +126,7 @@ def test_no_form_changes_anything_without_its_permission(admin, workspace, ours,
 
 
 @pytest.mark.parametrize("permissions", [READING, list(Permission)])
+@pytest.mark.sqlite
 def test_a_role_on_one_project_shows_and_changes_nothing_of_another(admin, workspace, ours, permissions):
     neighbours = fill(workspace, "zebra")
     project = Project.objects.get(slug=ours["project"])
@@ -160,6 +163,7 @@ def test_a_manager_hands_out_nothing_that_they_do_not_hold(workspace, ours):
     assert rows_of(workspace) == before
 
 
+@pytest.mark.sqlite
 def test_every_form_needs_its_csrf_token(admin, workspace, ours):
     strict = Client(enforce_csrf_checks=True)
     strict.force_login(User.objects.get(email="admin@example.com"))
@@ -179,6 +183,7 @@ def test_nothing_typed_or_put_in_a_url_breaks_a_page(admin, ours, text):
                 assert admin.post(action, values | {name: text}).status_code < 500, (action, name)
 
 
+@pytest.mark.sqlite
 def test_each_page_makes_a_fixed_number_of_queries(admin, workspace, ours):
     def counts():
         found = {}

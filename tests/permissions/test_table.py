@@ -20,7 +20,7 @@ TABLE = [*endpoints.ROWS, *pages.ROWS, *admin.ROWS]
 # Django's own, which only redirect to a route that the table has, or say that there is no such path.
 FORWARDS = re.compile(r"admin/\w+/\w+/<path:object_id>/|admin/\(\?P<url>\.\*\)\$|\^api/")
 
-pytestmark = pytest.mark.django_db
+pytestmark = [pytest.mark.django_db, pytest.mark.sqlite]
 
 
 @contextmanager

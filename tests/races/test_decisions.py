@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from tests.policies.calls import decide, one_rule, path, publish, refund, refunds, report, standing
 from tests.processes import eventually
-from tests.races.test_races import at_once
+from tests.threads import at_once
 
 CAP_ONLY = refunds(rules=refunds()["rules"][:1])
 

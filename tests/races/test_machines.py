@@ -8,20 +8,22 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
+import pytest
 
 from tests.api import Api
 from tests.processes import eventually
 
 
-def test_they_start_together_stay_exact_and_outlive_each_other(installation):
+@pytest.mark.slow
+def test_they_start_together_stay_exact_and_outlive_each_other(empty_installation):
     def serve():
-        return installation.serve("--workers", "1", "--no-jobs")
+        return empty_installation.serve("--workers", "1", "--no-jobs")
 
     with ThreadPoolExecutor(4) as pool:  # all four migrate the empty database at once
         *servers, first_worker, _ = pool.map(
-            lambda start: start(), [serve, serve, installation.work, installation.work]
+            lambda start: start(), [serve, serve, empty_installation.work, empty_installation.work]
         )
-    key = installation.new_workspace()
+    key = empty_installation.new_workspace()
     apis = [Api(key, server) for server in servers]
     apis[0].workflow()
     executions = apis[0].limit(600, "executions", "core")
@@ -62,4 +64,4 @@ def test_they_start_together_stay_exact_and_outlive_each_other(installation):
     assert (
         sorted(Counter(event["data"]["id"] for event in events if event["type"] == "run.released").values()) == [1] * 20
     )
-    assert installation.run("usage", "verify").returncode == 0
+    assert empty_installation.run("usage", "verify").returncode == 0

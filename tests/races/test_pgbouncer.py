@@ -4,10 +4,10 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from benchmarks.harness import free_port
 from tests.api import Api
+from tests.harness import free_port
 from tests.processes import eventually, is_listening
-from tests.races.test_races import burst_of_triggers
+from tests.races.bursts import burst_of_triggers
 from tests.tools import require_programs
 
 pytestmark = pytest.mark.postgresql

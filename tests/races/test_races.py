@@ -2,33 +2,15 @@
 
 import random
 import sys
-import threading
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
 from tests.api import Api
 from tests.processes import new_installation
-
-
-def at_once(apis, count, work):
-    """Calls `work(api, n)` in `count` threads that set off together, taking the servers in turn."""
-    barrier = threading.Barrier(count)
-
-    def run(n):
-        barrier.wait()
-        return work(apis[n % len(apis)], n)
-
-    with ThreadPoolExecutor(count) as pool:
-        return list(pool.map(run, range(count)))
-
-
-def burst_of_triggers(apis, kind="parallel"):
-    limit = apis[0].limit(10, kind, "core")
-    statuses = Counter(run["status"] for run in at_once(apis, 200, lambda api, _: api.start()))
-    return statuses, apis[1].used(limit)
+from tests.races.bursts import burst_of_triggers
+from tests.threads import at_once
 
 
 def runners_that_reserve(apis):
@@ -63,9 +45,9 @@ def test_32_runners_that_reserve_never_pass_the_budget(apis):
     assert (standing["used"], standing["reserved"]) == (spent, 0)
 
 
+@pytest.mark.slow
 def test_both_races_are_lost_without_the_lock():
     with new_installation(program=[sys.executable, Path(__file__).with_name("without_lock.py")]) as installation:
-        installation.output("usage", "verify")  # migrates, with transactions
         servers = [installation.serve("--workers", "1", "--no-jobs") for _ in range(2)]
 
         def fresh_apis():

@@ -19,7 +19,6 @@ from apps.runs.models import Call, Intervention, Payload, Run
 from apps.runs.sweeping import sweep
 from apps.usage.services import roll_up
 from tests.api import Api
-from tests.events.conftest import receiver  # noqa: F401
 from tests.factories import WorkspaceFactory, operator
 from tests.people import member, signed_in
 from tests.policies import calls
@@ -219,7 +218,7 @@ def test_a_cursor_from_before_the_oldest_event_is_refused(api, outlive):
         assert [event["data"]["id"] for event in api.results(f"/events{query}")] == [new["id"]]
 
 
-def test_events_wait_for_a_webhook_that_is_on(api, receiver, outlive):  # noqa: F811
+def test_events_wait_for_a_webhook_that_is_on(api, receiver, outlive):
     webhook = api.create("/webhooks", url=receiver.url)
     (run,) = skipped_runs(api, 1)
     receiver.statuses = [500]

@@ -3,9 +3,6 @@
 import pytest
 
 from apps.runs import tasks
-from tests.runs.test_leases import time_passes  # noqa: F401
-
-# ruff: noqa: F811
 
 
 @pytest.fixture

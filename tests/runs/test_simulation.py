@@ -283,6 +283,7 @@ FAULTS = {
 
 
 @pytest.mark.parametrize("fault", FAULTS)
+@pytest.mark.sqlite
 def test_a_planted_fault_is_caught(db, clock, monkeypatch, fault):
     monkeypatch.setattr(*FAULTS[fault])
     with pytest.raises(Disagreement):  # noqa: PT012

@@ -12,7 +12,7 @@ import httpx
 import pytest
 from django.test import Client
 
-from benchmarks.harness import free_port
+from tests.harness import free_port
 from tests.processes import eventually, is_listening
 
 SECRET = "the-client-secret"

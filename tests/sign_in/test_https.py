@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import httpx
 import pytest
 
-from benchmarks.harness import free_port
+from tests.harness import free_port
 from tests.processes import eventually, is_listening
 from tests.sign_in.steps import NEW_PASSWORD
 from tests.tools import require_programs
@@ -67,7 +67,7 @@ def test_it_works_behind_a_proxy_whether_or_not_that_forwards_headers(installati
             page = web.post(page.url, data=form, headers={"Origin": url})
             assert (page.status_code, page.url) == (200, f"{url}/w/acme/")
             assert page.headers["Strict-Transport-Security"].startswith("max-age=31536000")
-            assert all(cookie.secure for cookie in web.cookies.jar if cookie.name in ("sessionid", "csrftoken"))
+            assert {cookie.name for cookie in web.cookies.jar if cookie.secure} >= {"sessionid", "csrftoken"}
             assert web.get("/api/v1/audit?page_size=1", headers=key).json()["next"].startswith(url)
             if headers:
                 assert web.get(f"http://127.0.0.1:{http}/w/acme/runs/").url == f"{url}/w/acme/runs/"

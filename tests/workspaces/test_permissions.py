@@ -110,6 +110,7 @@ def test_a_way_round_a_limit_takes_the_permission_to_edit_limits(api, workspace,
     assert Api.of(workspace, permissions=[MANAGE, EDIT]).request(method, path, body).status_code < 300
 
 
+@pytest.mark.sqlite
 def test_a_list_of_500_costs_the_queries_of_5(workspace):
     def queries_to_list(count):
         with editing(operator(workspace)):

@@ -1,0 +1,118 @@
+"""Requests that wait for one workspace share a transaction, which the first of them runs.
+
+These go through the server's WSGI application, and commit. The `api` fixture does neither.
+"""
+
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from datetime import UTC, datetime
+
+import httpx
+import pytest
+
+from apps.engine import dispatch
+from apps.runs.engine import admission
+from apps.runs.models import Run
+from apps.workspaces.locks import locked
+from apps.workspaces.models import ApiKey
+from apps.workspaces.services.keys import revoke_key
+from tests.api import Api
+from tests.factories import operator
+from tests.processes import eventually
+from tests.threads import in_thread
+
+pytestmark = pytest.mark.django_db(transaction=True)
+
+
+@pytest.fixture(autouse=True)
+def _time_runs(clock):
+    """A transaction reads the clock once, so runs share a time exactly when they share a transaction."""
+    clock.move_to(datetime.now(UTC), tick=True)
+
+
+def post(key, path, body):
+    from config.wsgi import application  # importing it sets Django up again, which collection must not do
+
+    with httpx.Client(transport=httpx.WSGITransport(application), base_url="http://localhost/api/v1") as client:
+        return client.post(path, json=body, headers={"Authorization": f"Bearer {key}"})
+
+
+def start(api, run_id, workflow="core/review"):
+    return api.key, "/runs", {"workflow": workflow, "id": run_id}
+
+
+@contextmanager
+def waiting_for_the_lock(workspace, *requests):
+    """The requests wait, in this order, while the block holds the lock. Afterwards the list has their answers."""
+    answers, futures = [], []
+    with ThreadPoolExecutor(len(requests)) as pool, locked(workspace.pk):
+        for request in requests:
+            futures.append(in_thread(pool, post, *request))
+            eventually(lambda: len(dispatch._lines.get(workspace.pk, ())) == len(futures))
+        yield answers
+    answers += [future.result() for future in futures]
+    assert workspace.pk not in dispatch._lines
+
+
+def sent_together(workspace, *requests):
+    with waiting_for_the_lock(workspace, *requests) as answers:
+        pass
+    return answers
+
+
+def runs_per_transaction():
+    return list(Counter(Run.objects.order_by("pk").values_list("created_at", flat=True)).values())
+
+
+def stored_ids(api):
+    return [run["id"] for run in reversed(api.results("/runs"))]
+
+
+def test_they_are_applied_in_order_in_one_transaction_and_each_gets_its_own_answer(api, workspace):
+    limit = api.limit(2, "executions", "core")
+    answers = sent_together(workspace, *(start(api, run_id) for run_id in "abcd"))
+    assert [(answer.json()["id"], answer.json()["status"]) for answer in answers] == [
+        ("a", "running"),
+        ("b", "running"),
+        ("c", "skipped"),
+        ("d", "skipped"),
+    ]
+    assert (runs_per_transaction(), api.used(limit)) == ([4], 2)
+
+
+def test_a_refusal_of_the_first_leaves_the_others_in_one_transaction(api, workspace):
+    answers = sent_together(workspace, start(api, "a", "core/missing"), start(api, "b"), start(api, "c"))
+    assert [answer.status_code for answer in answers] == [404, 201, 201]
+    assert (stored_ids(api), runs_per_transaction()) == (["b", "c"], [2])
+
+
+def test_a_key_that_is_revoked_while_its_request_waits_is_refused(api, workspace):
+    other = Api.of(workspace, name="other")
+    other.get("/workspace")  # its first use is recorded, which could not be done under the lock
+    with waiting_for_the_lock(workspace, start(api, "a"), start(other, "b"), start(api, "c")) as answers:
+        revoke_key(operator(workspace), ApiKey.objects.get(name="other"))
+    assert [answer.status_code for answer in answers] == [201, 401, 201]
+    assert (stored_ids(api), runs_per_transaction()) == (["a", "c"], [2])
+
+
+@pytest.mark.parametrize("faulty", "abc")
+def test_a_fault_fails_only_its_own_request_and_the_others_count_once(api, workspace, monkeypatch, faulty):
+    def carry_out(book, run, *rest, real=admission.carry_out):
+        real(book, run, *rest)
+        if run.external_id == faulty:
+            raise ZeroDivisionError
+
+    limit = api.limit(10, "executions", "core")
+    monkeypatch.setattr(admission, "carry_out", carry_out)
+    answers = sent_together(workspace, *(start(api, run_id) for run_id in "abc"))
+    assert [answer.status_code for answer in answers] == [500 if run_id == faulty else 201 for run_id in "abc"]
+    assert stored_ids(api) == [run_id for run_id in "abc" if run_id != faulty]
+    assert (runs_per_transaction(), api.used(limit)) == ([1, 1], 2)
+
+
+def test_after_1000_commands_the_next_request_runs_a_transaction_for_the_rest(api, workspace):
+    batch = api.key, "/batch", {"commands": [{"op": "start", "workflow": "core/review"}] * 999}
+    answers = sent_together(workspace, batch, *(start(api, run_id) for run_id in "abc"))
+    assert [answer.status_code for answer in answers] == [200, 201, 201, 201]
+    assert runs_per_transaction() == [1000, 2]

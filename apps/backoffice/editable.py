@@ -27,6 +27,10 @@ class ServiceForm(forms.ModelForm[Any]):
 
     perform: Callable[["ServiceForm"], Model]
 
+    def service_options(self) -> dict[str, Any]:
+        """Given to the service besides the values."""
+        return {}
+
     def _post_clean(self) -> None:
         if not self.errors:
             try:
@@ -122,12 +126,12 @@ class ServiceAdmin(ScopedAdmin):
         values = dict(form.cleaned_data)
         if row is not None:
             changes = {name: values[name] for name in form.changed_data}
-            return self.update(visitor_of(request).access_to(_owner(row)), row, changes)
+            return self.update(visitor_of(request).access_to(_owner(row)), row, changes | form.service_options())
         workspace = values.pop(WORKSPACE, None)
         for name, value in values.items():
             if workspace and getattr(value, "workspace_id", None) not in (None, workspace.pk):
                 raise Invalid(f"This is not in the workspace {workspace}.", attr=name)
-        return self.create(visitor_of(request).access_to(workspace and workspace.pk), values)
+        return self.create(visitor_of(request).access_to(workspace and workspace.pk), values | form.service_options())
 
     def formfield_for_dbfield(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
         if not db_field.is_relation:

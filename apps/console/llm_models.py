@@ -1,20 +1,23 @@
-import glob
 from typing import Any
 
 from django.db.models import F
 from django.db.models.functions import Lower
 
 from apps.console.naming import NamedForm
-from apps.llm_models import selectors, services
+from apps.llm_models import patterns, selectors, services
 from apps.llm_models.forms import PatternsField
 from apps.ui import paging
+from apps.ui.confirming import ConfirmingForm
 from apps.ui.navigation import Link
 from apps.ui.views import ConfirmPage, FormPage, WorkspacePage
 from apps.workspaces.permissions import Permission
 
 
-class ModelForm(NamedForm):
+class ModelForm(ConfirmingForm, NamedForm):
     matches = PatternsField()
+
+    def slug_for(self, name: str) -> str:
+        return services.slug_for(name)
 
     def add_prefix(self, field_name: str) -> str:
         # In the browser, a field called "matches" would hide the form's own method of that name from htmx.
@@ -59,10 +62,10 @@ class AddModel(ModelFormPage):
 
     def form_arguments(self) -> dict[str, Any]:
         name = self.request.GET.get("name", "")
-        return {"initial": {"name": name, "matches": [glob.escape(name)]}}
+        return {"initial": {"name": name, "matches": [patterns.for_name(name)]}}
 
     def save(self, form: ModelForm) -> None:
-        services.create_model(self.access, **form.cleaned_data)
+        services.create_model(self.access, warn=form.confirm, **form.cleaned_data)
 
 
 class EditModel(ModelFormPage):
@@ -75,7 +78,7 @@ class EditModel(ModelFormPage):
         return {"instance": self.model}
 
     def save(self, form: ModelForm) -> None:
-        services.update_model(self.access, self.model, **form.cleaned_data)
+        services.update_model(self.access, self.model, warn=form.confirm, **form.cleaned_data)
 
 
 class DeleteModel(ModelFormPage, ConfirmPage):

@@ -24,9 +24,12 @@ class NamedForm(forms.Form):
             else "Programs refer to it by this. Leave it empty to make one from the name."
         )
 
+    def slug_for(self, name: str) -> str:
+        return slugify(name)[:SLUG_LENGTH]
+
     def clean_slug(self) -> str:
         name = self.cleaned_data.get("name", "")
-        slug: str = self.cleaned_data["slug"] or slugify(name)[:SLUG_LENGTH]
+        slug: str = self.cleaned_data["slug"] or self.slug_for(name)
         if name and not slug:
             raise forms.ValidationError("Give a slug: none can be made from this name.")
         return slug

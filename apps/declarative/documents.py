@@ -70,6 +70,7 @@ class ConfigChange(msgspec.Struct):
     before: dict[str, Any] | None
     after: dict[str, Any] | None
     restarts: list[Restart] = []
+    warnings: Annotated[list[str], msgspec.Meta(description="What it does that you may not expect.")] = []
 
 
 class ConfigDifference(msgspec.Struct):

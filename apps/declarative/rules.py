@@ -13,6 +13,7 @@ from apps.declarative.documents import Config, ConfigChange
 from apps.declarative.reading import maximum_from
 from apps.limits.matrix import Period
 from apps.limits.rules import in_api
+from apps.llm_models import patterns
 from apps.policies import definitions
 from apps.policies.restarts import restarts_between
 
@@ -61,7 +62,7 @@ def _listed(config: Config) -> Iterator[tuple[Key, Item]]:
             item = Item(workflow, f"projects.{index}.workflows.{number}", _values(workflow), ("project", project.slug))
             yield ("workflow", f"{project.slug}/{workflow.slug}"), item
     for index, model in enumerate(config.models or ()):
-        matches = [pattern.strip() for pattern in model.matches]
+        matches = patterns.split(model.matches)
         yield ("model", model.slug), Item(model, f"models.{index}", _values(model) | {"matches": matches})
     for index, limit in enumerate(config.limits or ()):
         attr = f"limits.{index}"

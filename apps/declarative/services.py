@@ -13,6 +13,7 @@ from apps.limits.configuration import Configuration
 from apps.limits.meter import Reading
 from apps.limits.selectors import subject_named
 from apps.llm_models import services as llm_models
+from apps.llm_models.warnings import ModelChanges
 from apps.policies import services as policies
 from apps.policies.definitions import definition_from
 from apps.policies.selectors import visible_policies
@@ -45,8 +46,14 @@ def apply(
         if len(steps) > MOST_CHANGES:
             raise TooLarge(f"This makes {len(steps):,} changes. Apply at most {MOST_CHANGES:,} at a time.")
         writer = _Writer(access, present, confirm_restart or dry_run)
+        model_changes = ModelChanges(access.workspace_id)
         for step in steps:
             writer.take(step)
+        # Of the document as a whole, since a later step may take back what an earlier one did.
+        warnings = model_changes.warnings()
+        for step in steps:
+            if step.change.type == "model":
+                step.change.warnings = warnings.get(step.change.key, [])
         if dry_run or not steps:
             raise _Undo
     return ConfigDifference(applied=not dry_run, changes=[step.change for step in steps])

@@ -51,7 +51,7 @@ def changes(admin: Access, lead: Access) -> dict[int, Callable[[], object]]:
 
 def _price_opus(admin: Access, **rates: str) -> None:
     amounts = {name: money.parse(rate) for name, rate in rates.items()}
-    create_price(admin, model_by_slug(admin, "opus"), starts_on=None, **amounts)
+    create_price(admin, model_by_slug(admin, "opus"), starts_on=None, warn=None, **amounts)
 
 
 def _ask(lead: Access, dollars: str, days: int, reason: str, admin: Access | None = None, refusal: str = "") -> None:

@@ -6,7 +6,7 @@ from django.http import HttpRequest
 from unfold.widgets import UnfoldAdminTextareaWidget
 
 from apps.backoffice.audited import AuditedAdmin
-from apps.backoffice.editable import ServiceForm
+from apps.backoffice.confirming import ConfirmingAdmin, ConfirmingServiceForm
 from apps.backoffice.scoped import LogAdmin
 from apps.llm_models.forms import PatternsField
 from apps.llm_models.models import LlmModel, UnmatchedName
@@ -15,12 +15,12 @@ from apps.workspaces.access import Access
 from apps.workspaces.permissions import Permission
 
 
-class LlmModelForm(ServiceForm):
+class LlmModelForm(ConfirmingServiceForm):
     matches = PatternsField(widget=UnfoldAdminTextareaWidget({"rows": 4}))
 
 
 @admin.register(LlmModel)
-class LlmModelAdmin(AuditedAdmin):
+class LlmModelAdmin(ConfirmingAdmin, AuditedAdmin):
     section, icon = "Configuration", "neurology"
     edit_permission = Permission.WORKSPACE_MANAGE
     form = LlmModelForm

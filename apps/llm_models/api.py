@@ -1,3 +1,5 @@
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from django.db.models import QuerySet
@@ -16,11 +18,25 @@ from apps.workspaces.api import ApiView
 from apps.workspaces.resources import DetailView, ListView, NamedSerializer, document
 
 
+def warnings_field() -> serializers.ListField:
+    help_text = "What this save did that you may not expect. Empty when nothing was saved."
+    return serializers.ListField(child=serializers.CharField(), read_only=True, default=list, help_text=help_text)
+
+
+def with_warnings(service: Callable[..., Any], *arguments: Any, **fields: Any) -> Any:
+    """What the service saved, with its warnings for `warnings_field`."""
+    warnings: list[str] = []
+    saved = service(*arguments, warn=warnings.extend, **fields)
+    saved.warnings = warnings
+    return saved
+
+
 class LlmModelSerializer(NamedSerializer):
     matches = serializers.ListField(
         child=serializers.CharField(max_length=NAME_LENGTH), max_length=MOST_PATTERNS, required=False
     )
     built_in = serializers.BooleanField(read_only=True)
+    warnings = warnings_field()
 
 
 class UnmatchedNameSerializer(serializers.Serializer[Any]):
@@ -34,13 +50,13 @@ class ModelList(ListView):
     def rows(self) -> QuerySet[LlmModel]:
         return selectors.models_of(self.access.workspace_id)
 
-    def create(self, **fields: Any) -> LlmModel:
-        return services.create_model(self.access, **fields)
+    def create(self, **fields: Any) -> Any:
+        return with_warnings(services.create_model, self.access, **fields)
 
 
 class ModelDetail(DetailView):
     serializer = LlmModelSerializer
-    update = services.update_model
+    update = staticmethod(partial(with_warnings, services.update_model))
     remove = services.delete_model
 
     def find(self) -> LlmModel:

@@ -1,10 +1,8 @@
-import re
 from typing import Any
 
 from django import forms
 
-# In a pattern, "[,]" stands for a comma.
-_COMMA = re.compile(r",(?![^\[\n]*\])")
+from apps.llm_models import patterns
 
 
 class PatternsField(forms.Field):
@@ -13,12 +11,14 @@ class PatternsField(forms.Field):
     widget = forms.Textarea({"rows": 3, "class": "mono", "spellcheck": "false"})
 
     def __init__(self, **options: Any) -> None:
-        help_text = "The names that providers report, one on each line. * stands for any text."
+        help_text = (
+            "The names that providers report, one on each line. * stands for any text. "
+            "Leave it empty to match the name above."
+        )
         super().__init__(required=False, help_text=help_text, **options)
 
     def prepare_value(self, value: Any) -> Any:
-        return _COMMA.sub("[,]", "\n".join(value)) if isinstance(value, list) else value
+        return "\n".join(value) if isinstance(value, list) else value
 
     def to_python(self, value: Any) -> list[str]:
-        lines = _COMMA.sub("\n", forms.CharField(required=False, max_length=20_000).clean(value)).splitlines()
-        return [line.strip() for line in lines if line.strip()]
+        return patterns.split(forms.CharField(required=False, max_length=20_000).clean(value).splitlines())

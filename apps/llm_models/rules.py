@@ -1,9 +1,10 @@
 """Which model a reported name means."""
 
 from collections.abc import Iterable
-from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import NamedTuple
+
+from apps.llm_models import patterns
 
 
 class KnownModel(NamedTuple):
@@ -13,20 +14,33 @@ class KnownModel(NamedTuple):
     matches: list[str]
     built_in: bool
 
+    @property
+    def patterns(self) -> list[str]:
+        """Its slug and then its `matches` or, with none, its name. All are in lower case."""
+        return [self.slug, *map(str.casefold, self.matches or [patterns.for_name(self.name)])]
+
 
 class Resolver:
-    """A workspace's own model comes before a built-in, and an exact slug before the longest pattern."""
+    """A workspace's own model comes before a built-in, and an exact slug before the longest pattern.
+
+    A name with a context suffix goes where it would go without, unless a pattern matches it only with the suffix.
+    """
 
     def __init__(self, models: Iterable[KnownModel]) -> None:
+        self.models = {model.id: model for model in models}
         candidates = [
-            ((model.built_in, is_pattern, -len(text), model.id), text.casefold(), model)
-            for model in models
-            for is_pattern, text in [(False, model.slug), *((True, pattern) for pattern in model.matches)]
+            ((model.built_in, index > 0, -patterns.length(pattern), not model.matches, model.id), pattern, model)
+            for model in self.models.values()
+            for index, pattern in enumerate(model.patterns)
         ]
-        self._in_order = [(text, model) for _, text, model in sorted(candidates, key=lambda c: c[0])]
+        self._in_order = [(pattern, model) for _, pattern, model in sorted(candidates, key=lambda c: c[0])]
         self.resolve = lru_cache(maxsize=256)(self._resolve)
 
     def _resolve(self, name: str) -> KnownModel | None:
         name = name.strip().casefold()
-        # A slug has no wildcard characters, so as a pattern it matches only itself.
-        return next((model for text, model in self._in_order if fnmatchcase(name, text)), None)
+        plain = patterns.without_suffix(name)
+        if plain != name:
+            for pattern, model in self._in_order:
+                if patterns.matches(pattern, name) and not patterns.matches(pattern, plain):
+                    return model
+        return next((model for pattern, model in self._in_order if patterns.matches(pattern, plain)), None)

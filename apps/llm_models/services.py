@@ -1,11 +1,13 @@
-import glob
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from apps.core.errors import Forbidden
 from apps.core.validation import SLUG_LENGTH, apply_changes
+from apps.llm_models import patterns
 from apps.llm_models.models import LlmModel
+from apps.llm_models.warnings import ModelChanges, Warn
 from apps.workspaces.access import Access
 from apps.workspaces.editing import editing
 from apps.workspaces.permissions import Permission
@@ -13,28 +15,38 @@ from apps.workspaces.selectors import fresh
 from apps.workspaces.services import subjects
 
 
-def create_model(access: Access, *, slug: str, name: str = "", matches: Sequence[str] = ()) -> LlmModel:
-    with editing(access) as access:
+def create_model(
+    access: Access, *, slug: str, name: str = "", matches: Sequence[str] = (), warn: Warn | None = None
+) -> LlmModel:
+    with editing(access) as access, _warning(access, warn):
         access.require(Permission.WORKSPACE_MANAGE)
-        model = LlmModel(workspace_id=access.workspace_id, slug=slug, name=name or slug, matches=list(matches))
+        model = LlmModel(
+            workspace_id=access.workspace_id, slug=slug, name=name or slug, matches=patterns.split(matches)
+        )
         subjects.announce_rerouting(access, model)  # it may take names away from another model
         subjects.save_with_unique_slug(model, workspace_id=access.workspace_id)
         return model
 
 
-def create_model_for_name(access: Access, name: str) -> LlmModel:
+def slug_for(name: str) -> str:
+    """It keeps the points, which tell gpt-4.1 from gpt-41."""
+    return re.sub(r"[^a-z0-9._]+", "-", name.lower())[:SLUG_LENGTH].strip("-._")
+
+
+def create_model_for_name(access: Access, name: str, warn: Warn | None = None) -> LlmModel:
     """A model that matches exactly one reported name."""
-    slug = re.sub(r"[^a-z0-9._]+", "-", name.lower())[:SLUG_LENGTH].strip("-._")
-    return create_model(access, slug=slug or "model", name=name, matches=[glob.escape(name)])
+    return create_model(access, slug=slug_for(name) or "model", name=name, matches=[patterns.for_name(name)], warn=warn)
 
 
-def update_model(access: Access, model: LlmModel, **changes: Any) -> LlmModel:
-    with editing(access) as access:
+def update_model(access: Access, model: LlmModel, *, warn: Warn | None = None, **changes: Any) -> LlmModel:
+    with editing(access) as access, _warning(access, warn):
         model = _own(access, model)
+        if "matches" in changes:
+            changes["matches"] = patterns.split(changes["matches"])
         changed = apply_changes(model, changes, {"slug", "name", "matches"})
         if "matches" in changed:
             access.require(Permission.LIMIT_EDIT)
-        if "slug" in changed:
+        if "slug" in changed or ("name" in changed and not model.matches):
             subjects.announce_rerouting(access, model)
         if changed:
             subjects.save_with_unique_slug(model, workspace_id=access.workspace_id)
@@ -46,6 +58,14 @@ def delete_model(access: Access, model: LlmModel) -> None:
         model = _own(access, model)
         subjects.announce_rerouting(access, model)  # its names may fall to another model
         subjects.remove(access, model)
+
+
+@contextmanager
+def _warning(access: Access, warn: Warn | None) -> Iterator[None]:
+    changes = ModelChanges(access.workspace_id) if warn else None
+    yield
+    if warn and changes and (found := changes.warnings()):
+        warn([warning for warnings in found.values() for warning in warnings])
 
 
 def _own(access: Access, model: LlmModel) -> LlmModel:

@@ -6,6 +6,7 @@ from unfold.widgets import UnfoldAdminTextInputWidget
 
 from apps.backoffice.audited import AuditedAdmin
 from apps.backoffice.columns import dollars
+from apps.backoffice.confirming import ConfirmingAdmin, ConfirmingServiceForm
 from apps.backoffice.editable import ServiceForm
 from apps.llm_models.models import LlmModel
 from apps.prices import selectors, services
@@ -21,7 +22,7 @@ def _rate(*, required: bool = True) -> RateField:
     return RateField(required=required, help_text=help_text, widget=UnfoldAdminTextInputWidget)
 
 
-class PriceForm(ServiceForm):
+class PriceForm(ConfirmingServiceForm):
     input, output, cache_read, cache_write = _rate(), _rate(), _rate(required=False), _rate(required=False)
 
 
@@ -47,7 +48,7 @@ class RatesAdmin(AuditedAdmin):
 
 
 @admin.register(Price)
-class PriceAdmin(RatesAdmin):
+class PriceAdmin(ConfirmingAdmin, RatesAdmin):
     form = PriceForm
     list_display = ("llm_model", "starts_on", *(f"{name}_shown" for name in Rates._fields))
     ordering = ("llm_model", "-starts_on")
@@ -69,6 +70,7 @@ class PriceAdmin(RatesAdmin):
         return services.create_price(access, **values)
 
     def update(self, access: Access, price: Price, changes: dict[str, Any]) -> Price:
+        del changes["warn"]  # its model was confirmed when it was created
         return services.update_price(access, price, **changes)
 
     def remove(self, access: Access, price: Price) -> None:

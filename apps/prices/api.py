@@ -11,6 +11,7 @@ from apps.core.api.money import MoneyField
 from apps.core.api.serializers import BodySerializer
 from apps.core.errors import Invalid
 from apps.core.validation import SLUG_LENGTH
+from apps.llm_models.api import warnings_field, with_warnings
 from apps.llm_models.selectors import model_by_slug
 from apps.prices import selectors, services
 from apps.prices.models import Price
@@ -32,6 +33,7 @@ class PriceSerializer(BodySerializer):
     output = _rate()
     cache_read = _rate(required=False, allow_null=True)
     cache_write = _rate(required=False, allow_null=True)
+    warnings = warnings_field()
 
 
 class FallbackRateSerializer(BodySerializer):
@@ -50,8 +52,9 @@ class PriceList(ListView):
     def rows(self) -> QuerySet[Price]:
         return selectors.prices_of(self.access)
 
-    def create(self, **fields: Any) -> Price:
-        return services.create_price(self.access, model_by_slug(self.access, fields.pop("llm_model")["slug"]), **fields)
+    def create(self, **fields: Any) -> Any:
+        model = model_by_slug(self.access, fields.pop("llm_model")["slug"])
+        return with_warnings(services.create_price, self.access, model, **fields)
 
 
 class PriceDetail(DetailView):

@@ -3,6 +3,7 @@ from typing import Any
 from django import forms
 
 from apps.prices.rules import HIGHEST_RATE
+from apps.ui.confirming import ConfirmingForm
 from apps.ui.forms import DateField
 from apps.ui.money import MoneyField
 from apps.ui.widgets import LongSelect
@@ -15,7 +16,7 @@ class RateField(MoneyField):
         return {"inputmode": "decimal", "autocomplete": "off"}
 
 
-class PriceForm(forms.Form):
+class PriceForm(ConfirmingForm, forms.Form):
     """Without `models` to choose from, the model is already settled."""
 
     model = forms.ChoiceField(widget=LongSelect, error_messages={"required": "Choose one."})

@@ -11,8 +11,10 @@ from apps.core.errors import Conflict, Forbidden
 from apps.core.validation import apply_changes, check
 from apps.llm_models.models import LlmModel
 from apps.llm_models.selectors import models_of
+from apps.llm_models.warnings import Warn
 from apps.prices.models import FallbackRate, Price
 from apps.prices.rules import Rates
+from apps.prices.warnings import for_new_price
 from apps.workspaces import signals
 from apps.workspaces.access import Access
 from apps.workspaces.editing import editing
@@ -23,14 +25,19 @@ from apps.workspaces.selectors import fresh, one
 EDITABLE = {"starts_on", *Rates._fields}
 
 
-def create_price(access: Access, llm_model: LlmModel, *, starts_on: date | None = None, **rates: int | None) -> Price:
+def create_price(
+    access: Access, llm_model: LlmModel, *, starts_on: date | None = None, warn: Warn | None = None, **rates: int | None
+) -> Price:
     """From today, if no day is given. What the ledger already holds keeps its cost."""
     with editing(access) as access:
         access.require(Permission.LIMIT_EDIT)
         model = one(models_of(access.workspace_id).filter(pk=llm_model.pk), f"model {llm_model.slug!r}", attr="model")
         zone = ZoneInfo(Workspace.objects.get(pk=access.workspace_id).timezone)
         starts_on = starts_on or clock.now().astimezone(zone).date()
-        return _saved(Price(workspace_id=access.workspace_id, llm_model=model, starts_on=starts_on, **rates))
+        price = _saved(Price(workspace_id=access.workspace_id, llm_model=model, starts_on=starts_on, **rates))
+        if warn and (warnings := for_new_price(price)):
+            warn(warnings)
+        return price
 
 
 def update_price(access: Access, price: Price, **changes: Any) -> Price:

@@ -51,10 +51,12 @@ class AddPrice(PriceFormPage):
 
     def save(self, form: PriceForm) -> None:
         values = dict(form.cleaned_data)
+        warnings: list[str] = []
         with editing(self.access) as access:
             slug = values.pop("model", None)
-            model = model_by_slug(access, slug) if slug else create_model_for_name(access, self.name)
-            services.create_price(access, model, **values)
+            model = model_by_slug(access, slug) if slug else create_model_for_name(access, self.name, warnings.extend)
+            services.create_price(access, model, warn=warnings.extend, **values)
+            form.confirm(warnings)
 
 
 class EditPrice(PriceFormPage):

@@ -18,6 +18,7 @@ from django.views import View
 from apps.core.database import as_outage
 from apps.core.errors import Forbidden, NotFound, Refusal
 from apps.ui import navigation
+from apps.ui.confirming import Unconfirmed
 from apps.ui.forms import show_refusal
 from apps.ui.navigation import Link
 from apps.ui.outages import outage_page
@@ -173,7 +174,8 @@ class FormPage(WorkspacePage):
         return HttpResponseRedirect(outcome or self.back_url())
 
     def show_again(self, form: Any, refusal: Refusal) -> HttpResponse:
-        show_refusal(form, refusal)
+        if not isinstance(refusal, Unconfirmed):  # the form shows its warnings
+            show_refusal(form, refusal)
         return self.render(form=form, status=refusal.status)
 
 

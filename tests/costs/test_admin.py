@@ -35,7 +35,7 @@ def test_requests_are_answered_in_bulk(api, client):
 
 def test_prices_are_typed_in_dollars(api, workspace, client):
     form = {"starts_on": "2027-03-01", "input": "1.875", "output": "$5"}
-    model = LlmModel.objects.get(slug="gpt")
+    model = LlmModel.objects.get(slug=api.create("/models", slug="own")["slug"])
     assert client.post(url(Price, "add"), form | {"workspace": workspace.pk, "llm_model": model.pk}).status_code == 302
     assert client.post(url(Price, "change", Price.objects.get().pk), form | {"output": "6"}).status_code == 302
     assert client.post(url(FallbackRate, "add"), {"workspace": workspace.pk, "rate": "80"}).status_code == 302

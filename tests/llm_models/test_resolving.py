@@ -1,4 +1,7 @@
+import re
+
 import pytest
+from genai_prices.data_snapshot import get_snapshot
 
 from apps.llm_models.built_in import BUILT_INS
 from apps.llm_models.rules import KnownModel, Resolver
@@ -23,11 +26,25 @@ RESOLVER = Resolver(
         ("gemini", "gem"),
         ("us.anthropic.claude-3-5-sonnet-20241022-v2:0", "claude-sonnet"),
         (" gpt-4o ", "gpt"),
+        ("claude-4-sonnet@20250514", "claude-sonnet"),
+        ("global.anthropic.claude-fable-5-1", "claude-fable"),
+        ("claude-mythos-5-2[1m]", "claude-mythos"),
+        ("claude-of-a-later-line", "claude"),
+        ("o3", "o-series"),
+        ("azure/o4-mini-2025-04-16", "o-series"),
+        ("marco-o1", None),
         ("llama", None),
     ],
 )
 def test_own_before_built_in_and_slug_before_the_longest_pattern(name, slug):
     assert getattr(RESOLVER.resolve(name), "slug", None) == slug
+
+
+def test_every_listed_claude_and_o_series_model_has_a_family():
+    makers = [provider for provider in get_snapshot().providers if provider.id in ("anthropic", "openai", "google")]
+    names = [model.id for maker in makers for model in maker.models if re.match(r"claude-|o\d|gpt-|gemini-", model.id)]
+    assert [name for name in names if RESOLVER.resolve(name) is None] == []
+    assert {name for name in names if RESOLVER.resolve(name).slug == "claude"} == {"claude-2", "claude-v1"}
 
 
 def test_an_unknown_name_counts_and_is_listed_until_a_model_takes_it(api):

@@ -6,6 +6,7 @@ RUN pip install --no-cache-dir --requirement base.txt
 COPY pyproject.toml README.md ./
 COPY apps apps
 COPY config config
+COPY client/runcap_metering client/runcap_metering
 COPY templates templates
 RUN pip install --no-cache-dir --no-deps . \
     && useradd --system runcap \

@@ -7,6 +7,7 @@ from itertools import cycle, islice
 
 import msgspec
 from django.db.models import Count
+from runcap_metering.usage import MOST_TOKENS
 
 from apps.core import clock
 from apps.demo.catalogue import JOBS, LARGE_RUNS, Job
@@ -15,7 +16,6 @@ from apps.engine.dispatch import submit_all
 from apps.limits.matrix import Kind, Scope
 from apps.limits.meter import Reading
 from apps.runs import bodies
-from apps.runs.formats import MOST_TOKENS
 from apps.runs.models import Run, RunStatus
 from apps.runs.operations import CALL, FINISH, START, USAGE
 from apps.workspaces.access import Access

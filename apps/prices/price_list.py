@@ -3,30 +3,16 @@
 from collections import defaultdict
 from datetime import datetime
 from functools import lru_cache
-from typing import Literal, NamedTuple
 from zoneinfo import ZoneInfo
+
+from runcap_metering.usage import NO_TERMS, Terms
 
 from apps.llm_models.rules import Resolver
 from apps.prices import catalogue
 from apps.prices.models import Price
-from apps.prices.rules import Cost, Estimated, Rates, Tiers, rates_for
+from apps.prices.quotes import Extras, Quote
+from apps.prices.rules import Estimated, Rates
 from apps.prices.selectors import fallback_rate
-
-
-class Quote(NamedTuple):
-    source: Literal["own", "list", "fallback"]
-    tiers: Tiers
-
-    def of_parts(self, input: int, output: int, read: int, written: int, *, one_call: bool = True) -> Cost:
-        """A sum of many calls does not show that any of them was long enough for a higher tier."""
-        amount = rates_for(self.tiers, input if one_call else 0).of_parts(input, output, read, written)
-        return Cost(amount, Estimated.NO_PRICE if self.source == "fallback" and input + output else None)
-
-    def of_total(self, tokens: int, *, one_call: bool = False) -> Cost:
-        if not tokens:
-            return Cost(0)
-        amount = rates_for(self.tiers, tokens if one_call else 0).of_total(tokens)
-        return Cost(amount, Estimated.NO_PRICE if self.source == "fallback" else Estimated.TOTAL_ONLY)
 
 
 class PriceList:
@@ -34,7 +20,8 @@ class PriceList:
         self._resolver = resolver
         self._zone = zone
         self.fallback_rate = fallback_rate(workspace_id)
-        self._fallback = Quote("fallback", ((0, Rates.of(self.fallback_rate, None, None, None)),))
+        flat = Rates.of(self.fallback_rate, None, None, None).by_unit()
+        self._fallback = Quote("fallback", ((0, flat),), Estimated.NO_PRICE)
         # The commands of one transaction share their moment, and most share their model.
         self.quote = lru_cache(maxsize=32)(self._quote)
         self._newest_first: dict[int, list[Price]] = defaultdict(list)
@@ -47,11 +34,15 @@ class PriceList:
                 return price
         return None
 
-    def _quote(self, name: str, moment: datetime) -> Quote:
-        """For a model's name as it was reported."""
+    def _quote(self, name: str, moment: datetime, terms: Terms = NO_TERMS, *, for_tokens: bool = True) -> Quote:
+        """For a model's name as it was reported. A model that is listed by the second has no price `for_tokens`."""
+        listing = catalogue.listing(name, terms.provider)
+        listed = listing.at(moment, terms) if listing else None
         model = self._resolver.resolve(name)
         if model and (price := self.own_price(model.id, moment)):
-            return Quote("own", ((0, price.rates),))
-        if (listing := catalogue.listing(name)) and (tiers := listing.at(moment)):
-            return Quote("list", tiers)
+            plain = listing.at(moment, NO_TERMS) if listing else None
+            extras = Extras(listed, plain.tiers) if listed and plain else None
+            return Quote("own", ((0, price.rates.by_unit()),), extras=extras)
+        if listed and not (for_tokens and listed.tiers[0][1].is_not_by_the_token):
+            return Quote("list", listed.tiers, None if listed.is_exact else Estimated.UNLISTED_RATE)
         return self._fallback

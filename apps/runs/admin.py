@@ -114,7 +114,7 @@ class LedgerEntryAdmin(ByRunAdmin):
     fields = (
         *("workspace", "project", "workflow", "run", "kind", "report_id", "recorded_at", "counted_at", "step"),
         *("model_name", "llm_model", "used", "input_tokens", "output_tokens", "cache_read_tokens"),
-        *("cache_write_tokens", "spent", "cost_estimated"),
+        *("cache_write_tokens", "spent", "cost_estimated", "details"),
     )
 
     used, spent = amount("tokens"), dollars("cost")

@@ -47,6 +47,10 @@ class RunAnswer(msgspec.Struct):
     stop_deadline: datetime | None
     # The id of the call or report that this answers, which the caller may have left to be generated.
     report_id: str | msgspec.UnsetType = msgspec.UNSET
+    # For a call that gave its input and output apart: the output that is reserved for it.
+    output_tokens: int | msgspec.UnsetType = msgspec.UNSET
+    # For a call or a finish: whether a token or cost limit is enforced on it.
+    capped: bool | msgspec.UnsetType = msgspec.UNSET
     payload: msgspec.Raw | msgspec.UnsetType = msgspec.UNSET
 
 

@@ -49,7 +49,17 @@ class LedgerEntrySerializer(serializers.ModelSerializer[Any]):
 
     class Meta:
         model = LedgerEntry
-        fields = ("id", "kind", "model", "step", *LedgerEntry.AMOUNTS, "cost_estimated", "recorded_at", "counted_at")
+        fields = (
+            "id",
+            "kind",
+            "model",
+            "step",
+            *LedgerEntry.AMOUNTS,
+            "cost_estimated",
+            "details",
+            "recorded_at",
+            "counted_at",
+        )
 
 
 class UnpricedSerializer(serializers.Serializer[Any]):

@@ -23,6 +23,7 @@ WENT_UNCHECKED = "Going ahead unchecked: usage could not be read."
 ARRIVED_UNCHECKED = "Started unchecked, while Runcap was out of reach."
 CHECK_FAILED = "Not started: usage could not be read, and this workspace refuses unchecked runs. Try again shortly."
 CALL_NOT_CHECKED = "Wait: usage could not be read, and this workspace refuses unchecked calls. Ask again shortly."
+CALL_TOO_LOOSE = "Wait: there is little room for this call. Ask again with a closer bound on its input."
 WITHDRAWN = "Withdrawn by its runner before it started."
 WORKFLOW_DELETED = "Cancelled: its workflow was deleted."
 REPORTED_FAILURE = "The runner reported a failure."
@@ -118,6 +119,13 @@ def call_delayed(standings: Sequence[Standing], estimate: Spend, zone: ZoneInfo)
     return (
         f"Wait: this call, estimated at {_estimate(standings, estimate)}, fits only if calls under way "
         f"use less than they reserved. {held} Ask again shortly."
+    )
+
+
+def cut_short(output: int, wanted: int) -> str:
+    return (
+        f"An answer was cut short at {amount(Kind.TOKENS, output)}. "
+        f"The call wanted up to {wanted:,}, but the limits had no room for that."
     )
 
 

@@ -117,6 +117,13 @@ class Call(models.Model):
     model_name = models.CharField(max_length=NAME_LENGTH)
     llm_model = hot_reference("llm_models.LlmModel", null=True)
     estimate = models.BigIntegerField(null=True)
+    # As it asked for them, or null if it gave only a total. The estimate is the input and the output that it got.
+    input_tokens = models.BigIntegerField(null=True)
+    output_tokens = models.BigIntegerField(null=True)
+    min_output_tokens = models.BigIntegerField(null=True)
+    # The provider runs tools for it, which have no bound, so the estimate holds only an allowance for them.
+    server_tools = models.BooleanField(default=False)
+    terms = models.JSONField(null=True)
     cost = models.BigIntegerField(default=0)
     cost_estimated = models.CharField(max_length=16, choices=Estimated, null=True)  # noqa: DJ001 - as in the ledger
     created_at = models.DateTimeField()
@@ -128,6 +135,10 @@ class Call(models.Model):
 
     def __str__(self) -> str:
         return self.external_id
+
+    @property
+    def reserved_output(self) -> int | None:
+        return None if self.input_tokens is None else (self.estimate or 0) - self.input_tokens
 
 
 class LedgerEntry(models.Model):
@@ -163,6 +174,8 @@ class LedgerEntry(models.Model):
     # As it was priced when it was recorded. A later change of price leaves it alone.
     cost = models.BigIntegerField(default=0)
     cost_estimated = models.CharField(max_length=16, choices=Estimated, null=True)  # noqa: DJ001 - null if exact
+    # What else decided the cost, such as the service tier or the searches; and any output limit that cut it short.
+    details = models.JSONField(null=True)
 
     TOKEN_AMOUNTS = ("tokens", "input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
     AMOUNTS = (*TOKEN_AMOUNTS, "cost")

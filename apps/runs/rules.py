@@ -7,12 +7,15 @@ from typing import NamedTuple
 
 from apps.limits.matrix import Kind, Mode, Period
 from apps.limits.rules import Spend, Standing
+from apps.prices.rules import PER, CallRates
 
 DEFAULT_LEASE_SECONDS = 3600
 TIME_TO_STOP = timedelta(minutes=5)
 RESERVATION_LIFE = timedelta(minutes=15)
 MOST_WAITING_RUNS = 100_000
 MOST_WAITING_BYTES = 2**30
+# Enough for nearly any answer. A call waits for this much, and takes more only where there is room to spare.
+AMPLE_OUTPUT = 16_000
 
 
 class Outcome(Enum):
@@ -30,6 +33,23 @@ class Verdict(NamedTuple):
 
 
 GO = Verdict(Outcome.GO)
+
+
+class Ask(NamedTuple):
+    """A call that wants `output` tokens of output, and can do with `least`."""
+
+    input: int
+    output: int
+    least: int
+    rates: CallRates
+
+    def spend(self, output: int) -> Spend:
+        return Spend(self.input + output, self.rates.cost(output) if self.input + output else 0)
+
+    def output_within(self, kind: Kind, room: int) -> int:
+        if kind == Kind.TOKENS:
+            return room - self.input
+        return (room * PER - self.rates.fixed) // self.rates.output if self.rates.output else self.output * 2
 
 
 def on_trigger(standings: Sequence[Standing]) -> Verdict:
@@ -51,6 +71,17 @@ def on_call(standings: Sequence[Standing], estimates: Spend) -> Verdict:
         elif estimate and estimate > room - (standing.reserved or 0):
             delaying.append(standing)
     return _verdict(standings, refusing, delaying)
+
+
+def output_to_reserve(standings: Sequence[Standing], ask: Ask) -> int:
+    """The output that `on_call` is then to judge. The least if not even that fits, which it refuses."""
+    unspent = free = ask.output * 2
+    for standing in _enforced(standings):
+        if not standing.unavailable:
+            room = standing.cap.maximum - (standing.used or 0)
+            unspent = min(unspent, ask.output_within(standing.cap.kind, room))
+            free = min(free, ask.output_within(standing.cap.kind, room - (standing.reserved or 0)))
+    return max(ask.least, min(ask.output, AMPLE_OUTPUT, unspent), free // 2)
 
 
 def on_usage(standings: Sequence[Standing]) -> Verdict:

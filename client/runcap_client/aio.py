@@ -7,17 +7,19 @@ from pathlib import Path
 from typing import Any, Literal, Self, Unpack
 
 from runcap_client.answers import DecisionState, Json, RunState
-from runcap_client.calls import Amounts, Call
+from runcap_client.calls import Amounts, Call, Reservation
 from runcap_client.client import Runcap
+from runcap_client.current import current_run
 from runcap_client.decisions import Decision, Outcome
 from runcap_client.runs import LEASE_SECONDS, Run
+from runcap_client.steps import await_steps
 from runcap_client.threads import in_thread
 
 
 class AsyncCall:
     def __init__(self, call: Call) -> None:
         self._call = call
-        self.id = call.id
+        self.id, self.output_tokens = call.id, call.output_tokens
 
     async def __aenter__(self) -> Self:
         return self
@@ -36,6 +38,7 @@ class AsyncRun:
     def __init__(self, run: Run) -> None:
         self._run = run
         self.id, self.check, self.meter = run.id, run.check, run.meter
+        self._outer: Run | None = None
 
     @property
     def state(self) -> RunState:
@@ -47,19 +50,25 @@ class AsyncRun:
 
     async def __aenter__(self) -> Self:
         try:
-            await in_thread(self._run.__enter__)
+            await in_thread(self._run.start)
         except BaseException as error:
             if not isinstance(error, Exception):  # cancelled
                 await in_thread(self._run.withdraw)
             raise
+        self._outer = current_run.get()
+        current_run.set(self._run)
         return self
 
     async def __aexit__(self, _: object, error: BaseException | None, __: object) -> None:
-        await in_thread(partial(self._run.__exit__, None, error, None))
+        current_run.set(self._outer)
+        await in_thread(partial(self._run.end, error))
 
-    async def call(self, model: str, estimated_tokens: int | None = None, *, step: str | None = None) -> AsyncCall:
-        reserve = partial(self._run.call, model, estimated_tokens, step=step)
-        return AsyncCall(await in_thread(reserve, undo=Call.release))
+    async def call(
+        self, model: str, estimated_tokens: int | None = None, *, step: str | None = None, **ask: Unpack[Reservation]
+    ) -> AsyncCall:
+        return AsyncCall(
+            await await_steps(self._run.reserve(model, {"estimated_tokens": estimated_tokens, **ask}, step))
+        )
 
     async def report(self, model: str | None = None, *, id: str | None = None, **amounts: Unpack[Amounts]) -> None:
         await in_thread(partial(self._run.report, model, id=id, **amounts))
@@ -101,6 +110,7 @@ class AsyncRuncap:
         state_dir: str | Path | None = None,
     ) -> None:
         self._client = Runcap(url, key, on_outage=on_outage, state_dir=state_dir)
+        self.meter = self._client.meter
 
     async def __aenter__(self) -> Self:
         return self

@@ -19,6 +19,7 @@ class RunState(NamedTuple):
     queue_position: int | None = None
     unchecked: bool = False
     stop_deadline: str | None = None
+    capped: bool = False  # known after a call or the finish
 
 
 class DecisionState(NamedTuple):
@@ -33,7 +34,7 @@ class DecisionState(NamedTuple):
 
 
 def run_state(answer: Json) -> RunState:
-    return RunState(*(answer[name] for name in RunState._fields))
+    return RunState(**{name: answer[name] for name in RunState._fields if name in answer})
 
 
 def decision_state(answer: Json) -> DecisionState:

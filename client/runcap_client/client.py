@@ -1,14 +1,19 @@
 import time
 from collections.abc import Callable, Iterator
+from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self, Unpack
 from urllib.parse import parse_qs, urlencode, urlsplit
 
 from runcap_client.answers import DecisionState, Json, RunState
+from runcap_client.current import current_run
 from runcap_client.decisions import Decision
-from runcap_client.errors import SetupError
+from runcap_client.errors import NoRun, SetupError
 from runcap_client.link import Link, new_id, variable
-from runcap_client.runs import LEASE_SECONDS, Run
+from runcap_client.runs import LEASE_SECONDS, Run, Sdk
+
+if TYPE_CHECKING:
+    from runcap_client.metering.settings import MeterOptions
 
 _LONGEST_HOLD_SECONDS = 30
 
@@ -56,6 +61,22 @@ class Runcap:
         if not (id := id or variable("RUN")):
             raise SetupError("There is no run: RUNCAP_RUN is not set. Start this program with `runcapctl run`.")
         return Run(self._link, id)
+
+    def meter(self, client: Sdk, **options: Unpack["MeterOptions"]) -> Sdk:
+        """Like `Run.meter`, for whichever run the calling thread or task is in. Outside any, a call raises NoRun."""
+        from runcap_client.metering.sdks import metered
+        from runcap_client.metering.settings import Meter
+
+        return metered(client, Meter(lambda: current_run.get() or self._run_of_process, **options))
+
+    @cached_property
+    def _run_of_process(self) -> Run:
+        if not variable("RUN"):
+            raise NoRun(
+                "This metered client was called outside any run. Call it inside `with runcap.run(...)`. "
+                "A thread that you start is in no run: give its work to contextvars.copy_context().run."
+            )
+        return self.attach()
 
     def decide(
         self, action: str, attributes: Json | None = None, *, id: str | None = None, timeout: float | None = None

@@ -17,6 +17,14 @@ class Busy(RuncapError):
     """Runcap stayed too busy to answer. That is no outage, so nothing goes ahead unchecked."""
 
 
+class NoRun(RuncapError):
+    """A client that follows the current run was called outside any."""
+
+
+class NotMetered(RuncapError):
+    """A metered client was asked for something whose usage it cannot count."""
+
+
 class BadFile(RuncapError):
     """A configuration file cannot be read, or the server refused something in it."""
 

@@ -5,17 +5,22 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Self, TypeVar, Unpack
 from urllib.parse import quote
 
 from runcap_client.answers import Json, RunState, run_state
-from runcap_client.calls import Amounts, Call, as_json
-from runcap_client.errors import ApiError, Busy, RuncapError, Skipped, Stopped, Unreachable
+from runcap_client.calls import Amounts, Call, Reservation, as_json
+from runcap_client.current import current_run
+from runcap_client.errors import ApiError, Busy, RuncapError, SetupError, Skipped, Stopped, Unreachable
 from runcap_client.link import Link, new_id
+from runcap_client.steps import Steps, blocking, pause, run_steps
 from runcap_client.waiting import FRONT_OF_LINE, Pace
 
 if TYPE_CHECKING:
-    from runcap_client.metering.requests import Estimator
+    from runcap_metering.prompts import History
+
+    from runcap_client.metering.settings import MeterOptions
 
 logger = logging.getLogger(__package__)
 
@@ -49,6 +54,7 @@ class Run:
         self._lease_seconds = trigger["lease_seconds"] if trigger else LEASE_SECONDS
         self.heartbeat_seconds = min(5, self._lease_seconds / 3)
         self._stop: RunState | None = None
+        self._outer: Run | None = None
         self._finished = threading.Event()
 
     @property
@@ -61,33 +67,61 @@ class Run:
         if self._stop:
             raise Stopped(self._stop)
 
-    def meter(self, client: Sdk, *, step: str | None = None, estimate: "Estimator | None" = None) -> Sdk:
+    def meter(self, client: Sdk, **options: Unpack["MeterOptions"]) -> Sdk:
         """A copy of an OpenAI or Anthropic client that reserves before each call and reports after it."""
         from runcap_client.metering.sdks import metered
+        from runcap_client.metering.settings import Meter
 
-        return metered(client, self, step, estimate)
+        return metered(client, Meter(lambda: self, **options))
 
-    def call(self, model: str, estimated_tokens: int | None = None, *, step: str | None = None) -> Call:
-        """Reserves the estimate, waiting while other reservations are in the way. Raises Stopped."""
-        call = Call(self, new_id(), model, estimated_tokens, step)
-        body = {"id": call.id, "model": model, "estimated_tokens": estimated_tokens}
-        pause = 0.05
+    @cached_property
+    def history(self) -> "History":
+        from runcap_metering.prompts import History
+
+        return History()
+
+    def call(
+        self, model: str, estimated_tokens: int | None = None, *, step: str | None = None, **ask: Unpack[Reservation]
+    ) -> Call:
+        """Reserves, waiting while other reservations are in the way. Raises Stopped."""
+        return run_steps(self.reserve(model, {"estimated_tokens": estimated_tokens, **ask}, step))
+
+    def reserve(
+        self, model: str, ask: Json, step: str | None, while_waiting: Callable[[], Steps[None]] | None = None
+    ) -> Steps[Call]:
+        """A `loose` reservation does not wait, and may come back unreserved."""
+        call = Call(self, new_id(), model, ask, step)
+        seconds = 0.05
         while True:
-            self._count_calls_given_up()
-            self.check()
-            try:
-                state = self._hear(self._link.ask(f"{self._path}/calls", body))
-            except Unreachable:
-                if not self._link.goes_ahead_in_outage():
-                    raise
-                break
-            self.check()
-            if state.directive == "go":
-                break
-            time.sleep(pause)
-            pause = min(2 * pause, 1)
+            yield blocking(partial(self._ask_to_call, call, ask), undo=lambda _: call.release())
+            if call.is_reserved or ask.get("loose"):
+                return call
+            yield pause(seconds)
+            seconds = min(2 * seconds, 1)
+            if while_waiting:
+                yield from while_waiting()
+
+    def _ask_to_call(self, call: Call, ask: Json) -> None:
+        self._count_calls_given_up()
+        self.check()
+        named = {"id": call.id, "model": call.model}
+        try:
+            answer = self._link.ask(f"{self._path}/calls", named | ask)
+        except BaseException as error:
+            if not (isinstance(error, Unreachable) and self._link.goes_ahead_in_outage()):
+                if not isinstance(error, ApiError | SetupError):
+                    # The server may have reserved without its answer arriving. The call will not be made.
+                    self._link.keep(f"{self._path}/usage", named | {"tokens": 0})
+                raise
+        else:
+            state = self._hear(answer)
+            if state.directive == "stop":
+                raise Stopped(self._stop or state)
+            if state.directive != "go":
+                return
+            call.output_tokens, call.is_capped = answer.get("output_tokens"), state.capped
+        call.is_reserved = True
         self.open_calls[call.id] = call
-        return call
 
     def report(self, model: str | None = None, *, id: str | None = None, **amounts: Unpack[Amounts]) -> None:
         """Counts usage that was not reserved. It does not raise Stopped: the next call or check does."""
@@ -98,6 +132,16 @@ class Run:
             self._hear(answer)
 
     def __enter__(self) -> Self:
+        self.start()
+        self._outer = current_run.get()
+        current_run.set(self)
+        return self
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        current_run.set(self._outer)
+        self.end(error)
+
+    def start(self) -> None:
         if self._finished.is_set() or self.state.status != "new":
             raise RuntimeError("A run can be entered only once.")
         try:
@@ -106,9 +150,8 @@ class Run:
             self.withdraw(unanswered=not isinstance(error, Exception))
             raise
         threading.Thread(target=self._keep_alive, name="runcap-heartbeat", daemon=True).start()
-        return self
 
-    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+    def end(self, error: BaseException | None) -> None:
         if error is None or (isinstance(error, SystemExit) and not error.code):
             self.finish()
         else:
@@ -201,7 +244,7 @@ class Run:
 
     def _count_calls_given_up(self) -> None:
         for call in list(self.open_calls.values()):
-            if call.given_up:
+            if call.given_up_at:
                 call.count_at_estimate()
 
     def _hear(self, answer: Json) -> RunState:

@@ -2,16 +2,15 @@
 
 import asyncio
 import gc
+import time
 
 import anthropic
 import openai
 import pytest
 from runcap_client import AsyncRuncap, Stopped
-from runcap_client.metering.requests import most_input
-from runcap_client.metering.streams import Tap
 
 from benchmarks.harness import free_port
-from tests.client.provider import CLAUDE_USAGE, TEXT, as_event, chat, messages
+from tests.client.provider import TEXT, WORDS
 
 HELLO = [{"role": "user", "content": "Hello"}]
 GPT = {"model": "gpt-5", "messages": HELLO, "max_completion_tokens": 2000}
@@ -105,7 +104,9 @@ def test_the_async_clients(live, provider):
                 await anext(stream)
         return run.id
 
-    assert live.ledger(asyncio.run(job())) == [("report", 1300)] * 4 + [("estimate", 3000)]
+    *reports, (kind, tokens) = live.ledger(asyncio.run(job()))
+    assert (reports, kind) == ([("report", 1300)] * 4, "estimate")
+    assert 1000 < tokens <= 3000
 
 
 def test_a_cancelled_call_is_counted_at_its_estimate(live, provider):
@@ -165,7 +166,8 @@ def test_a_retry_does_not_wait_for_the_reservation_that_timed_out(live, runcap, 
 @pytest.mark.parametrize("leave", ["close", "forget", "keep", "drop"])
 def test_an_abandoned_stream_counts_the_most_that_it_can_have_used(live, run, provider, sdk, create, leave):
     provider.mishaps = ["drop" if leave == "drop" else "stall"]
-    stream = create(run.meter(client_of(sdk), estimate=five_thousand), stream=True)
+    began = time.monotonic()
+    stream = create(run.meter(client_of(sdk)), stream=True)
     next(stream)
     if leave == "close":
         stream.close()
@@ -175,13 +177,16 @@ def test_an_abandoned_stream_counts_the_most_that_it_can_have_used(live, run, pr
     elif leave == "forget":
         del stream
         gc.collect()
-    # Anthropic has said by then what the input was.
-    expected = [("estimate", 5000 if sdk is openai else 1000 + 2000)]
     if leave == "keep":
         run.finish()
     else:
         run.call("gpt-5")
-    assert live.ledger(run.id) == expected
+    (entry,) = live.results(f"/runs/{run.id}/usage")
+    assert (entry["kind"], entry["cost_estimated"]) == ("estimate", "unreported")
+    # Anthropic has said by then what the input was. OpenAI has sent some text.
+    assert entry["input_tokens"] == 1000 if sdk is anthropic else 20 < entry["input_tokens"] < 100
+    arrived = len(WORDS[0].encode()) if sdk is openai else 1
+    assert arrived < entry["output_tokens"] <= arrived + 1 + 300 * (time.monotonic() - began)
 
 
 def test_leaving_at_the_finish_reason_still_gives_the_true_figure(live, run):
@@ -207,8 +212,8 @@ def test_a_compressed_stream(live, run, provider, sdk, create):
 
 @both_sdks
 def test_a_call_that_does_not_fit_is_never_sent(live, runcap, provider, sdk, create):
-    live.limit(3000, subject=live.path, period="run")
-    with pytest.raises(Stopped, match="3,000") as stop, runcap.run(live.path) as run:  # noqa: PT012
+    live.limit(2300, subject=live.path, period="run")
+    with pytest.raises(Stopped, match="2,300") as stop, runcap.run(live.path) as run:  # noqa: PT012
         llm = run.meter(client_of(sdk))
         create(llm)
         create(llm)
@@ -242,32 +247,9 @@ def test_the_cloud_clients_name_the_model_in_the_path(live, run, provider):
     assert live.ledger(run.id) == [("report", 1300)] * 2
 
 
-def test_a_stream_in_bedrocks_framing_counts_at_its_estimate(live, run, provider):
-    provider.mishaps = ["binary"]
-    assert ANTHROPIC_WAYS["helper"](run.meter(anthropic.Anthropic(), estimate=five_thousand)) == TEXT
-    run.finish()
-    assert live.ledger(run.id) == [("estimate", 5000)]
-
-
 def test_anything_else_is_refused(run):
     with pytest.raises(TypeError, match="OpenAI or Anthropic"):
         run.meter(object())
     identity = {"type": "x509", "identity_provider_id": "p", "service_account_id": "s"}
     with pytest.raises(TypeError, match=r"X\.509"):
         run.meter(openai.OpenAI(workload_identity=identity, base_url="https://127.0.0.1:1/v1"))
-
-
-@pytest.mark.parametrize("ending", ["\n", "\r\n"])
-def test_a_stream_may_be_cut_anywhere(ending):
-    for events, usage in ((messages({"stream": True}), CLAUDE_USAGE), (chat({"stream": True}), {})):
-        text = "".join(map(as_event, events)).replace("\n", ending).encode()
-        tap = Tap(choices=1, hide_usage=False)
-        assert b"".join(tap.feed(text[at : at + 1]) for at in range(len(text))) + tap.rest() == text
-        assert (tap.ended, tap.figures.usage) == (True, usage)
-
-
-def test_the_estimate_takes_a_byte_for_a_token_but_not_in_an_image():
-    image = {"type": "image", "source": {"type": "base64", "data": "A" * 2_000_000}}
-    assert 300 <= most_input({"input": "語" * 100}) < 320
-    assert most_input({"messages": [{"content": [image]}]}) < 7000
-    assert most_input({"tools": [{"properties": {"type": {"type": ["string", "null"]}}}]}) > 1000

@@ -4,11 +4,12 @@ from decimal import Decimal
 
 import pytest
 from genai_prices import Usage, calc_price
+from runcap_metering.usage import Count, Part, Terms
 
 from apps.core import clock as time
 from apps.core import money
 from apps.prices import catalogue
-from apps.prices.price_list import Quote
+from apps.prices.quotes import Quote
 from tests.api import Api
 
 PARTS = {"input_tokens": 10_000, "output_tokens": 1_000, "cache_read_tokens": 4_000, "cache_write_tokens": 2_000}
@@ -21,20 +22,46 @@ def priced(api, model, **figures):
     return entry["cost"], entry["cost_estimated"]
 
 
-@pytest.mark.parametrize("hour", [3, 12, 20])
+CACHED = {"cache_read_tokens": 3100, "cache_write_tokens": 1700}
+RICH = {
+    **{f"input_{medium}_tokens": 300 + size for size, medium in enumerate(("audio", "image", "video"))},
+    **{f"output_{kind}_tokens": 100 + size for size, kind in enumerate(("audio", "image", "video"))},
+    "cache_audio_read_tokens": 70, "cache_image_read_tokens": 50, "cache_write_1h_tokens": 900,
+    "output_reasoning_tokens": 90, "output_citation_tokens": 20, "web_searches": 3, "storage_searches": 2,
+    "audio_seconds": 12.5, "input_audio_seconds": 12.5,
+}
+
+
+def terms_of(model):
+    """Each set of terms that has rates of its own, with what the library calls it."""
+    yield Terms(), None
+    for variant in model.price_variants or ():
+        tier = variant.when.get("service_tier") or variant.when.get("speed")
+        if tier or "processing" in variant.when:
+            yield Terms(service_tier=tier, batch="processing" in variant.when), variant.when
+
+
+@pytest.mark.parametrize("hour", [3, 20])
 def test_every_list_price_comes_to_what_the_library_says(hour):
-    moment, compared = datetime(2027, 3, 17, hour, tzinfo=UTC), 0
+    moment, compared = datetime(2027, 3, 17, hour, tzinfo=UTC), set()
     for provider in catalogue.providers():
-        for model in provider.models[:40]:
-            prices, tiers = model.get_prices(moment), catalogue.Listing(model).at(moment)
-            if not (tiers and prices.output_mtok and prices.requests_kcount is None):
-                continue
-            for tokens in (9_001, 200_000, 400_001):
-                usage = Usage(input_tokens=tokens, output_tokens=777, cache_read_tokens=31, cache_write_tokens=17)
-                expected = math.ceil(prices.calc_price(usage)["total_price"] * money.DOLLAR)
-                assert abs(Quote("list", tiers).of_parts(tokens, 777, 31, 17).amount - expected) <= 1, model.id
-                compared += 1
-    assert compared > 1000
+        for model in provider.models:
+            for terms, context in terms_of(model):
+                listed = catalogue.Listing(provider, model, provider).at(moment, catalogue.normalised(terms))
+                for tokens, details in ((9_001, RICH), (200_000, {}), (400_001, RICH)):
+                    usage = Usage(input_tokens=tokens, output_tokens=777, **CACHED, **details)
+                    theirs = model.calc_price(usage, provider, genai_request_timestamp=moment, price_context=context)
+                    ours = Quote("list", listed.tiers).of_part(Part(Count.of(tokens, 777, *CACHED.values()), details))
+                    assert abs(ours.amount - math.ceil(theirs.total_price * money.DOLLAR)) <= 1, (model.id, terms)
+                compared.add((provider.id, model.id))
+    assert len(compared) > 2000
+
+
+def test_each_hosts_models_are_found_under_its_name():
+    for provider in catalogue.providers():
+        for model in provider.models[::7]:
+            if theirs := provider.find_model(model.id):
+                assert catalogue.listing(model.id, provider.id)._model is theirs
 
 
 @pytest.mark.parametrize(
@@ -64,7 +91,7 @@ def test_each_part_is_priced_apart(api, price):
 
 def test_a_bare_total_is_priced_as_output_and_marked(api, price):
     assert priced(api, "opus", tokens=1000) == ("0.01", "total_only")
-    assert priced(api, "opus", estimated=True, **PARTS) == ("0.11", "total_only")
+    assert priced(api, "opus", estimated=True, **PARTS) == ("0.0238", "unreported")
     assert priced(api, "text-embedding-3-small", tokens=10**6) == ("0.02", "total_only")
 
 
@@ -83,10 +110,10 @@ def test_a_model_with_no_price_per_token_gets_the_fallback_and_is_listed(api, na
     assert api.results("/unpriced-models") == []
 
 
-def test_a_running_total_pays_no_long_context_rate(api):
+def test_a_running_total_pays_no_long_context_rate_and_says_so(api):
     figures = {"input_tokens": 10**6, "output_tokens": 0}
     assert priced(api, "claude-sonnet-4-5", **figures)[0] == "6.00"
-    assert priced(api, "claude-sonnet-4-5", session="s", **figures)[0] == "3.00"
+    assert priced(api, "claude-sonnet-4-5", session="s", **figures) == ("3.00", "summed")
 
 
 def test_a_price_starts_at_midnight_in_the_workspace_and_leaves_the_past(api, price, clock):

@@ -5,6 +5,7 @@ import msgspec
 from django import forms
 from django.db.models import F, Sum
 
+from apps.console.runs.notes import notes_on
 from apps.console.runs.rows import RunRow, run_rows
 from apps.core import money
 from apps.engine.commands import Command
@@ -55,6 +56,8 @@ class RunPage(OnOneRun):
         sums = {f"all_{name}": Sum(name) for name in LedgerEntry.AMOUNTS}
         usage = entries.values("model_name", "step").annotate(**sums).order_by(F("all_tokens").desc())
         page = paging.newest_first(self.request, entries, size=10)
+        for entry in page.items:
+            entry.notes = notes_on(entry)  # type: ignore[attr-defined]
         voided = entries.filter(kind=LedgerEntry.Kind.VOID, report_id__in=[entry.report_id for entry in page.items])
         return {
             "title": f"Run {run.external_id}",

@@ -1,7 +1,6 @@
 """One function for each thing that a runner may ask. Each checks all that it might refuse before it acts."""
 
 import hashlib
-from typing import Any
 
 import msgspec
 
@@ -9,15 +8,14 @@ from apps.core.errors import Conflict, NotFound
 from apps.engine.commands import Answer, new_id, require_same, same_json
 from apps.limits.configuration import Configuration, Route
 from apps.limits.matrix import Scope
-from apps.limits.rules import Spend
 from apps.limits.totals import waiting_key
+from apps.prices.catalogue import normalised
 from apps.runs import bodies, messages, rules
 from apps.runs.answers import RunAnswer, answer_for
-from apps.runs.engine import admission, consequences, ledger, lifecycle, pricing, reports
+from apps.runs.engine import admission, calls, consequences, lifecycle, reports, running_totals
 from apps.runs.engine.book import Book
 from apps.runs.engine.store import RUNS
 from apps.runs.models import Reason, Run, RunStatus
-from apps.runs.rules import Outcome
 from apps.runs.selectors import describe
 from apps.workspaces.access import Access
 from apps.workspaces.permissions import Permission
@@ -103,47 +101,23 @@ def _start_again(book: Book, access: Access, run: Run, body: bodies.Start) -> An
 
 def call(book: Book, access: Access, run: Run, body: bodies.CallRequest) -> RunAnswer:
     access.require(Permission.RUN_EXECUTE, run.project_id)
+    body.check()
+    terms = normalised(body.terms())
     call_id = _given_or_new_id(book, run, body.id)
     earlier_call, entries = book.store.report(run, call_id)
     if earlier_call:
-        require_same(
-            "Call",
-            call_id,
-            model=(earlier_call.model_name, body.model),
-            estimated_tokens=(earlier_call.estimate, body.estimated_tokens),
-        )
+        calls.require_same_call(earlier_call, body)
     elif entries:  # nothing could ever replace its reservation
         raise Conflict(f"Usage was already reported under the id {call_id!r}.", attr="id")
     if lifecycle.has_lapsed(run):
         lifecycle.revive(book, run)
 
-    delay = None if earlier_call or run.status != RunStatus.RUNNING else _decide_call(book, run, call_id, body)
+    delay = None if earlier_call or run.status != RunStatus.RUNNING else calls.decide(book, run, call_id, body, terms)
     answer = present(book, run, call_id)
+    answer.capped = calls.is_capped(book, run, body.model)
+    if (reserved := book.store.report(run, call_id)[0]) and reserved.reserved_output is not None:
+        answer.output_tokens = reserved.reserved_output
     return msgspec.structs.replace(answer, directive="wait", **delay) if delay else answer
-
-
-def _decide_call(book: Book, run: Run, call_id: str, body: bodies.CallRequest) -> dict[str, Any] | None:
-    """Reserves, stops the run, or returns why the call must wait."""
-    lifecycle.renew_lease(book, run)
-    cost = pricing.of_reservation(book, body.model, body.estimated_tokens or 0)
-    estimate = Spend(body.estimated_tokens or 0, cost.amount)
-    model = book.configuration.resolver.resolve(body.model)
-    caps = [*book.route(run).spending_caps, *book.configuration.model_caps(model.id if model else None)]
-    verdict = rules.GO if run.supervisor else rules.on_call(book.standings(run, caps), estimate)
-
-    if verdict.outcome == Outcome.WAIT:
-        message = messages.call_delayed(verdict.behind, estimate, book.zone)
-        return {"message": message, "limits": [messages.snapshot(standing) for standing in verdict.behind]}
-    if verdict.outcome == Outcome.UNKNOWN:
-        if book.configuration.refuses_unchecked:
-            return {"message": messages.CALL_NOT_CHECKED}
-        run.unchecked = True
-    if verdict.outcome == Outcome.REFUSE:
-        lifecycle.stop_for_limits(book, run, verdict, messages.call_refused(verdict.behind, estimate, book.zone))
-    else:
-        ledger.reserve(book, run, call_id, body.model, body.estimated_tokens, cost)
-    lifecycle.note_monitored(book, run, verdict)
-    return None
 
 
 def usage(book: Book, access: Access, run: Run, body: bodies.Report) -> RunAnswer:
@@ -151,10 +125,13 @@ def usage(book: Book, access: Access, run: Run, body: bodies.Report) -> RunAnswe
     report_id = _given_or_new_id(book, run, body.id)
     if entries := reports.record(book, run, report_id, body):
         lifecycle.renew_lease(book, run)
-        report_id = entries[-1].report_id or report_id  # a running total's entries have ids of their own
+        if running_totals.is_one_of(entries[-1]):
+            report_id = entries[-1].report_id or report_id
     for entry in entries:
         # A report of nothing only releases a reservation; it is no use of the model.
-        lifecycle.stop_if_over(book, run, entry.llm_model_id if entry.tokens else None)
+        lifecycle.stop_if_over(book, run, entry.llm_model_id if entry.tokens or entry.cost else None)
+        if entry.details and calls.CUT_SHORT in entry.details:
+            calls.follow_cut_answer(book, run, report_id)
     return present(book, run, report_id)
 
 
@@ -173,7 +150,9 @@ def finish(book: Book, access: Access, run: Run, body: bodies.Finish) -> RunAnsw
     if body.report:
         reports.record(book, run, last_report_id(body.report), body.report, "report.")
     lifecycle.finish(book, run, succeeded=body.outcome == "completed", message=body.message)
-    return present(book, run)
+    answer = present(book, run)
+    answer.capped = calls.is_capped(book, run)
+    return answer
 
 
 def last_report_id(report: bodies.Report) -> str:

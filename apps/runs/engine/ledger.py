@@ -2,14 +2,15 @@
 
 from typing import Any
 
+from runcap_metering.usage import Count
+
 from apps.limits.rules import Spend
 from apps.prices.rules import Cost
 from apps.runs import rules
-from apps.runs.engine import crossings, pricing
+from apps.runs.engine import crossings
 from apps.runs.engine.book import Book
 from apps.runs.engine.counting import count_executions, count_reserved, count_spend
 from apps.runs.engine.store import CALLS, LEDGER
-from apps.runs.formats import Count
 from apps.runs.models import Call, LedgerEntry, Run
 
 Entry = LedgerEntry.Kind
@@ -29,7 +30,9 @@ def record_execution(book: Book, run: Run) -> None:
     count_executions(book.meter, book.route(run), 1, at=book.now, position=entry.id)
 
 
-def reserve(book: Book, run: Run, call_id: str, model_name: str, estimate: int | None, cost: Cost) -> None:
+def reserve(
+    book: Book, run: Run, call_id: str, model_name: str, estimate: int | None, cost: Cost, **asked: Any
+) -> None:
     call = CALLS.new(
         id=book.lock.next_id(),
         workspace_id=run.workspace_id,
@@ -42,43 +45,49 @@ def reserve(book: Book, run: Run, call_id: str, model_name: str, estimate: int |
         cost_estimated=cost.estimated,
         created_at=book.now,
         due_at=book.now + rules.RESERVATION_LIFE if estimate else None,
+        **asked,
     )
     book.store.save_call(call)
     _change_reserved(book, run, call, Spend(estimate or 0, cost.amount))
 
 
-def record_report(
-    book: Book,
-    run: Run,
-    report_id: str,
-    model_name: str,
-    count: Count,
-    *,
-    step: str,
-    estimated: bool = False,
-    one_call: bool = True,
-) -> LedgerEntry:
-    """Replaces the reservation with the same id, or the estimate that was counted for it."""
+def clear_for_report(book: Book, run: Run, report_id: str) -> LedgerEntry | None:
+    """Ends the reservation with this id, or takes back the estimate that was counted for it, which it returns."""
     call, earlier = book.store.report(run, report_id)
     estimate = next((entry for entry in earlier if entry.kind == Entry.ESTIMATE), None)
     if call:
         _close(book, run, call)
     if estimate and not any(entry.kind == Entry.CORRECTION for entry in earlier):
         reverse(book, run, estimate, Entry.CORRECTION)
-    at = estimate.counted_at if estimate else book.now
-    cost = pricing.of_report(book, model_name, Count(count.tokens) if estimated else count, at, one_call=one_call)
-    # In the estimate's window, where room was kept for it. Today's might be taken past its maximum.
+    return estimate
+
+
+def record_usage(
+    book: Book,
+    run: Run,
+    report_id: str,
+    model_name: str,
+    count: Count,
+    cost: Cost,
+    *,
+    step: str,
+    details: dict[str, Any] | None = None,
+    estimated: bool = False,
+    in_place_of: LedgerEntry | None = None,
+) -> LedgerEntry:
+    """In place of an estimate it counts in that one's window, where room was kept for it."""
     return _spend(
         book,
         run,
         Entry.ESTIMATE if estimated else Entry.REPORT,
-        estimate,
+        in_place_of,
         report_id=report_id,
         model_name=model_name,
         llm_model_id=resolve_model(book, model_name),
         step=step,
         cost=cost.amount,
         cost_estimated=cost.estimated,
+        details=details or None,
         **count._asdict(),
     )
 

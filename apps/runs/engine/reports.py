@@ -1,67 +1,106 @@
 """Counts each usage report once."""
 
 import hashlib
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from runcap_metering.usage import Count, Part, Terms, total_of
 
 from apps.core.errors import Invalid
 from apps.core.validation import LARGEST_AMOUNT
 from apps.engine.commands import require_same
+from apps.prices.catalogue import normalised
+from apps.prices.rules import Cost, Estimated
 from apps.runs import bodies
-from apps.runs.engine import ledger
+from apps.runs.engine import calls, ledger, pricing, running_totals
 from apps.runs.engine.book import Book
-from apps.runs.formats import Count
-from apps.runs.models import LedgerEntry, Run
+from apps.runs.models import Call, LedgerEntry, Run
 
 
 def record(book: Book, run: Run, report_id: str, body: bodies.Report, prefix: str = "") -> list[LedgerEntry]:
     """Returns the entries that are new. `prefix` is where the report lies in the request."""
-    counts, step = body.counts(prefix), body.step or ""
-    if (session := body.running_total_of(prefix)) is not None:
-        return _record_growth(book, run, report_id, session, counts, step, prefix)
-
-    ((model, count),) = counts.items()
-    _, entries = book.store.report(run, report_id)
-    if body.estimated and entries:  # whatever is there is as good
-        return []
-    for entry in entries:
-        if entry.kind == LedgerEntry.Kind.REPORT:
-            compared = {name: (getattr(entry, name), amount) for name, amount in count._asdict().items()}
-            require_same("Report", report_id, model=(entry.model_name, model), step=(entry.step, step), **compared)
-            return []
-    _require_room(run, count.tokens, prefix)
-    return [ledger.record_report(book, run, report_id, model, count, step=step, estimated=body.estimated)]
-
-
-def _record_growth(
-    book: Book, run: Run, report_id: str, session: str, totals: Mapping[str, Count], step: str, prefix: str
-) -> list[LedgerEntry]:
-    """A running total counts by what it has grown, so one that is repeated or overtaken adds nothing.
-
-    The entries' ids begin with a name for the session and model, which is how what was counted is found.
-    """
-    growth = []
-    for model, total in totals.items():
-        series = "total." + hashlib.sha256(f"{session}\n{model.lower()}".encode()).hexdigest()[:24]
-        entry_id = f"{series}.{total.tokens:013}"
-        counted = Count(*book.store.sum_between(run, f"{series}.{'0' * 13}", f"{series}.{'9' * 13}"))
-        # The same id can be there with less counted if it was voided.
-        if total.tokens > counted.tokens and not book.store.report(run, entry_id)[1]:
-            growth.append((entry_id, model, _less(total, counted)))
-    _require_room(run, sum(count.tokens for *_, count in growth), prefix)
-
+    (parts, terms), session = body.read(prefix), body.running_total_of(prefix)
     call, earlier = book.store.report(run, report_id)
-    if call and not any(entry.kind == LedgerEntry.Kind.REPORT for entry in earlier):
-        growth.insert(0, (report_id, call.model_name, Count(0)))  # the growth takes the reservation's place
-    return [ledger.record_report(book, run, pk, model, count, step=step, one_call=False) for pk, model, count in growth]
+    terms = normalised(terms.over(Terms(**call.terms)) if call and call.terms else terms)
+    reported = next((entry for entry in earlier if entry.kind == LedgerEntry.Kind.REPORT), None)
+    by_model: dict[str, list[Part]] = {}
+    for part in parts:
+        by_model.setdefault(part.model or "", []).append(part)
 
+    if session is not None:
+        shares = running_totals.growth(book, run, session, by_model)
+        if call and not reported:  # the growth takes the reservation's place
+            shares.insert(0, (report_id, call.model_name, [Part(Count(0))]))
+    elif reported or (body.estimated and earlier):  # whatever is there is as good as another estimate
+        if reported and not body.estimated:
+            _require_same_report(reported, *next(iter(by_model.items())), body.step or "")
+        return []
+    else:
+        shares = [(share_id(report_id, index), *share) for index, share in enumerate(by_model.items())]
 
-def _less(total: Count, counted: Count) -> Count:
-    """With its parts, if they have all grown and still add up."""
-    growth = Count(*((now or 0) - (before or 0) for now, before in zip(total, counted, strict=True)))
-    parts = [part or 0 for part in growth[1:]]
-    return growth if min(parts) >= 0 and Count.of(*parts) == growth else Count(growth.tokens)
-
-
-def _require_room(run: Run, tokens: int, prefix: str) -> None:
-    if run.tokens + tokens > LARGEST_AMOUNT:
+    if run.tokens + sum(part.tokens.tokens for *_, parts in shares for part in parts) > LARGEST_AMOUNT:
         raise Invalid(f"A run holds at most {LARGEST_AMOUNT:,} tokens.", attr=f"{prefix}tokens")
+    estimate = ledger.clear_for_report(book, run, report_id) if call or earlier else None
+    if earlier and session is None:
+        for other_id in further_shares(book, run, report_id):
+            ledger.clear_for_report(book, run, other_id)
+
+    entries = []
+    for entry_id, model, parts in shares:
+        replaced = estimate if session is None or entry_id == report_id else None
+        count = total_of(parts)
+        cost = pricing.of_report(book, model, parts, terms, replaced.counted_at if replaced else book.now)
+        details = _details(parts, terms)
+        if call and entry_id == report_id and _was_cut_short(call, body, count):
+            details[calls.CUT_SHORT] = call.reserved_output
+        entries.append(
+            ledger.record_usage(
+                *(book, run, entry_id, model, count, _marked(cost, body)),
+                step=body.step or "",
+                details=details,
+                estimated=body.estimated,
+                in_place_of=replaced,
+            )
+        )
+    return entries
+
+
+def share_id(report_id: str, index: int) -> str:
+    """A report has an entry for each model that ran. Those after the first have ids that are made from its own."""
+    return f"part.{hashlib.sha256(report_id.encode()).hexdigest()[:24]}.{index}" if index else report_id
+
+
+def further_shares(book: Book, run: Run, report_id: str) -> list[str]:
+    found: list[str] = []
+    while book.store.report(run, other_id := share_id(report_id, len(found) + 1))[1]:
+        found.append(other_id)
+    return found
+
+
+def _require_same_report(entry: LedgerEntry, model: str, parts: Sequence[Part], step: str) -> None:
+    compared = {name: (getattr(entry, name), amount) for name, amount in total_of(parts)._asdict().items()}
+    require_same("Report", entry.report_id or "", model=(entry.model_name, model), step=(entry.step, step), **compared)
+
+
+def _details(parts: Sequence[Part], terms: Terms) -> dict[str, Any]:
+    amounts: Counter[str] = Counter()
+    for part in parts:
+        if part.details:
+            amounts.update(part.details)  # type: ignore[arg-type]
+    return {**terms.as_json(), **amounts} if amounts or any(terms) else {}
+
+
+def _was_cut_short(call: Call, body: bodies.Report, count: Count) -> bool:
+    reserved = call.reserved_output
+    if reserved is None or reserved == call.output_tokens or body.estimated:
+        return False
+    return body.cut_short or count.output_tokens == reserved
+
+
+def _marked(cost: Cost, body: bodies.Report) -> Cost:
+    if cost.estimated in (Estimated.NO_PRICE, Estimated.CAPPED):  # which others look for
+        return cost
+    if body.incomplete:
+        return Cost(cost.amount, Estimated.INCOMPLETE)
+    return Cost(cost.amount, cost.estimated or Estimated.UNREPORTED) if body.estimated else cost

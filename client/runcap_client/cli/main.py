@@ -10,7 +10,8 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from pkgutil import resolve_name
 from typing import Any, get_args
 
-from runcap_client.calls import Format
+from runcap_metering.formats import Format
+
 from runcap_client.cli import tables
 from runcap_client.cli.usage import discard_output
 from runcap_client.client import Runcap
@@ -84,6 +85,8 @@ def _parser() -> ArgumentParser:
     usage.add_argument("file", nargs="?", default="-", metavar="FILE", help="default: standard input")
     usage.add_argument("--format", choices=get_args(Format), help="default: told from the fields")
     usage.add_argument("--model", help="default: the one that the input names")
+    usage.add_argument("--provider", help="whose prices apply, such as groq; default: the model's maker")
+    usage.add_argument("--service-tier", help="such as priority; default: the one that the input names")
     usage.add_argument("--step", help="a name for this part of the run")
     usage.add_argument("--session", help="counts this input apart from others that have the same session id")
     usage.add_argument("--run", metavar="ID", help="default: RUNCAP_RUN")

@@ -1,25 +1,20 @@
 """Turns providers' responses and agent CLIs' output into usage reports.
 
-Whatever has an id is reported as that session's running total, so that reading it again adds nothing.
+An agent's figures are reported as its session's running total, so that reading them again adds nothing.
 """
 
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from runcap_client.answers import Json
-from runcap_client.link import new_id
-from runcap_client.responses import Figures, objects_in, response_in, text_in
+from runcap_metering.fields import objects_in, text_in
+from runcap_metering.formats import format_of
+from runcap_metering.responses import response_in
 
-# A field that only this format's usage has. The first match decides.
-_TELLING_FIELDS = {
-    "otel": ("gen_ai.usage.input_tokens", "gen_ai.usage.output_tokens", "gen_ai.usage.prompt_tokens"),
-    "gemini": ("promptTokenCount", "totalTokenCount", "prompt_token_count", "total_token_count"),
-    "claude-agent-sdk": ("cacheCreationInputTokens",),
-    "bedrock": ("inputTokens", "outputTokens"),
-    "openai": ("prompt_tokens", "total_tokens", "input_tokens_details", "cached_input_tokens"),
-    "anthropic": ("input_tokens", "output_tokens"),
-}
+from runcap_client.answers import Json
+from runcap_client.cli.responses import ResponseReader
+from runcap_client.link import new_id
+
 _CLAUDE_FIELDS = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 _GEMINI_CLI_FIELDS = {
     "prompt": "promptTokenCount",
@@ -31,10 +26,6 @@ _GEMINI_CLI_FIELDS = {
 }
 
 
-def format_of(usage: Json) -> str | None:
-    return next((name for name, fields in _TELLING_FIELDS.items() if not usage.keys().isdisjoint(fields)), None)
-
-
 class Reader:
     def __init__(self, format: str | None) -> None:
         self._format = format
@@ -44,9 +35,7 @@ class Reader:
         # Claude Code: each message's figures, and their sum by session and model.
         self._messages: dict[str, Counter[str]] = defaultdict(Counter)
         self._sums: dict[tuple[str, str | None], Counter[str]] = defaultdict(Counter)
-        # The response whose stream is being read.
-        self._figures = Figures()
-        self._response_id: str | None = None
+        self._responses = ResponseReader()
 
     def read(self, document: Json) -> Iterator[Json]:
         kind = document.get("type")
@@ -70,13 +59,13 @@ class Reader:
         elif stats := objects_in(document, "stats"):
             yield from self._gemini_cli(stats[0])
         else:
-            yield from self._response(document)
+            yield from map(self._completed, self._responses.read(document))
 
     def finish(self) -> Iterator[Json]:
-        figures, session = self._figures, self._response_id
-        self._figures, self._response_id = Figures(), None
-        if figures.usage:
-            yield self._report(figures.usage, figures.model or self._model, session)
+        return map(self._completed, self._responses.finish())
+
+    def _completed(self, report: Json) -> Json:
+        return report | {"format": self._format or report["format"], "model": report["model"] or self._model}
 
     def _report(self, usage: Json, model: str | None, session: str | None, format: str | None = None) -> Json:
         format = format or self._format or format_of(usage)
@@ -114,32 +103,7 @@ class Reader:
             if "total_tokens" in figures:
                 yield self._report(figures | {"cached_input_tokens": figures.get("cached")}, model, None, "openai")
 
-    def _response(self, document: Json) -> Iterator[Json]:
-        response = response_in(document)
-        given_id = text_in(response, "id", "responseId", "response_id")
-        # Some compatible servers reuse their ids.
-        response_id = given_id and f"{given_id} {response.get('created', '')}".strip()
-        if response_id and response_id != self._response_id:
-            yield from self.finish()
-            self._response_id = response_id
-        self._figures.read(document)
-        for bare in (document, *objects_in(document, "attributes")):
-            if format_of(bare):
-                self._figures.usage = bare
-                self._figures.model = text_in(bare, "gen_ai.response.model", "gen_ai.request.model", "model")
-        if not _has_more_to_come(document):
-            yield from self.finish()
-
 
 def _size(figures: object) -> int:
     items = figures.items() if isinstance(figures, dict) else ()
     return sum(value for name, value in items if name.endswith(("nputTokens", "outputTokens")) and type(value) is int)
-
-
-def _has_more_to_come(document: Json) -> bool:
-    if isinstance(candidates := document.get("candidates"), list):
-        return not any(isinstance(one, dict) and text_in(one, "finishReason", "finish_reason") for one in candidates)
-    kind = text_in(document, "type") or ""
-    return document.get("object") == "chat.completion.chunk" or kind.startswith(
-        ("message_start", "message_delta", "content_block", "ping")
-    )

@@ -23,6 +23,11 @@ logger = logging.getLogger(__package__)
 # Heartbeats are the only way in which a wrapped command hears of a stop.
 _HEARTBEAT_SECONDS = 2
 _CANNOT_EXECUTE, _NOT_FOUND, _BY_SIGNAL = 126, 127, 128
+_STOPS = ("stopped_by_limit", "stopped_by_user")
+_NO_USAGE = (
+    "The command reported no usage, so the token and cost limits on this run counted nothing. "
+    "Pipe its output through `runcapctl usage`, or meter its LLM client."
+)
 
 
 def run_command(client: Runcap, options: Namespace) -> int:
@@ -46,6 +51,12 @@ def run_command(client: Runcap, options: Namespace) -> int:
         status = _supervise(run, options)
         ending = f"was ended by signal {-status}" if status < 0 else f"exited with status {status}"
         run.finish(failed=status != 0, message=f"The command {ending}." if status else None)
+    if run.stopped or run.state.reason in _STOPS:
+        if not run.stopped:  # it ended before it could be told
+            logger.warning("%s", run.state.message)
+        status = status or os.EX_TEMPFAIL
+    elif run.state.capped and not run.state.tokens:
+        logger.warning("%s", _NO_USAGE)
     return status if status >= 0 else _BY_SIGNAL - status
 
 

@@ -7,13 +7,14 @@ import signal
 import sys
 from argparse import Namespace
 from collections.abc import Iterable, Iterator
+from hashlib import sha256
 from pathlib import Path
 
 from runcap_client.answers import Json
 from runcap_client.cli.documents import documents, lines_of
 from runcap_client.cli.reports import Reader
 from runcap_client.client import Runcap
-from runcap_client.errors import ApiError
+from runcap_client.errors import ApiError, Conflict
 from runcap_client.link import new_id
 
 logger = logging.getLogger(__package__)
@@ -25,6 +26,7 @@ class _Reporter:
     def __init__(self, client: Runcap, options: Namespace) -> None:
         self.run = client.attach(options.run)
         self.options = options
+        self.terms = {"provider": options.provider, "service_tier": options.service_tier}
         self.problems = self.reports = 0
 
     def complain(self, problem: str) -> None:
@@ -43,7 +45,9 @@ class _Reporter:
 
     def send(self, number: int, report: Json) -> None:
         model = self.options.model or report.get("model")
-        if self.options.session and report["session"]:
+        if self.options.session and report.get("id"):
+            report["id"] = "response." + sha256(f"{self.options.session} {report['id']}".encode()).hexdigest()[:32]
+        if self.options.session and report.get("session"):
             report["session"] = f"{self.options.session} {report['session']}"[:200]
         if not report["format"]:
             self.complain(f"Line {number}: the usage is in no known format.")
@@ -51,7 +55,7 @@ class _Reporter:
             self.complain(f"Line {number} does not name its model. Give it with --model.")
         else:
             try:
-                self.run.send_usage(report | {"id": new_id(), "model": model, "step": self.options.step})
+                self._deliver(self.terms | report | {"model": model, "step": self.options.step})
                 self.reports += 1
             except ValueError:
                 self.complain(f"Line {number}: the usage has a figure that is not a number.")
@@ -59,6 +63,15 @@ class _Reporter:
                 if error.status not in (400, 413):
                     raise
                 self.complain(f"Line {number}: {error}")
+
+    def _deliver(self, report: Json) -> None:
+        try:
+            self.run.send_usage(report | {"id": report.get("id") or new_id()})
+        except Conflict as conflict:
+            if "`step`" in str(conflict) or "`model`" in str(conflict):
+                return  # it was counted before, under other options
+            # Its server has given this id to another response too.
+            self.run.send_usage(report | {"id": "response." + sha256(repr(report).encode()).hexdigest()[:32]})
 
 
 def discard_output() -> None:

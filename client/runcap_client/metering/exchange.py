@@ -1,129 +1,227 @@
-"""One attempt at one LLM call. An SDK's retry is another attempt, with a reservation of its own."""
+"""One attempt at one LLM call, from its reservation to its report. An SDK's retry is another attempt."""
 
 import json
 import logging
+import math
+import time
 from collections.abc import AsyncIterator, Iterator
 from contextlib import aclosing, closing, suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from runcap_client.calls import Call, Format
+from runcap_metering import formats, streams
+from runcap_metering.fields import BadUsage
+from runcap_metering.requests import UNSEEN_TOKENS_A_SECOND, Request, models_most_output
+from runcap_metering.responses import Response
+from runcap_metering.usage import MOST_TOKENS, Terms, Usage
+
+from runcap_client.answers import Json
+from runcap_client.calls import Call
 from runcap_client.errors import RuncapError
-from runcap_client.metering.streams import Tap
-from runcap_client.responses import Figures
+from runcap_client.metering import http
+from runcap_client.metering.settings import KnownModel, background
+from runcap_client.steps import Steps, blocking
 from runcap_client.threads import in_thread
+
+if TYPE_CHECKING:
+    from runcap_client.runs import Run
 
 logger = logging.getLogger(__package__)
 
-
-def is_refusal(status: int) -> bool:
-    """After a timeout, a gateway's error or a crash, the model may have done the work."""
-    return status in (503, 529) or (300 <= status < 500 and status not in (408, 499))
-
-
-def was_never_sent(error: BaseException) -> bool:
-    return type(error).__name__ == "ConnectError"  # httpx's or httpx2's
+_MOST_IN_BACKGROUND = 1000
+_SECONDS_BETWEEN_FETCHES = 2
 
 
 class Exchange:
-    def __init__(self, call: Call, format: Format, most_output: int, tap: Tap) -> None:
-        self.call = call
-        self._format = format
-        self._most_output = most_output
-        self._tap = tap
-        self._reported = False
+    def __init__(self, run: "Run", call: Call, request: Request, known: KnownModel, provider: http.Provider) -> None:
+        self._run, self._call, self._request, self._known, self._provider = run, call, request, known, provider
+        self._response = Response(request.choices)
+        self._began = self._fetched_at = time.monotonic()
+        self._is_reported = False
+        self._hides_usage = False
+        call.best_guess = self._best_guess
 
-    def release(self) -> None:
-        with suppress(RuncapError):  # the provider's error is the one to raise
-            self.call.release()
+    def carry_out(self) -> Steps[Any]:
+        """Returns the provider's response. A stream is reported as the SDK reads it."""
+        try:
+            response = yield from self._send()
+            yield from self.take(response)
+        except BaseException as error:
+            self._call.give_up()
+            if http.was_never_sent(error):
+                yield blocking(self._release)
+            raise
+        return response
 
-    def failed(self, error: BaseException) -> None:
-        if was_never_sent(error):
-            self.release()
-        self.call.give_up()
+    def _send(self) -> Steps[Any]:
+        request, call = self._request, self._call
+        for_usage = request.asking_for_usage()
+        self._hides_usage = bool(for_usage)
+        limit: Json = {}
+        output = call.output_tokens
+        if call.is_capped and output is not None and not request.stays_within(output, self._known.most_output):
+            limit = request.held_to(output)
+        response = yield from self._provider.send(request.body | for_usage | limit if for_usage or limit else None)
+        if limit and request.sets_no_limit and response.is_client_error:
+            yield http.read(response)
+            if most := models_most_output(response.status_code, response.text):
+                self._known.most_output = most
+                response = yield from self._provider.send(request.body | for_usage if for_usage else None)
+        return response
 
-    def answered(self, response: Any) -> None:
-        """For any response but a stream. A successful one has been read."""
-        figures = Figures()
-        if response.is_success:
-            with suppress(ValueError, AttributeError):
-                figures.read(json.loads(response.content))
-        elif is_refusal(response.status_code):
-            self.release()
-        self._report(figures)
+    def take(self, response: Any) -> Steps[None]:
+        if http.is_stream(response):
+            self._follow(response)
+        elif response.is_success:
+            yield http.read(response)
+            with suppress(ValueError, TypeError):
+                self._response.read(dict(json.loads(response.content)))
+            yield blocking(self._report)
+        elif self._response.is_pending:
+            pass  # it could not be fetched, and goes on all the same
+        elif http.is_refusal(response.status_code):
+            yield blocking(self._release)
+        else:
+            self._call.give_up()
 
-    def follow(self, response: Any) -> None:
+    def is_waited_for_by(self, run: "Run", provider: http.Provider) -> bool:
+        is_due = time.monotonic() > self._fetched_at + _SECONDS_BETWEEN_FETCHES
+        return is_due and run is self._run and provider.shares_client_with(self._provider)
+
+    def fetch(self) -> Steps[None]:
+        """Asks how a background response stands."""
+        self._fetched_at = time.monotonic()
+        _, answer = yield from self._provider.fetch(f"{self._provider.request.url.path}/{self._response.id}")
+        if answer:
+            self._response.read(answer)
+            yield blocking(self._report)
+
+    def _follow(self, response: Any) -> None:
         """Every way of reading an httpx response goes through `iter_bytes`, which has undone any compression."""
-        if self._passes_unread(response):
-            return
-        read, close = response.iter_bytes, response.close
+        content_type = response.headers.get("content-type", "")
+        reader = streams.reader_for(content_type, self._response, hide_usage=self._hides_usage)
+        read, close, aread, aclose = response.iter_bytes, response.close, response.aiter_bytes, response.aclose
 
         def iter_bytes(chunk_size: int | None = None) -> Iterator[bytes]:
-            with self.call, closing(read(chunk_size)) as chunks:
-                for chunk in chunks:
-                    events = self._feed(chunk)
-                    if self._tap.ended:
-                        self._report_stream()
-                    yield events
-                events = self._tap.rest()
+            try:
+                with closing(read(chunk_size)) as chunks:
+                    for chunk in chunks:
+                        events = reader.feed(chunk)
+                        if self._response.ended:
+                            self._report_stream()
+                        yield events
+                events = reader.rest()
                 self._report_stream()
+            finally:
+                self._give_up()
             yield events
-
-        def give_up_and_close() -> None:
-            self._give_up()
-            close()
-
-        response.iter_bytes, response.close = iter_bytes, give_up_and_close
-
-    def follow_async(self, response: Any) -> None:
-        if self._passes_unread(response):
-            return
-        read, close = response.aiter_bytes, response.aclose
 
         async def aiter_bytes(chunk_size: int | None = None) -> AsyncIterator[bytes]:
-            with self.call:
-                async with aclosing(read(chunk_size)) as chunks:
+            try:
+                async with aclosing(aread(chunk_size)) as chunks:
                     async for chunk in chunks:
-                        events = self._feed(chunk)
-                        if self._tap.ended and not self._reported:
+                        events = reader.feed(chunk)
+                        if self._response.ended and not self._is_reported:
                             await in_thread(self._report_stream)
                         yield events
-                events = self._tap.rest()
-                await in_thread(self._report_stream)
+                events = reader.rest()
+                if not self._is_reported:
+                    await in_thread(self._report_stream)
+            finally:
+                self._give_up()
             yield events
 
-        async def give_up_and_close() -> None:
-            self._give_up()
-            await close()
+        def give_up_if_unfinished() -> None:
+            if not self._response.is_whole:  # or httpx is closing at the end, and the report is about to be made
+                self._give_up()
 
-        response.aiter_bytes, response.aclose = aiter_bytes, give_up_and_close
+        def give_up_and_close() -> None:
+            give_up_if_unfinished()
+            close()
 
-    def _passes_unread(self, response: Any) -> bool:
-        """Bedrock frames its events in binary. Waiting for the end of a text event would hold them all back."""
-        if binary := "vnd.amazon.eventstream" in response.headers.get("content-type", ""):
-            self.call.give_up()
-        return binary
+        async def give_up_and_aclose() -> None:
+            give_up_if_unfinished()
+            await aclose()
 
-    def _feed(self, chunk: bytes) -> bytes:
-        events = self._tap.feed(chunk)
-        if self._format == "anthropic" and (usage := self._tap.figures.usage):
-            # The input is known from the first event. How much was written, thinking included, is not.
-            self.call.best_guess = {"format": self._format, "usage": usage | {"output_tokens": self._most_output}}
-        return events
+        response.iter_bytes, response.close = iter_bytes, give_up_and_close
+        response.aiter_bytes, response.aclose = aiter_bytes, give_up_and_aclose
+
+    def _goes_on_in_background(self) -> bool:
+        response = self._response
+        if not (self._request.body.get("background") and response.is_pending and response.id):
+            return False
+        background[response.id] = self
+        if len(background) > _MOST_IN_BACKGROUND:  # the oldest stays counted at its estimate
+            background.pop(next(iter(background)), None)
+        return True
 
     def _give_up(self) -> None:
-        if not self._tap.answer_is_whole:  # or httpx is closing at the end, and the report is about to be made
-            self.call.give_up()
+        if not self._goes_on_in_background():
+            self._call.give_up()
+
+    def _release(self) -> None:
+        with suppress(RuncapError):  # the provider's error is the one to raise
+            self._call.release()
 
     def _report_stream(self) -> None:
-        if self._tap.answer_is_whole and not self._reported:
-            self._reported = True
-            self._report(self._tap.figures)
+        if self._response.is_whole:
+            self._report()
 
-    def _report(self, figures: Figures) -> None:
+    def _report(self) -> None:
         """Never raises: the answer has been paid for, and the caller should have it."""
+        if self._is_reported or self._goes_on_in_background():
+            return
+        self._is_reported = True
+        background.pop(self._response.id or "", None)
         try:
-            if figures.usage:
-                self.call.report(figures.model, format=self._format, usage=figures.usage)
-        except RuncapError as error:
+            if usage := self._read_usage():
+                cut_short = {"cut_short": True} if self._response.reached_output_limit else {}
+                self._call.settle(self._response.report() | self._naming() | cut_short)
+                self._learn_from(usage)
+        except (RuncapError, BadUsage) as error:
             logger.warning("Runcap did not take a call's usage, so it is counted at its estimate: %s", error)
-        self.call.give_up()  # of no effect once it is reported or released
+        self._call.give_up()  # of no effect once it is reported
+
+    def _read_usage(self) -> Usage | None:
+        """None if the response gave no figures, or only zeros, as some compatible servers do."""
+        usage = self._response.usage
+        if not (format := formats.format_of(usage)):
+            return None
+        read = formats.read(format, usage, self._response.model or "")
+        has_answer = self._response.text_bytes > 0
+        return read if not has_answer or any(part.tokens.tokens for part in read.parts) else None
+
+    def _naming(self) -> Json:
+        """Bedrock prices a model by the id that it was called under, which its answer leaves out."""
+        request = self._request
+        return {"model": request.model if request.is_priced_by_its_id else self._response.model or self._call.model}
+
+    def _learn_from(self, usage: Usage) -> None:
+        request, known = self._request, self._known
+        name = self._naming()["model"]
+        # A router, or a model with fallbacks, answers under several names. None of them can stand for the next call.
+        known.reported_name = name if known.reported_name in (None, name) else request.model
+        if not (request.terms.service_tier or request.terms.inference_geo):
+            known.terms = Terms(service_tier=usage.terms.service_tier, inference_geo=usage.terms.inference_geo)
+        if request.shows_its_size:
+            self._run.history.remember(request.model, request.prompt, self._response, usage.total)
+
+    def _best_guess(self) -> Json:
+        """The input, and the most that can have been written by the time that the caller left."""
+        call, response = self._call, self._response
+        usage = None
+        with suppress(BadUsage):
+            usage = self._read_usage()
+        seen = usage.total if usage else None
+        seconds = (call.given_up_at or time.monotonic()) - self._began
+        output = max(response.text_bytes, (seen.output_tokens or 0) if seen else 0)
+        output += math.ceil(seconds * UNSEEN_TOKENS_A_SECOND)
+        if self._request.body.get("background"):  # it goes on whoever is listening
+            output = MOST_TOKENS
+        if seen and seen.input_tokens:
+            room = (
+                max((call.estimate or 0) - seen.input_tokens, 0) if call.output_tokens is None else call.output_tokens
+            )
+            return response.report_with_output(min(output, room)) | self._naming()
+        if call.output_tokens is None:  # the caller's own estimate, which has no parts
+            return {"tokens": call.estimate}
+        return {"input_tokens": call.input_tokens, "output_tokens": min(output, call.output_tokens), **self._naming()}

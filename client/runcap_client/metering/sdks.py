@@ -2,42 +2,45 @@
 
 import json
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import cache, partial
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from collections.abc import Callable
+from functools import cache
+from typing import Any, NoReturn, TypeVar
 
-from runcap_client.answers import Json
-from runcap_client.calls import Format
+from runcap_metering import endpoints
+from runcap_metering.requests import Request
+
 from runcap_client.errors import RuncapError
-from runcap_client.metering import requests
+from runcap_client.metering import reserving
 from runcap_client.metering.exchange import Exchange
-from runcap_client.metering.streams import Tap
-from runcap_client.threads import in_thread
-
-if TYPE_CHECKING:
-    from runcap_client.runs import Run
+from runcap_client.metering.http import Provider
+from runcap_client.metering.settings import Meter, background, refusal
+from runcap_client.steps import Steps, await_steps, run_steps
 
 Sdk = TypeVar("Sdk")
 
-_BASE_ERRORS: dict[Format, str] = {"openai": "OpenAIError", "anthropic": "AnthropicError"}
-_USAGE_ADDED = "runcap_usage_added"
+_BASE_ERRORS = {"openai": "OpenAIError", "anthropic": "AnthropicError"}
 
 
-def metered(client: Sdk, run: "Run", step: str | None, estimate: requests.Estimator | None) -> Sdk:
+def metered(client: Sdk, meter: Meter) -> Sdk:
     sdk: Any = client
     packages = {kind.__module__.partition(".")[0] for kind in type(sdk).__mro__}
-    format = next((name for name in _BASE_ERRORS if name in packages), None)
-    if format is None or not hasattr(sdk, "with_options"):
+    package = next((name for name in _BASE_ERRORS if name in packages), None)
+    if package is None or not hasattr(sdk, "with_options"):
         raise TypeError(f"meter() takes an OpenAI or Anthropic client, not a {type(sdk).__name__}. Use call() instead.")
     if (getattr(sdk, "workload_identity", None) or {}).get("type") == "x509":  # it sends past its HTTP client
         raise TypeError("meter() cannot see the calls of a client with an X.509 identity. Use call() instead.")
-    # A client that was metered for another run counts for this one alone.
+    # A client that was metered before counts by the new meter alone.
     http = sdk._client.inner if isinstance(sdk._client, _Proxy) else sdk._client
     theirs: type = type(http)
+    base_error = getattr(sys.modules[package], _BASE_ERRORS[package])
     proxy = _combined(_AsyncProxy if hasattr(http, "aclose") else _SyncProxy, theirs)
-    copy: Sdk = sdk.with_options(http_client=proxy(http, _Meter(run, format, step, estimate)))
-    return copy
+    copy = sdk.with_options(http_client=proxy(http, meter, base_error, sdk._prepare_request))
+    if package == "openai":
+        url = copy.websocket_base_url
+        url = url.original if isinstance(url, _NoWebSockets) else url
+        blocked = _combined(_NoWebSockets, type(sdk.base_url))(url)  # type: ignore[arg-type]
+        copy.websocket_base_url = url if meter.allows("realtime") else blocked
+    return copy  # type: ignore[no-any-return]
 
 
 @cache
@@ -45,53 +48,27 @@ def _combined(ours: type, theirs: type) -> Any:
     return type(ours.__name__, (ours, theirs), {"__module__": ours.__module__})
 
 
-class _Meter(NamedTuple):
-    run: "Run"
-    format: Format
-    step: str | None
-    estimate: requests.Estimator | None
+class _NoWebSockets:
+    """Stands in for the URL of OpenAI's WebSockets, which go past the HTTP client. Any use of it is refused."""
 
-    def meters(self, request: Any) -> bool:
-        return request.method == "POST" and requests.model_in_path(self.format, request.url.path) is not None
+    def __init__(self, original: object) -> None:
+        self.original = original
 
-    def reserve(self, request: Any) -> Exchange:
-        path, body = request.url.path, json.loads(request.read() or b"{}")
-        model = body.get("model") or requests.model_in_path(self.format, path) or "unnamed"
-        output = requests.most_output(path, body)
-        tokens = self.estimate(body) if self.estimate else requests.most_input(body) + output
-        tap = Tap(choices=requests.choices(body), hide_usage=_USAGE_ADDED in request.extensions)
-        return Exchange(self.run.call(model, tokens, step=self.step), self.format, output, tap)
+    def __getattr__(self, name: str) -> NoReturn:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        raise refusal("realtime", "a WebSocket connection")
 
-    @contextmanager
-    def errors_unwrapped(self) -> Iterator[None]:
-        """An SDK takes any error but its own kind for a lost connection, which it would retry and disguise."""
-        try:
-            yield
-        except RuncapError as error:
-            ours: type = type(error)
-            passing = _combined(ours, getattr(sys.modules[self.format], _BASE_ERRORS[self.format]))(*error.args)
-            passing.__dict__.update(error.__dict__)
-            raise passing from None
-
-
-def _asking_for_usage(body: Json) -> Json | None:
-    """A Chat Completions stream has no usage unless it is asked for."""
-    options = body.get("stream_options") or {}
-    if body.get("stream") and not options.get("include_usage"):
-        return body | {"stream_options": options | {"include_usage": True}}
-    return None
-
-
-def _is_stream(response: Any) -> bool:
-    return bool(response.is_success) and "json" not in response.headers.get("content-type", "")
+    def __repr__(self) -> str:
+        return "<refused by Runcap>"
 
 
 class _Proxy:
     """Combined with the class of the SDK's own HTTP client, because the SDKs check the type."""
 
-    def __init__(self, inner: Any, meter: _Meter) -> None:
+    def __init__(self, inner: Any, meter: Meter, base_error: type, sign: Callable[[Any], Any]) -> None:
         self.inner = inner
-        self.meter = meter
+        self._runcap = meter, base_error, sign
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.inner, name)
@@ -99,16 +76,16 @@ class _Proxy:
     def __del__(self) -> None:
         """The connections are the original's, and may outlive this."""
 
-    def build_request(self, method: str, url: Any, **options: Any) -> Any:
-        # Here rather than when sending, by which time the request may have been signed.
-        request = self.inner.build_request(method, url, **options)
-        if self.meter.meters(request) and request.url.path.endswith("/completions"):
-            content = request.read()
-            if b'"stream"' in content and (body := _asking_for_usage(json.loads(content))):
-                options |= {"json": body, "content": None}
-                request = self.inner.build_request(method, url, **options)
-                request.extensions[_USAGE_ADDED] = True
-        return request
+    def _sending(self, request: Any, options: dict[str, Any]) -> Steps[Any]:
+        meter, base_error, sign = self._runcap
+        try:
+            return (yield from _send(meter, Provider(self.inner, sign, request, options)))
+        except RuncapError as error:
+            # An SDK takes any error but its own kind for a lost connection, which it would retry and disguise.
+            ours: type = type(error)
+            passing = _combined(ours, base_error)(*error.args)
+            passing.__dict__.update(error.__dict__)
+            raise passing from None
 
 
 class _SyncProxy(_Proxy):
@@ -116,22 +93,7 @@ class _SyncProxy(_Proxy):
         self.inner.close()
 
     def send(self, request: Any, **options: Any) -> Any:
-        if not self.meter.meters(request):
-            return self.inner.send(request, **options)
-        with self.meter.errors_unwrapped():
-            exchange = self.meter.reserve(request)
-        try:
-            response = self.inner.send(request, **options)
-            if _is_stream(response):
-                exchange.follow(response)
-                return response
-            if response.is_success:
-                response.read()
-        except BaseException as error:
-            exchange.failed(error)
-            raise
-        exchange.answered(response)
-        return response
+        return run_steps(self._sending(request, options))
 
 
 class _AsyncProxy(_Proxy):
@@ -139,19 +101,22 @@ class _AsyncProxy(_Proxy):
         await self.inner.aclose()
 
     async def send(self, request: Any, **options: Any) -> Any:
-        if not self.meter.meters(request):
-            return await self.inner.send(request, **options)
-        with self.meter.errors_unwrapped():
-            exchange = await in_thread(partial(self.meter.reserve, request), undo=Exchange.release)
-        try:
-            response = await self.inner.send(request, **options)
-            if _is_stream(response):
-                exchange.follow_async(response)
-                return response
-            if response.is_success:
-                await response.aread()
-        except BaseException as error:
-            await in_thread(partial(exchange.failed, error))
-            raise
-        await in_thread(partial(exchange.answered, response))
-        return response
+        return await await_steps(self._sending(request, options))
+
+
+def _send(meter: Meter, provider: Provider) -> Steps[Any]:
+    method, url = provider.request.method, provider.request.url
+    endpoint = endpoints.classify(method, url.path)
+    if isinstance(endpoint, endpoints.Counted):
+        run = meter.find_run()
+        origin = f"{url.scheme}://{url.netloc.decode()}{endpoints.root_of(url.path)}"
+        request = Request(endpoint.api, json.loads(provider.request.read() or b"{}"), origin, endpoint.model)
+        known = meter.known(origin, request.model)
+        call = yield from reserving.reserve(run, meter, request, known, provider)
+        return (yield from Exchange(run, call, request, known, provider).carry_out())
+    if isinstance(endpoint, endpoints.Uncounted) and not meter.allows(endpoint.name):
+        raise refusal(endpoint.name, f"{method} {url.path}")
+    response = yield from provider.send()
+    if isinstance(endpoint, endpoints.StoredResponse) and (exchange := background.get(endpoint.id)):
+        yield from exchange.take(response)
+    return response

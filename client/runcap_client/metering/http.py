@@ -1,0 +1,76 @@
+"""The steps that go to the provider, through an SDK's own httpx client."""
+
+import json
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from runcap_client.answers import Json
+from runcap_client.steps import Step, Steps
+
+_REMADE_HEADERS = ("content-length", "transfer-encoding")
+_AWS_SIGNATURE_HEADERS = ("authorization", "x-amz-date", "x-amz-security-token", "x-amz-content-sha256")
+
+
+class Provider:
+    """Sends one of the SDK's requests, and others that are made from it and carry its credentials."""
+
+    def __init__(self, http: Any, sign: Callable[[Any], Any], request: Any, options: Json) -> None:
+        self.request = request
+        self._http, self._sign, self._options = http, sign, options
+
+    def send(self, body: Json | None = None) -> Steps[Any]:
+        """As the SDK wrote it, or with another body."""
+        request = self.request if body is None else (yield from self._remade("POST", self.request.url, body))
+        return (yield _step(self._http.send, request, **self._options))
+
+    def fetch(self, path: str, body: Json | None = None) -> Steps[tuple[int, Json]]:
+        """For what is worth trying and can be done without. The status is 0 if there was no answer."""
+        status, answer = 0, {}
+        with suppress(Exception):
+            url = self.request.url.copy_with(path=path)
+            request = yield from self._remade("GET" if body is None else "POST", url, body)
+            # It is another request, which a provider must not answer from its memory of the first.
+            request.headers.pop("idempotency-key", None)
+            response = yield _step(self._http.send, request, **self._options | {"stream": False})
+            status = response.status_code
+            answer = dict(response.json()) if response.is_success else {}
+        return status, answer
+
+    def shares_client_with(self, other: "Provider") -> bool:
+        return self._http is other._http
+
+    def _remade(self, method: str, url: Any, body: Json | None) -> Steps[Any]:
+        old = self.request
+        is_signed = old.headers.get("authorization", "").startswith("AWS4-")
+        dropped = _REMADE_HEADERS + _AWS_SIGNATURE_HEADERS * is_signed
+        headers = [(name, value) for name, value in old.headers.raw if name.decode().lower() not in dropped]
+        content = None if body is None else json.dumps(body, separators=(",", ":")).encode()
+        request = type(old)(method, url, headers=headers, content=content, extensions=old.extensions)
+        if is_signed:  # the signature covers the body
+            yield _step(self._sign, request)
+        return request
+
+
+def read(response: Any) -> Step:
+    return Step(response.read, response.aread)
+
+
+def _step(method: Callable[..., Any], *arguments: Any, **options: Any) -> Step:
+    """For a method that blocks in a blocking client, and is a coroutine in an asyncio one."""
+    call = partial(method, *arguments, **options)
+    return Step(call, call)
+
+
+def is_stream(response: Any) -> bool:
+    return bool(response.is_success) and "json" not in response.headers.get("content-type", "")
+
+
+def is_refusal(status: int) -> bool:
+    """After a timeout, a gateway's error or a crash, the model may have done the work."""
+    return status in (503, 529) or (300 <= status < 500 and status not in (408, 499))
+
+
+def was_never_sent(error: BaseException) -> bool:
+    return type(error).__name__ in ("ConnectError", "ConnectTimeout", "PoolTimeout", "UnsupportedProtocol")

@@ -1,0 +1,61 @@
+"""What one metered client was told, and what it has learnt about its provider."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, TypedDict
+
+from runcap_metering.usage import Terms
+
+from runcap_client.answers import Json
+from runcap_client.errors import NotMetered
+
+if TYPE_CHECKING:
+    from runcap_client.metering.exchange import Exchange
+    from runcap_client.runs import Run
+
+
+class MeterOptions(TypedDict, total=False):
+    step: str | None
+    # Whose prices apply, if the client's base URL does not tell.
+    provider: str | None
+    # What may pass uncounted, by the names that the refusals give.
+    allow: Collection[str]
+    # Given the request's JSON, the tokens to reserve. The request then goes as it was written.
+    estimate: Callable[[Json], int] | None
+
+
+@dataclass
+class KnownModel:
+    """Each field saves a later call from reserving too little or too much."""
+
+    reported_name: str | None = None  # an alias or a deployment can hide which model it is
+    terms: Terms = field(default_factory=Terms)  # an account can have a dearer tier as its default
+    most_output: int | None = None
+    can_count_tokens: bool = True
+
+
+@dataclass
+class Meter:
+    find_run: "Callable[[], Run]"
+    step: str | None = None
+    provider: str | None = None
+    allow: Collection[str] = ()
+    estimate: Callable[[Json], int] | None = None
+    models: dict[tuple[str, str], KnownModel] = field(default_factory=dict)
+
+    def known(self, origin: str, model: str) -> KnownModel:
+        return self.models.setdefault((origin, model), KnownModel())
+
+    def allows(self, name: str) -> bool:
+        return name in ([self.allow] if isinstance(self.allow, str) else self.allow)
+
+
+def refusal(name: str, what: str) -> NotMetered:
+    return NotMetered(
+        f"Runcap cannot count {what}, so it was not sent. "
+        f'To let it pass uncounted, and report its usage yourself, use meter(client, allow=["{name}"]).'
+    )
+
+
+# Responses that the provider goes on with in the background, by their id. Any client may be the one to fetch them.
+background: "dict[str, Exchange]" = {}

@@ -187,7 +187,7 @@ def test_a_refused_estimate_holds_up_neither_the_next_call_nor_the_finish(live, 
             with run.call("gpt-5", 100) as call:
                 # As when Ctrl-C comes after a report was sent and before its answer.
                 live.post(f"/runs/{run.id}/usage", id=call.id, model="gpt-5", tokens=7)
-                call.best_guess = {"format": "anthropic", "usage": {"input_tokens": "many"}}
+                call.best_guess = lambda: {"format": "anthropic", "usage": {"input_tokens": "many"}}
     assert [(run["status"], run["tokens"]) for run in live.listed()] == [("completed", 14)]
 
 

@@ -87,7 +87,7 @@ def _details(parts: Sequence[Part], terms: Terms) -> dict[str, Any]:
     amounts: Counter[str] = Counter()
     for part in parts:
         if part.details:
-            amounts.update(part.details)  # type: ignore[arg-type]
+            amounts.update(part.details)
     return {**terms.as_json(), **amounts} if amounts or any(terms) else {}
 
 

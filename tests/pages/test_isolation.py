@@ -18,6 +18,8 @@ from tests.pages.world import CONSTANTS, MARKUP, address, addresses, all_routes,
 from tests.people import member, signed_in
 
 READING = [permission for permission in Permission if permission.endswith(".read")]
+# A secret shown once, a redirect after saving, a mistake in a field, and an action that is not open to this person.
+ANSWERS_TO_A_FORM = (200, 302, 400, 403)
 
 
 @pytest.fixture
@@ -110,18 +112,29 @@ def test_no_form_takes_another_workspaces_choices(admin, workspace, ours, other,
             if choices.keys() & values.keys():
                 assert admin.post(action, values | choices).status_code in (400, 404, 409), (action, choices)
         with undone():
-            assert admin.post(action, values | {"workspace": other.pk}).status_code < 500, action
+            usual = admin.post(action, values).status_code
+        assert usual in ANSWERS_TO_A_FORM, action
+        with undone():
+            assert admin.post(action, values | {"workspace": other.pk}).status_code == usual, action
             assert rows_of(other) == before, action
 
 
-@pytest.mark.parametrize("permissions", [[], READING])
+@pytest.mark.parametrize(
+    ("permissions", "not_403"),
+    [
+        ([], dict.fromkeys(["grant_increase", "decline_increase", "end_increase"], 404)),  # they cannot see it
+        (READING, {"request_increase": 400}),  # any reader may ask, and "typed" is not an amount
+    ],
+    ids=["none", "reading"],
+)
 @pytest.mark.sqlite
-def test_no_form_changes_anything_without_its_permission(admin, workspace, ours, permissions):
+def test_no_form_changes_anything_without_its_permission(admin, workspace, ours, permissions, not_403):
     client = signed_in(member(workspace, permissions=permissions))
     forms, before = list(filled_forms(admin, ours)), rows_of(workspace)
     assert len(forms) > 20
     for action, values in forms:
-        assert client.post(action, values).status_code < 500, action
+        response = client.post(action, values)
+        assert response.status_code == not_403.get(response.resolver_match.url_name, 403), action
         assert rows_of(workspace) == before, action
 
 
@@ -176,11 +189,14 @@ def test_nothing_typed_or_put_in_a_url_breaks_a_page(admin, ours, text):
     names = ("page", "before", "after", "search", "run", "status", "entity", "entity_id", "actor", "since", "until")
     for url in addresses(ours):
         query = dict.fromkeys((*names, "running", "scope", "subject", "workflow", "next", "name"), text)
-        assert admin.get(url, query).status_code < 500, url
+        assert admin.get(url, query).status_code in (200, 302, 400, 404, 405), url
     for action, values in list(filled_forms(admin, ours)):
         for name in values.keys() - {"csrfmiddlewaretoken"}:
             with undone():
-                assert admin.post(action, values | {name: text}).status_code < 500, (action, name)
+                assert admin.post(action, values | {name: text}).status_code in (*ANSWERS_TO_A_FORM, 409), (
+                    action,
+                    name,
+                )
 
 
 @pytest.mark.sqlite

@@ -23,7 +23,7 @@ atexit.register(_templates.close)
 
 
 @cache
-def migrated_template(postgresql_url=""):
+def migrated_template(postgresql_url):
     """An installation to copy, since migrating takes seconds."""
     template = _templates.enter_context(Installation(postgresql_url))
     template.output("migrate")

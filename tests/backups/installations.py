@@ -2,11 +2,9 @@
 
 from pathlib import Path
 
-from tests.environment import POSTGRESQL_URL
 from tests.harness import Installation
-from tests.processes import new_installation
+from tests.processes import migrated_template, new_installation
 
-DATABASES = ["sqlite", "postgresql"] if POSTGRESQL_URL else ["sqlite"]
 EARLIEST = Path(__file__).with_name("format-1.zip")
 RESTORE = "from pathlib import Path; from apps.backups import restoring; restoring.restore(Path(sys.argv[1]))"
 WITHOUT_UPGRADING = """
@@ -15,8 +13,11 @@ migrating.bring_up_to_date = lambda: migrating.new_executor().recorder.record_un
 """
 
 
-def installation_on(database):
-    installation = new_installation(migrated=False) if database == "postgresql" else Installation()
+def installation_on(database, *, migrated):
+    if database == "postgresql":
+        installation = new_installation(migrated=migrated)
+    else:
+        installation = Installation(template=migrated_template("") if migrated else None)
     installation.environment["RUNCAP_WEBHOOK_ALLOWED_NETWORKS"] = "127.0.0.1"
     return installation
 

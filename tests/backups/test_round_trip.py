@@ -2,6 +2,7 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from itertools import product
 from types import SimpleNamespace
 
 import httpx
@@ -9,12 +10,14 @@ import pytest
 from django.apps import apps
 
 from tests.api import Api
-from tests.backups.installations import DATABASES, installation_on, refused
+from tests.backups.installations import installation_on, refused
 from tests.backups.sample import assert_work_goes_on, contents, furnish
 from tests.events.receiver import Receiver, serving
 from tests.processes import eventually
 
 pytestmark = pytest.mark.slow
+
+DATABASES = ("sqlite", "postgresql")
 
 _SIGN_IN = """
 from django.test import Client
@@ -38,9 +41,14 @@ def keep_busy(api, stop):
     return count
 
 
-@pytest.fixture(scope="module", params=DATABASES)
+def needing(*databases):
+    """Runs in the pass on PostgreSQL if it needs that, and else in the pass on SQLite."""
+    return pytest.param(*databases, marks=pytest.mark.postgresql if "postgresql" in databases else pytest.mark.sqlite)
+
+
+@pytest.fixture(scope="module", params=[needing(database) for database in DATABASES])
 def source(request):
-    with installation_on(request.param) as installation, serving(Receiver()) as receiver:
+    with installation_on(request.param, migrated=True) as installation, serving(Receiver()) as receiver:
         key = installation.new_workspace("--admin", "admin@example.com", slug="acme")
         cookie = installation.python(_SIGN_IN).stdout.strip()
         server = installation.serve("--workers", "1")
@@ -59,12 +67,13 @@ def source(request):
         )
 
 
-@pytest.fixture(params=DATABASES)
+@pytest.fixture
 def target(request):
-    with installation_on(request.param) as installation:
+    with installation_on(request.param, migrated=False) as installation:
         yield installation
 
 
+@pytest.mark.parametrize(("source", "target"), [needing(*pair) for pair in product(DATABASES, repeat=2)], indirect=True)
 def test_a_copy_made_under_load_is_the_same_and_work_goes_on(source, target):
     assert "Restored" in target.output("restore", str(source.backup))
     target.output("backup", "again.zip")

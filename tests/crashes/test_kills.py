@@ -146,7 +146,7 @@ def machine(database, *postgresql_settings, program=RUNCAP):
             postgresql = stack.enter_context(PostgreSQL(folder, *postgresql_settings))
             redis = stack.enter_context(Redis(folder))
         urls = (postgresql.url, redis.url) if postgresql else ()
-        template = None if postgresql else migrated_template()
+        template = None if postgresql else migrated_template("")
         installation = stack.enter_context(Installation(*urls, program=program, template=template))
         yield installation, Victims(installation, postgresql, redis)
 

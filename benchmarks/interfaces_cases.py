@@ -148,19 +148,9 @@ def client(runcap: Runcap) -> Iterator[Timing]:
         with runcap.decide("refund.create", {"customer": "c", "amount": 5}):
             pass
 
-    answer = {"model": "gpt-5", "choices": [], "usage": {"prompt_tokens": 5000, "completion_tokens": 300}}
-    instant = httpx2.Client(transport=httpx2.MockTransport(lambda _: httpx2.Response(200, json=answer)))
-    plain = openai.OpenAI(api_key="none", base_url="http://127.0.0.1/v1", http_client=instant)
-
-    def call(llm: openai.OpenAI) -> None:
-        llm.chat.completions.create(model="gpt-5", messages=[{"role": "user", "content": "word " * 4000}])
-
     group = "Python client"
     yield timed(group, "start and finish a run", run, 50)
     yield timed(group, "decide and report", decide, 50)
-    with runcap.run("p0/w0") as running:
-        without, metered = (timed(group, "", partial(call, llm), 50) for llm in (plain, running.meter(plain)))
-    yield Timing(group, "what metering adds to a call", metered.milliseconds - without.milliseconds)
 
 
 def runcapctl(installation: Installation, server: Server, key: str, size: Size) -> Iterator[Timing]:

@@ -9,7 +9,7 @@ from apps.core.errors import Conflict, NotFound
 from apps.core.jobs import nudge
 from apps.core.validation import check
 from apps.runs import messages
-from apps.runs.engine import consequences, ledger, lifecycle
+from apps.runs.engine import consequences, ledger, lifecycle, reports
 from apps.runs.engine.book import Book
 from apps.runs.models import LedgerEntry, Reason, Run, RunStatus, VoidedReport
 from apps.workflows.models import Workflow
@@ -20,6 +20,12 @@ from apps.workspaces.locks import Lock, locked, peek, transact
 from apps.workspaces.permissions import Permission
 
 T = TypeVar("T")
+
+# An estimate is taken back as a report would take it back, so that the real figure can still follow.
+_REVERSALS: dict[str, LedgerEntry.Kind] = {
+    LedgerEntry.Kind.REPORT: LedgerEntry.Kind.VOID,
+    LedgerEntry.Kind.ESTIMATE: LedgerEntry.Kind.CORRECTION,
+}
 
 
 def with_book(workspace_id: int, work: Callable[[Book], T]) -> T:
@@ -47,30 +53,35 @@ def void_report(access: Access, run_id: str, report_id: str, reason: str) -> Non
 
     def void(book: Book) -> None:
         run = book.store.run(run_id)
-        entries = {entry.kind: entry for entry in book.store.report(run, report_id)[1]} if run else {}
-        entry = entries.get(LedgerEntry.Kind.REPORT) or entries.get(LedgerEntry.Kind.ESTIMATE)
-        if run is None or entry is None:
+        if run is None or not book.store.report(run, report_id)[1]:
             raise NotFound(f"There is no report {report_id!r} of a run {run_id!r}.")
-        # An estimate is taken back as a report would take it back, so that the real figure can still follow.
-        reversal = LedgerEntry.Kind.VOID if entry.kind == LedgerEntry.Kind.REPORT else LedgerEntry.Kind.CORRECTION
-        if reversal in entries:
+        ids = [report_id, *reports.further_shares(book, run, report_id)]
+        standing = [entry for each in ids if (entry := _still_counted(book.store.report(run, each)[1]))]
+        if not standing:
             raise Conflict(f"Report {report_id!r} has already been voided.")
         record = VoidedReport(
             workspace_id=run.workspace_id,
             project_id=run.project_id,
             run_external_id=run_id,
             report_id=report_id,
-            tokens=entry.tokens,
-            cost=entry.cost,
+            tokens=sum(entry.tokens for entry in standing),
+            cost=sum(entry.cost for entry in standing),
             reason=reason.strip(),
         )
         check(record)
         record.save()
-        ledger.reverse(book, run, entry, reversal)
+        for entry in standing:
+            ledger.reverse(book, run, entry, _REVERSALS[entry.kind])
 
     with editing(access) as access:
         access.require(Permission.LIMIT_EDIT)
         with_book(access.workspace_id, void)
+
+
+def _still_counted(entries: list[LedgerEntry]) -> LedgerEntry | None:
+    """Of the entries under one id."""
+    kinds = {entry.kind for entry in entries}
+    return next((entry for entry in entries if entry.kind in _REVERSALS and _REVERSALS[entry.kind] not in kinds), None)
 
 
 @receiver(signals.configuration_changed)

@@ -70,9 +70,9 @@ class Prompt:
             if isinstance(tool, dict) and tool.get("defer_loading"):  # an earlier call may not have loaded it
                 self.fixed += len(ascii(tool))
             else:
-                self._add(tool, is_schema=True)
+                self._add(tool, is_plain=True)
 
-    def _add(self, value: Any, is_schema: bool = False) -> None:
+    def _add(self, value: Any, is_plain: bool = False) -> None:
         keys, pending = self._keys, [value]
         while pending:
             value = pending.pop()
@@ -83,7 +83,7 @@ class Prompt:
                 else:
                     self._add_sized(digest(value), (len(value) if value.isascii() else _bytes_in(value)) + 1)
             elif kind is dict:
-                if is_schema or not self._add_special(value):
+                if is_plain or not self._add_special(value):
                     keys += value
                     pending += value.values()
             elif kind is list:
@@ -96,6 +96,9 @@ class Prompt:
         if isinstance(cache := value.get("cache_control"), dict):
             self.cache_lifetimes.add(str(cache.get("ttl", "5m")))
         kind = value.get("type")
+        if kind == "tool_use":  # its arguments are the model's own JSON, which may look like anything
+            self._add(value, is_plain=True)
+            return True
         if kind in _IMAGES and not value.keys().isdisjoint(("source", "image_url", "file_id")):
             self._add_sized(_identity(value), self._image_tokens)
         elif kind == "input_audio":

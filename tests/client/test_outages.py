@@ -212,3 +212,14 @@ def test_runcapctl_says_when_there_is_no_server(ctl, monkeypatch):
     monkeypatch.setenv("RUNCAP_KEY", "k")
     result = ctl("run", "core/review", "--", "echo", "ran")
     assert (result.returncode, result.stdout, "cannot be reached" in result.stderr) == (69, "", True)
+
+
+@pytest.mark.parametrize("faults", [[], ["answer lost"]])
+def test_a_call_that_never_got_its_answer_counts_nothing(live, gateway, monkeypatch, faults):
+    monkeypatch.setattr(link, "_PATIENCE_SECONDS", 0.2)
+    with Runcap().run(live.path) as run:
+        gateway.faults, gateway.fault = list(faults), "busy"
+        with pytest.raises(Busy):
+            run.call("opus", 5000)
+        gateway.fault = None
+    assert run.state.tokens == 0

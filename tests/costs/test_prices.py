@@ -26,9 +26,15 @@ CACHED = {"cache_read_tokens": 3100, "cache_write_tokens": 1700}
 RICH = {
     **{f"input_{medium}_tokens": 300 + size for size, medium in enumerate(("audio", "image", "video"))},
     **{f"output_{kind}_tokens": 100 + size for size, kind in enumerate(("audio", "image", "video"))},
-    "cache_audio_read_tokens": 70, "cache_image_read_tokens": 50, "cache_write_1h_tokens": 900,
-    "output_reasoning_tokens": 90, "output_citation_tokens": 20, "web_searches": 3, "storage_searches": 2,
-    "audio_seconds": 12.5, "input_audio_seconds": 12.5,
+    "cache_audio_read_tokens": 70,
+    "cache_image_read_tokens": 50,
+    "cache_write_1h_tokens": 900,
+    "output_reasoning_tokens": 90,
+    "output_citation_tokens": 20,
+    "web_searches": 3,
+    "storage_searches": 2,
+    "audio_seconds": 12.5,
+    "input_audio_seconds": 12.5,
 }
 
 

@@ -13,8 +13,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import httpx
-import httpx2
-import openai
 import yaml
 from runcap_client import Runcap
 

@@ -178,6 +178,17 @@ class Request:
         return TOOLS_PROMPT if self.api == "chat" and self.body.get("tools") else 0
 
 
+def edited(content: bytes, body: Json, changes: Json) -> bytes:
+    """`content` is the JSON of `body`. New fields are appended, which is far quicker than writing it all again."""
+    if body and body.keys().isdisjoint(changes):
+        return b"%b,%b" % (content.rstrip()[:-1], _json(changes)[1:])
+    return _json(body | changes)
+
+
+def _json(value: Json) -> bytes:
+    return json.dumps(value, separators=(",", ":")).encode()
+
+
 def models_most_output(status: int, error: str) -> int | None:
     """From a provider's refusal of an output limit that is above the model's own: the most that it can write."""
     match = _LIMIT_TOO_HIGH.match(error[:2000]) if status in (400, 413, 416, 422) else None

@@ -79,7 +79,9 @@ def responses(draw):
 def messages(draw):
     fresh, read, written, output = draw(large), draw(small), draw(small), draw(small) + 1
     opening = {
-        "input_tokens": fresh, "cache_read_input_tokens": read, "cache_creation_input_tokens": written,
+        "input_tokens": fresh,
+        "cache_read_input_tokens": read,
+        "cache_creation_input_tokens": written,
         "cache_creation": {"ephemeral_1h_input_tokens": draw(st.integers(0, written))},
         "speed": draw(st.sampled_from(["standard", "fast"])),
     }

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from runcap_metering import formats, streams
 from runcap_metering.fields import BadUsage
-from runcap_metering.requests import UNSEEN_TOKENS_A_SECOND, Request, models_most_output
+from runcap_metering.requests import UNSEEN_TOKENS_A_SECOND, Request, edited, models_most_output
 from runcap_metering.responses import Response
 from runcap_metering.usage import MOST_TOKENS, Terms, Usage
 
@@ -60,13 +60,17 @@ class Exchange:
         output = call.output_tokens
         if call.is_capped and output is not None and not request.stays_within(output, self._known.most_output):
             limit = request.held_to(output)
-        response = yield from self._provider.send(request.body | for_usage | limit if for_usage or limit else None)
+        response = yield from self._send_with(for_usage | limit)
         if limit and request.sets_no_limit and response.is_client_error:
             yield http.read(response)
             if most := models_most_output(response.status_code, response.text):
                 self._known.most_output = most
-                response = yield from self._provider.send(request.body | for_usage if for_usage else None)
+                response = yield from self._send_with(for_usage)
         return response
+
+    def _send_with(self, changes: Json) -> Steps[Any]:
+        provider = self._provider
+        return provider.send(edited(provider.request.read(), self._request.body, changes) if changes else None)
 
     def take(self, response: Any) -> Steps[None]:
         if http.is_stream(response):

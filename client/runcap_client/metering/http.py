@@ -20,9 +20,9 @@ class Provider:
         self.request = request
         self._http, self._sign, self._options = http, sign, options
 
-    def send(self, body: Json | None = None) -> Steps[Any]:
+    def send(self, content: bytes | None = None) -> Steps[Any]:
         """As the SDK wrote it, or with another body."""
-        request = self.request if body is None else (yield from self._remade("POST", self.request.url, body))
+        request = self.request if content is None else (yield from self._remade(self.request.url, content))
         return (yield _step(self._http.send, request, **self._options))
 
     def fetch(self, path: str, body: Json | None = None) -> Steps[tuple[int, Json]]:
@@ -30,7 +30,7 @@ class Provider:
         status, answer = 0, {}
         with suppress(Exception):
             url = self.request.url.copy_with(path=path)
-            request = yield from self._remade("GET" if body is None else "POST", url, body)
+            request = yield from self._remade(url, None if body is None else json.dumps(body).encode())
             # It is another request, which a provider must not answer from its memory of the first.
             request.headers.pop("idempotency-key", None)
             response = yield _step(self._http.send, request, **self._options | {"stream": False})
@@ -41,12 +41,12 @@ class Provider:
     def shares_client_with(self, other: "Provider") -> bool:
         return self._http is other._http
 
-    def _remade(self, method: str, url: Any, body: Json | None) -> Steps[Any]:
+    def _remade(self, url: Any, content: bytes | None) -> Steps[Any]:
         old = self.request
         is_signed = old.headers.get("authorization", "").startswith("AWS4-")
         dropped = _REMADE_HEADERS + _AWS_SIGNATURE_HEADERS * is_signed
         headers = [(name, value) for name, value in old.headers.raw if name.decode().lower() not in dropped]
-        content = None if body is None else json.dumps(body, separators=(",", ":")).encode()
+        method = "GET" if content is None else "POST"
         request = type(old)(method, url, headers=headers, content=content, extensions=old.extensions)
         if is_signed:  # the signature covers the body
             yield _step(self._sign, request)

@@ -118,6 +118,7 @@ def test_the_wheel_serves_from_any_directory(tmp_path):
         return {path.relative_to(root) for path in files if path.is_file() and path.suffix != ".pyc"}
 
     assert shipped(site) == shipped(ROOT)
+    assert (site / "runcap_metering" / "formats" / "openai.py").is_file()
     with new_installation(migrated=False, program=[site / "bin" / "runcap"]) as installation:
         installation.environment["PYTHONPATH"] = str(site)
         assert str(site) in installation.output("shell", "--no-imports", "-c", "import apps; print(apps.__file__)")

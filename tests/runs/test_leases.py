@@ -58,7 +58,7 @@ def test_a_late_report_counts_and_a_late_finish_frees_no_second_slot(api, slot, 
 
 def test_a_heartbeat_after_the_finish_changes_nothing(api, slot):
     run = api.start()
-    assert api.finish(run) == api.heartbeat(run)
+    assert api.finish(run) == api.heartbeat(run) | {"capped": False}
     assert api.used(slot) == 0
 
 

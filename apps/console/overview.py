@@ -21,7 +21,7 @@ from apps.workspaces.models import ApiKey, Plan
 from apps.workspaces.permissions import Permission
 
 _MOST_ROWS = 6
-_NEEDING_ATTENTION = (Status.AT_LIMIT, Status.NEAR_LIMIT, Status.USAGE_UNAVAILABLE)
+_NEEDING_ATTENTION = (Status.AT_LIMIT, Status.REFUSING_CALLS, Status.NEAR_LIMIT, Status.USAGE_UNAVAILABLE)
 
 
 def _this_month(page: WorkspacePage, reading: Reading) -> dict[str, Any]:
@@ -51,7 +51,7 @@ class Overview(WorkspacePage):
         if access.has_anywhere(Permission.LIMIT_READ):
             standings = find_limits(access, reading, include_plan=True)
             rows = [LimitRow(self, standing) for standing in standings if standing.status in _NEEDING_ATTENTION]
-            rows.sort(key=lambda row: -row.percent)
+            rows.sort(key=lambda row: (_NEEDING_ATTENTION.index(row.status), -row.percent))
             context |= {"attention": rows, "limit_count": len(standings), "month": _this_month(self, reading)}
         if access.has(Permission.LIMIT_READ):
             days = usage.daily(access, reading, last_days(reading, CHART_DAYS), reading.configuration.workspace)

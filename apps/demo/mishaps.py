@@ -32,6 +32,7 @@ def changes(runner: Access, admin: Access) -> dict[int, Callable[[], object]]:
         16: lambda: _refund(runner, "refund-7731", 900_000, reported=True),
         12: lambda: _revive(runner, "case-3112"),
         10: lambda: submit_all(runner, [_start("case-3140"), _finish("case-3140")]),
+        8: lambda: _outgrow_a_reservation(runner, "dispute-2290"),
         6: lambda: submit_all(
             runner, [_start("case-3188"), Command(CALL, unreported, "case-3188"), _finish("case-3188")]
         ),
@@ -58,6 +59,13 @@ def _revive(runner: Access, run_id: str) -> None:
     with clock.set_to(clock.now() + 2 * _LEASE):
         with_book(runner.workspace_id, let_the_lease_run_out)
         submit_all(runner, [Command(HEARTBEAT, bodies.Heartbeat(), run_id), _finish(run_id, _REPORT)])
+
+
+def _outgrow_a_reservation(runner: Access, run_id: str) -> None:
+    start = bodies.Start(workflow="payments/disputes", id=run_id)
+    call = bodies.CallRequest(id="call-1", model=SONNET, estimated_tokens=3_500_000)
+    report = bodies.Report(id="call-1", model=SONNET, step="gather", input_tokens=4_180_000, output_tokens=96_000)
+    submit_all(runner, [Command(START, start), Command(CALL, call, run_id), _finish(run_id, report)])
 
 
 def _refund(runner: Access, decision_id: str, amount: int, *, reported: bool) -> None:

@@ -13,7 +13,7 @@ from unfold.widgets import UnfoldAdminSelectWidget, UnfoldAdminTextInputWidget
 from apps.backoffice.audited import AuditedAdmin
 from apps.backoffice.columns import amount, status
 from apps.backoffice.editable import ServiceForm
-from apps.backoffice.scoped import ScopedAdmin
+from apps.backoffice.scoped import LogAdmin, ScopedAdmin
 from apps.backoffice.visitor import visitor_of
 from apps.core.errors import Invalid
 from apps.limits import selectors
@@ -21,7 +21,7 @@ from apps.limits.forms import amount_field
 from apps.limits.increases import admin as _increases  # noqa: F401 - registers it
 from apps.limits.matrix import Period, Scope, Status
 from apps.limits.meter import Reading
-from apps.limits.models import SUBJECT_FIELDS, Limit, Total
+from apps.limits.models import SUBJECT_FIELDS, Limit, Overshoot, Total
 from apps.limits.rules import Standing, figure
 from apps.limits.services import create_limit, delete_limit, update_limit
 from apps.workspaces.access import Access
@@ -161,6 +161,26 @@ class LimitAdmin(AuditedAdmin):
 def _standing(limit: Any) -> Standing:
     standing: Standing = limit.standing
     return standing
+
+
+def _in_its_unit(name: str, label: str | None = None) -> Any:
+    @admin.display(description=label or name)
+    def column(_: object, row: Overshoot) -> str:
+        value = getattr(row, name)
+        return "-" if value is None else figure(row.kind, value, exact=True)
+
+    return column
+
+
+@admin.register(Overshoot)
+class OvershootAdmin(LogAdmin):
+    icon, rank = "error", 1
+    view_permissions, project_field = (Permission.AUDIT_READ,), "project_id"
+    list_display = ("limit_name", "at", "most", "count", "over", "run_external_id")
+    fields = ("workspace", *list_display, "kind", "period", "mode", "report_id", "model_name", "counted", "reservation")
+
+    most, count, over = _in_its_unit("maximum"), _in_its_unit("used"), _in_its_unit("excess")
+    counted, reservation = _in_its_unit("amount", "in this report"), _in_its_unit("reserved")
 
 
 @admin.register(Total)

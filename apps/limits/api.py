@@ -23,6 +23,14 @@ from apps.workspaces.resources import document
 
 _PERIODS = [period for period in Period.values if period]
 _FIXED = ("kind", "scope", "subject", "period")
+# Programs switch on the documented values, so the API tells of refusals in a field of their own.
+_STATUS_IN_API = {status: status for status in Status} | {Status.REFUSING_CALLS: Status.NEAR_LIMIT}
+_STATUSES = [status.value for status in dict.fromkeys(_STATUS_IN_API.values())]
+
+
+class RefusedSerializer(serializers.Serializer[Any]):
+    first_at = serializers.DateTimeField()
+    calls = serializers.IntegerField()
 
 
 class LimitSerializer(BodySerializer):
@@ -40,7 +48,10 @@ class LimitSerializer(BodySerializer):
     used = LimitAmount(read_only=True, allow_null=True)
     reserved = LimitAmount(read_only=True, allow_null=True)
     resets_at = serializers.DateTimeField(read_only=True, allow_null=True)
-    status = serializers.ChoiceField(Status.values, read_only=True)
+    status = serializers.ChoiceField(_STATUSES, read_only=True)
+    refused = RefusedSerializer(
+        read_only=True, allow_null=True, help_text="Set while it is not full, but refuses calls that do not fit."
+    )
     warnings = serializers.ListField(child=serializers.CharField(), read_only=True)
 
 
@@ -50,7 +61,7 @@ class LimitQuery(PageQuery):
     scope = serializers.ChoiceField(Scope.values, required=False)
     subject = serializers.CharField(required=False)
     period = serializers.ChoiceField(_PERIODS, required=False)
-    status = serializers.ChoiceField(Status.values, required=False)
+    status = serializers.ChoiceField(_STATUSES, required=False)
     include_parents = serializers.BooleanField(required=False, help_text="Adds the limits above `subject`.")
 
 
@@ -72,7 +83,8 @@ class LimitView(ApiView):
                 "used": in_api(cap.kind, standing.used),
                 "reserved": in_api(cap.kind, standing.reserved),
                 "resets_at": standing.resets_at,
-                "status": standing.status,
+                "status": _STATUS_IN_API[standing.status],
+                "refused": standing.refused and standing.refused._asdict(),
                 "warnings": selectors.warnings_for(self.access, reading.configuration, cap),
             }
             for standing in standings
@@ -94,6 +106,8 @@ class LimitList(LimitView):
             scopes = [query["scope"]] if "scope" in query else Scope.values
             named = (reading.configuration.subject_at(scope, subject_path) for scope in scopes)
             filters["subjects"] = [subject for subject in named if subject]
+        if wanted := filters.pop("status", None):
+            filters["statuses"] = [status for status, shown in _STATUS_IN_API.items() if shown == wanted]
         standings = selectors.find_limits(self.access, reading, **filters)
         return page_of_items(
             request, query, standings, lambda page: self.present(reading, page), lambda each: each.cap.id or 0

@@ -48,6 +48,10 @@ class Route:
     def spending_caps(self) -> list[Cap]:
         return [cap for cap in self.active_caps if cap.kind in SPENDING_KINDS]
 
+    @cached_property
+    def execution_caps(self) -> list[Cap]:
+        return [cap for cap in self.active_caps if cap.kind == Kind.EXECUTIONS]
+
 
 class _Increases:
     """The temporary increases in force at one moment, by limit. One lapses with no edit, so with no new version."""

@@ -35,6 +35,7 @@ class Mode(models.TextChoices):
 class Status(models.TextChoices):
     UNDER_LIMIT = "under_limit", "Under limit"
     NEAR_LIMIT = "near_limit", "Near limit"
+    REFUSING_CALLS = "refusing_calls", "Refusing calls"
     AT_LIMIT = "at_limit", "At limit"
     NOT_ACTIVE = "not_active", "Not active"
     USAGE_UNAVAILABLE = "usage_unavailable", "Usage unavailable"

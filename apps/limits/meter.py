@@ -6,6 +6,7 @@ from datetime import datetime
 from apps.core.errors import UsageUnavailable
 from apps.limits.configuration import Configuration, configuration_at
 from apps.limits.matrix import Kind, Period
+from apps.limits.refusals import with_refusals
 from apps.limits.rules import Cap, Standing
 from apps.limits.totals import Totals, reserved_keys, running_key, used_key
 from apps.workspaces.locks import Lock, peek
@@ -80,4 +81,4 @@ class Reading(Meter):
 
     def standings(self, caps: Sequence[Cap]) -> list[Standing]:
         self.load_caps(caps)
-        return [self.standing(cap) for cap in caps]
+        return with_refusals([self.standing(cap) for cap in caps])

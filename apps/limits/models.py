@@ -13,7 +13,7 @@ from apps.core import clock
 from apps.core.money import LARGEST_COST
 from apps.core.validation import LARGEST_AMOUNT, NAME_LENGTH, name_field, validate_one_line
 from apps.limits.matrix import CALENDAR_PERIODS, MATRIX, Kind, Mode, Period, Scope
-from apps.limits.rules import amount, figure, in_api, largest
+from apps.limits.rules import Spend, amount, figure, in_api, largest
 from apps.llm_models.models import LlmModel
 from apps.projects.models import Project
 from apps.workflows.models import Workflow
@@ -200,3 +200,92 @@ class Total(models.Model):
 
     def __str__(self) -> str:
         return self.key
+
+
+class Overshoot(models.Model):
+    """A report or a start that counted past a maximum. It names things by value, so that it outlives them.
+
+    One whose `excess` is 0 stayed under the maximum, but took room that calls under way had reserved.
+    """
+
+    id = models.BigIntegerField(primary_key=True)
+    # Entries with the same key share the row of the first: see `runs.engine.overshoots`.
+    key = models.CharField(max_length=100, unique=True)
+    workspace = hot_reference("workspaces.Workspace")
+    project = hot_reference("projects.Project")  # the run's
+    at = models.DateTimeField()
+
+    # The limit as it stood. Its amounts are in its own unit.
+    limit_id = models.BigIntegerField()
+    limit_name = models.CharField("limit", max_length=NAME_LENGTH)
+    kind = models.CharField(max_length=16, choices=Kind)
+    period = models.CharField(max_length=16, choices=Period)
+    mode = models.CharField(max_length=16, choices=Mode)
+    window = models.CharField(max_length=10, blank=True)  # its first day
+    maximum = models.BigIntegerField()
+    used = models.BigIntegerField()
+    # The part of the row's entries that lay above the maximum.
+    excess = models.BigIntegerField()
+    entries = models.BigIntegerField(default=1)
+
+    # The first of those entries.
+    entry_id = models.BigIntegerField()
+    run_id = models.BigIntegerField()
+    run_external_id = models.CharField("run", max_length=128)
+    report_id = models.CharField(max_length=128, blank=True)
+    model_name = models.CharField(max_length=NAME_LENGTH, blank=True)
+    is_estimate = models.BooleanField(default=False)
+    tokens = models.BigIntegerField()
+    cost = models.BigIntegerField()
+
+    # Its call, which retention removes.
+    call_id = models.BigIntegerField(null=True)
+    reserved = models.BigIntegerField(null=True)
+    server_tools = models.BooleanField(default=False)
+
+    class Meta:
+        indexes = [
+            models.Index(fields=["workspace", "at"], name="overshoot_time"),
+            models.Index(fields=["limit_id", "entry_id"], name="overshoot_limit"),
+        ]
+
+    def __str__(self) -> str:
+        return f"Overshoot of {self.limit_name}"
+
+    @property
+    def amount(self) -> int:
+        """What the first entry counted, in the limit's unit."""
+        return 1 if self.kind == Kind.EXECUTIONS else Spend(self.tokens, self.cost).of(Kind(self.kind))
+
+    @property
+    def unreserved(self) -> int:
+        return max(self.amount - (self.reserved or 0), 0)
+
+
+class OvershootBackfill(models.Model):
+    """The workspace's ledger up to `last_id` is older than the recording of overshoots, and has yet to be read."""
+
+    workspace = models.OneToOneField("workspaces.Workspace", models.PROTECT, primary_key=True, related_name="+")
+    last_id = models.BigIntegerField()
+
+    def __str__(self) -> str:
+        return f"Overshoots of workspace {self.workspace_id} up to {self.last_id}"
+
+
+class Refusal(models.Model):
+    """The calls that a limit refused in one window while it was not full."""
+
+    id = models.BigIntegerField(primary_key=True)
+    workspace = hot_reference("workspaces.Workspace")
+    limit_id = models.BigIntegerField()  # the limit may since have been removed
+    resets_at = models.DateTimeField()
+    first_at = models.DateTimeField()
+    calls = models.BigIntegerField()
+    # The most that was left at any of them.
+    room = models.BigIntegerField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["limit_id", "resets_at"], name="one_refusal_per_window")]
+
+    def __str__(self) -> str:
+        return f"Refusals by limit {self.limit_id}"

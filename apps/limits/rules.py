@@ -63,6 +63,13 @@ class Spend(NamedTuple):
         return amount
 
 
+class Refused(NamedTuple):
+    """The calls that did not fit in a limit's current window, although it was not full."""
+
+    first_at: datetime
+    calls: int
+
+
 class Standing(msgspec.Struct, frozen=True):
     """Where a limit stands. `used` is None if it could not be read, and for a per-run limit with no run."""
 
@@ -71,6 +78,11 @@ class Standing(msgspec.Struct, frozen=True):
     reserved: int | None = None
     resets_at: datetime | None = None
     unavailable: bool = False
+    refused: Refused | None = None  # only a `Reading` looks it up
+
+    @property
+    def room(self) -> int:
+        return max(self.cap.maximum - (self.used or 0), 0)
 
     @property
     def is_full(self) -> bool:
@@ -85,6 +97,8 @@ class Standing(msgspec.Struct, frozen=True):
             return Status.USAGE_UNAVAILABLE
         if self.is_full:
             return Status.AT_LIMIT
+        if self.refused:
+            return Status.REFUSING_CALLS
         if cap.warning_percent and (self.used or 0) * 100 >= cap.maximum * cap.warning_percent:
             return Status.NEAR_LIMIT
         return Status.UNDER_LIMIT

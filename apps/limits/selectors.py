@@ -1,4 +1,4 @@
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from apps.core.errors import Invalid, NotFound
 from apps.limits.configuration import Configuration
@@ -63,7 +63,7 @@ def find_limits(
     kind: str | None = None,
     scope: str | None = None,
     period: str | None = None,
-    status: str | None = None,
+    statuses: Collection[str] | None = None,
 ) -> list[Standing]:
     """The limits that the actor may read, oldest first, with where they stand."""
     access.require_anywhere(Permission.LIMIT_READ)
@@ -89,7 +89,7 @@ def find_limits(
         and may_read(access, cap.subject)
         and all(word in f"{cap.name} {cap.subject.name} {cap.subject.path or ''}".casefold() for word in words)
     ]
-    return [standing for standing in reading.standings(caps) if status is None or standing.status == status]
+    return [standing for standing in reading.standings(caps) if statuses is None or standing.status in statuses]
 
 
 def warnings_for(

@@ -1,11 +1,14 @@
+from contextlib import suppress
 from typing import Any
 
+from django.db import transaction
 from django.dispatch import receiver
 
-from apps.core.errors import Conflict, Forbidden
+from apps.core.errors import Conflict, Forbidden, UsageUnavailable
 from apps.core.validation import apply_changes, check
 from apps.limits.matrix import Kind, Mode, Period, Scope
-from apps.limits.models import SUBJECT_FIELDS, Limit
+from apps.limits.meter import Meter
+from apps.limits.models import SUBJECT_FIELDS, Limit, Refusal
 from apps.limits.rules import Subject, default_name
 from apps.limits.selectors import editing_project
 from apps.llm_models.models import LlmModel
@@ -105,3 +108,16 @@ def _guard_limits(instance: Project | Workflow | LlmModel, access: Access, **_: 
 def _delete_with_subject(instance: Project | Workflow | LlmModel, access: Access, **_: Any) -> None:
     for limit_id in instance.limits.values_list("pk", flat=True):
         delete_limit(access, limit_id)
+
+
+@receiver(signals.configuration_changed)
+def _forget_refusals(workspace_id: int, **_: Any) -> None:
+    """Those of limits that an edit or a void has given more room, or they would show again as that is used up."""
+    lock = peek(workspace_id)
+    if refusals := list(Refusal.objects.filter(workspace_id=workspace_id, resets_at__gt=lock.now)):
+        meter = Meter(lock)
+        with suppress(UsageUnavailable), transaction.atomic():
+            for refusal in refusals:
+                cap = meter.configuration.caps.get(refusal.limit_id)
+                if cap is None or (meter.totals.available and meter.standing(cap).room > refusal.room):
+                    refusal.delete()

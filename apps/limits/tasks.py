@@ -2,10 +2,12 @@ from datetime import timedelta
 
 from apps.core import clock
 from apps.core.jobs import every
-from apps.limits.models import Total
+from apps.limits.models import Refusal, Total
 
 
 @every(3600)
 def forget_past_windows() -> None:
     """Only tidies: a window resets by getting a new key, and the ledger keeps the past."""
-    Total.objects.filter(ends_at__lt=clock.now() - timedelta(days=2)).delete()
+    long_over = clock.now() - timedelta(days=2)
+    Total.objects.filter(ends_at__lt=long_over).delete()
+    Refusal.objects.filter(resets_at__lt=long_over).delete()

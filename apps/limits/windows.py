@@ -6,6 +6,7 @@ from zoneinfo import ZoneInfo
 
 from apps.limits.matrix import Period
 
+INSTANT = timedelta(microseconds=1)
 _WEEKDAYS = {"monday": 0, "sunday": 6}
 
 

@@ -35,6 +35,8 @@ NOT_REGISTERED = {
     "usage.BlockUsage": "the same",
     "usage.ModelUse": "the same",
     "usage.SilentRun": "only an index to the runs",
+    "limits.Refusal": "shown as its limit's status",
+    "limits.OvershootBackfill": "only a job's note of what is left to do",
     "retention.Progress": "how far retention has got",
     "retention.Straggler": "the same",
 }

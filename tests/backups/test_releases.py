@@ -15,6 +15,10 @@ from tests.backups.sample import assert_work_goes_on, contents, rewritten
 
 ITS_KEY = "rc_62e11fc795b56f30f63a782f1699bad59713f4a3f6e9b17c"
 
+_BACKFILL = """
+from apps.runs.backfill import backfill_overshoots, workspaces_to_backfill
+print(len(list(map(backfill_overshoots, workspaces_to_backfill()))), len(workspaces_to_backfill()))
+"""
 _KILLED_BEFORE_THE_COMMIT = """
 import os
 from apps.backups import secret_key
@@ -37,6 +41,7 @@ def test_an_earlier_backup_replaces_the_tables_of_an_unused_installation(install
     result = installation.run("restore", str(EARLIEST))
     assert (result.returncode, "set RUNCAP_SECRET_KEY to the former key" in result.stderr) == (0, True)
     assert not list(installation.data_dir.glob("before-upgrade-*"))
+    assert installation.python(_BACKFILL).stdout.split() == ["1", "0"]
     assert_work_goes_on(Api(ITS_KEY, installation.serve("--workers", "1")))
     installation.output("usage", "verify")
     assert "acme:" in installation.output("audit", "verify")

@@ -160,6 +160,7 @@ ROWS = [
         history=AUDITS,
     ),
     *model("audit.AuditEntry", AUDITS, OURS),
+    *model("limits.Overshoot", AUDITS, OURS),
     *model("audit.ChainHead", AUDITS_ALL),
     # Policies.
     *model(

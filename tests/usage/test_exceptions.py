@@ -1,25 +1,17 @@
-import csv
-import io
 from datetime import timedelta
 
 import pytest
 
+from apps.prices.rules import Estimated
 from apps.projects.models import Project
+from apps.runs.models import LedgerEntry
 from apps.runs.services import void_report
 from apps.runs.sweeping import sweep
 from apps.usage.services import roll_up
 from tests.factories import operator
 from tests.people import member, signed_in
 from tests.policies import calls
-
-
-def exported(client, **query):
-    text = client.get("/w/acme/exceptions/export.csv", query).getvalue().decode("utf-8-sig")
-    return list(csv.DictReader(io.StringIO(text, newline="")))
-
-
-def overshoots(workspace):
-    return [(row["subject"], row["detail"]) for row in exported(signed_in(member(workspace)), category="overshoot")]
+from tests.usage.exceptions import exported
 
 
 def spend(api, tokens, **fields):
@@ -56,7 +48,7 @@ def test_each_kind_of_exception_is_found_once_and_nothing_else(api, workspace, c
     auditor = signed_in(member(workspace, "Auditors"))
     rows = exported(auditor)
     assert [(row["category"], row["run"] or row["subject"]) for row in rows] == [
-        ("overshoot", "revived"),
+        ("overshoot", "large"),
         *((name, name) for name in ("unchecked", "revived", "supervisor", "silent", "estimated")),
         ("estimated_cost", "core/review"),
         ("voided", "voided"),
@@ -65,7 +57,7 @@ def test_each_kind_of_exception_is_found_once_and_nothing_else(api, workspace, c
         ("limit_off", "'=Daily"),
     ]
     assert (rows[0]["detail"], rows[7]["detail"]) == (
-        "65 tokens over: 1,000,065 against 1,000,000",
+        "65 tokens over: 1,000,065 against 1,000,000 per day. Report r to gpt-5 used 1,000,000 tokens.",
         "'-twice",
     )
     for row in rows:
@@ -78,34 +70,13 @@ def test_each_kind_of_exception_is_found_once_and_nothing_else(api, workspace, c
     assert signed_in(member(workspace, "Members")).get("/w/acme/exceptions/").status_code == 403
 
 
-@pytest.mark.parametrize("rolled", [False, True])
-def test_usage_is_judged_by_the_maximum_of_its_time(api, workspace, clock, rolled):
-    spend(api, 5000)  # before the limit, which does not count it
-    limit = api.limit(100, name="Daily")
-    spend(api, 100)
-    clock.shift(timedelta(days=1))
-    api.create(f"/limits/{limit['id']}/increases", amount=50, until="2027-03-18T23:00:00Z", reason="A launch")
-    spend(api, 150)
-    clock.shift(timedelta(days=1))
-    spend(api, 101)
-    clock.shift(timedelta(days=1))
-    api.edit(limit, maximum=10)
-    if rolled:
-        roll_up()
-    assert overshoots(workspace) == [("Daily", "1 token over: 101 against 100")]
-
-
-def test_an_overshoot_outlives_its_limit(api, workspace):
-    daily, each_run = api.limit(100, name="Daily"), api.limit(110, period="run", name="Each")
-    api.report(api.start(), 120)
-    expected = [
-        ("Daily", "20 tokens over: 120 against 100"),
-        ("Each", "10 tokens over: 120 against 110"),
-    ]
-    assert sorted(overshoots(workspace)) == expected
-    api.edit(each_run, maximum=1000)
-    api.delete(f"/limits/{daily['id']}")
-    assert sorted(overshoots(workspace)) == expected
+@pytest.mark.parametrize("reason", [each for each in Estimated if each not in ("total_only", "no_price")])
+def test_a_report_that_may_not_be_exact_is_listed_with_its_reason(api, workspace, reason):
+    spend(api, 0, id="marked")  # with no cost, so the day's sums would not show it
+    api.report(api.start(), 5, model="gpt-5")  # a bare total, which they do
+    LedgerEntry.objects.filter(report_id="r").update(cost_estimated=reason)
+    (row,) = exported(signed_in(member(workspace)), category="estimated")
+    assert (row["run"], row["detail"]) == ("marked", f"Report r to gpt-5. {reason.label}.")
 
 
 @pytest.mark.parametrize("rolled_after", range(4))

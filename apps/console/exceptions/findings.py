@@ -3,31 +3,31 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from itertools import chain
 from typing import Any
 
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from apps.audit.selectors import find_entries
-from apps.console.exceptions import wording
-from apps.console.exceptions.overshoots import Maxima, overshoots
+from apps.console.exceptions import overshoots, wording
 from apps.console.exceptions.wording import CATEGORIES, Finding
 from apps.core import money
-from apps.limits.matrix import CALENDAR_PERIODS, SPENDING_KINDS, Period, Scope
+from apps.limits.matrix import SPENDING_KINDS, Scope
 from apps.limits.meter import Reading
-from apps.limits.models import Limit
-from apps.limits.rules import Cap
+from apps.limits.models import Limit, Overshoot
 from apps.limits.windows import Window
 from apps.policies.models import Decision, ResolvedHold
+from apps.prices.rules import Estimated
 from apps.runs.models import LedgerEntry, Reason, Run, VoidedReport
 from apps.usage import candidates
-from apps.usage.grouping import INSTANT
 from apps.usage.models import PROJECT, WORKFLOW
 from apps.usage.selectors import where_held
 from apps.usage.sums import DAY, Amounts, Summary, inside, summed, unindexed
 from apps.workspaces.access import Access
 from apps.workspaces.locks import first_id
 from apps.workspaces.permissions import Permission
+
+# These can hold for most of a workspace's reports, so they are not listed one by one.
+_SUMMED_BY_DAY = (Estimated.TOTAL_ONLY, Estimated.NO_PRICE)
 
 
 @dataclass
@@ -65,20 +65,16 @@ class Exceptions:
         access.require_anywhere(Permission.AUDIT_READ)
         self._access, self._reading, self._span = access, reading, span
         self._place = where_held(access, Permission.AUDIT_READ, {})
-        # A window that the span touches is judged whole.
-        calendar = reading.configuration.calendar
-        start = min(calendar.window(period, span.start).start for period in CALENDAR_PERIODS)
-        end = max(calendar.window(period, span.end - INSTANT).end for period in CALENDAR_PERIODS)
-        self._whole_windows = Window(start, end, "")
         self._from_id = candidates.id_at(access.workspace_id, span.start)
         audited = [model.entity_type for model in (Limit, VoidedReport, ResolvedHold)]
         # Sorted here, or the database would walk the whole trail for the sake of its order.
-        changes = find_entries(access, since=start).filter(entity_type__in=audited)
+        changes = find_entries(access, since=span.start).filter(entity_type__in=audited)
         self._changes = sorted(changes, key=lambda entry: -entry.pk)
 
     def categories(self) -> list[Category]:
         found = [
-            *summed(self._reading, self._whole_windows, self._from_sums),
+            self._overshoots(),
+            *summed(self._reading, self._span, self._from_sums),
             *self._unusual_runs(),
             *self._from_audit_trail(),
             self._estimates(),
@@ -122,37 +118,19 @@ class Exceptions:
         return Finding(run.created_at, path, status, run.external_id, tokens=run.tokens, cost=run.cost)
 
     def _from_sums(self, summary: Summary) -> list[Category]:
-        access, reading = self._access, self._reading
-        caps = [
-            cap
-            for cap in reading.configuration.caps.values()
-            if access.has(Permission.AUDIT_READ, cap.subject.project_id)
-        ]
-        maxima = Maxima(access.workspace_id, (each for each in self._changes if each.entity_type == Limit.entity_type))
-        suspects = chain(self._indexed_runs(reason=Reason.STOPPED_BY_LIMIT).iterator(), self._large_runs(summary, caps))
-        return [
-            _listed("overshoot", overshoots(reading, summary, self._span, caps, suspects, maxima), wording.overshoot),
-            self._silent_runs(summary),
-            self._estimated_costs(summary),
-        ]
+        return [self._silent_runs(summary), self._estimated_costs(summary)]
 
-    def _large_runs(self, summary: Summary, caps: Sequence[Cap]) -> Iterator[Run]:
-        """All that are above a limit per run of theirs."""
-        routes = self._reading.configuration.routes
-        for kind in SPENDING_KINDS:
-            per_run = {cap for cap in caps if (cap.kind, cap.period) == (kind, Period.RUN)}
-            maxima = {pk: [cap.base_maximum for cap in route.caps if cap in per_run] for pk, route in routes.items()}
-            if lowest := {pk: min(each) for pk, each in maxima.items() if each}:
-                runs = self._runs().filter(Q((f"{kind}__gt", min(lowest.values()))))
-                for ids in candidates.using_more_than(summary, kind, lowest):
-                    yield from runs.filter(pk__in=ids).iterator()
+    def _overshoots(self) -> Category:
+        visible = Overshoot.objects.filter(self._access.rows_with(Permission.AUDIT_READ))
+        rows = overshoots.listed(visible.filter(self._during("at")))
+        return _queried("overshoot", rows, lambda row: wording.overshoot(row, overshoots.cause_of(row, visible)))
 
     def _estimated_costs(self, summary: Summary) -> Category:
         projects = [pk for (pk,), amounts in summary.sums([PROJECT], self._place).items() if amounts.estimated_cost]
         days = [
             (summary.starts[day], workflow_id, amounts)
             for (day, workflow_id), amounts in summary.sums([DAY, WORKFLOW], {**self._place, PROJECT: projects}).items()
-            if amounts.estimated_cost and self._span.start <= summary.starts[day] < self._span.end
+            if amounts.estimated_cost
         ]
         return _listed("estimated_cost", sorted(days, reverse=True), self._estimated_cost)
 
@@ -162,20 +140,28 @@ class Exceptions:
         return Finding(day, self._path(workflow_id), detail, cost=amounts.estimated_cost)
 
     def _estimates(self) -> Category:
-        entries = LedgerEntry.objects.filter(
-            self._during("counted_at"),
-            inside(self._place),
-            workspace_id=self._access.workspace_id,
-            kind=LedgerEntry.Kind.ESTIMATE,
+        entries = LedgerEntry.objects.filter(self._during("counted_at"), workspace_id=self._access.workspace_id)
+        reasons = [reason for reason in Estimated if reason not in _SUMMED_BY_DAY]
+        # A union, so that each half can use an index of its own.
+        ids = (
+            entries.filter(kind=LedgerEntry.Kind.ESTIMATE)
+            .values("pk")
+            .union(entries.filter(kind=LedgerEntry.Kind.REPORT, cost_estimated__in=reasons).values("pk"), all=True)
         )
-        undoing = LedgerEntry.objects.filter(
-            run=OuterRef("run"), report_id=OuterRef("report_id"), kind=LedgerEntry.Kind.CORRECTION
+        same_id = LedgerEntry.objects.filter(run=OuterRef("run"), report_id=OuterRef("report_id"))
+        rows = LedgerEntry.objects.filter(inside(self._place), pk__in=ids).annotate(
+            corrected=Exists(same_id.filter(kind=LedgerEntry.Kind.CORRECTION)),
+            voided=Exists(same_id.filter(kind=LedgerEntry.Kind.VOID)),
         )
-        rows = entries.annotate(undone=Exists(undoing)).select_related("run").order_by("-counted_at", "-pk")
-        return _queried("estimated", rows, self._estimate)
+        return _queried("estimated", rows.select_related("run").order_by("-counted_at", "-pk"), self._estimate)
 
     def _estimate(self, entry: Any) -> Finding:
-        detail = f"Call {entry.report_id} to {entry.model_name}{', since taken back' if entry.undone else ''}"
+        is_estimate = entry.kind == LedgerEntry.Kind.ESTIMATE
+        detail = f"{'Call' if is_estimate else 'Report'} {entry.report_id} to {entry.model_name}"
+        if entry.corrected if is_estimate else entry.voided:
+            detail += ", since taken back"
+        if entry.cost_estimated:
+            detail += f". {entry.get_cost_estimated_display()}."
         path = self._path(entry.workflow_id)
         return Finding(entry.counted_at, path, detail, entry.run.external_id, tokens=entry.tokens, cost=entry.cost)
 

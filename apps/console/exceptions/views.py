@@ -8,6 +8,7 @@ from apps.console.exceptions.findings import Category, Exceptions
 from apps.console.exceptions.wording import CATEGORIES, Finding
 from apps.core import money
 from apps.limits.meter import Reading
+from apps.limits.models import OvershootBackfill
 from apps.ui import paging
 from apps.ui.spreadsheets import csv_download, csv_lines
 from apps.ui.views import WorkspacePage
@@ -44,6 +45,8 @@ class ExceptionsPage(WorkspacePage):
             "shown": shown,
             "page": page,
             "with_runs": any(each.run for each in page.items),
+            "with_usage": any(each.cost is not None for each in page.items),
+            "backfilling": OvershootBackfill.objects.filter(pk=self.workspace.pk).exists(),
             "may_open_runs": self.access.has_anywhere(Permission.RUN_READ),
         }
 
@@ -57,6 +60,8 @@ class ExceptionsFile(ExceptionsPage):
 
     def _rows(self, category: Category) -> Iterator[tuple[object, ...]]:
         zone = self.reading.configuration.calendar.zone
-        for at, *words, cost in category:
-            dollars = None if cost is None else money.as_decimal(cost)
-            yield category.key, at.astimezone(zone).isoformat(timespec="seconds"), *words, dollars
+        for each in category:
+            at = each.at.astimezone(zone).isoformat(timespec="seconds")
+            detail = f"{each.detail}. {each.explanation}" if each.explanation else each.detail
+            dollars = None if each.cost is None else money.as_decimal(each.cost)
+            yield category.key, at, each.subject, detail, each.run, each.actor, each.tokens, dollars

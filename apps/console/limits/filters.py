@@ -17,7 +17,9 @@ class LimitFilters(FilterForm):
 
     @property
     def chosen(self) -> dict[str, Any]:
-        chosen = super().chosen
+        chosen = dict(super().chosen)
+        if status := chosen.pop("status", None):
+            chosen["statuses"] = [status]
         return chosen | {"period": Period.NONE} if chosen.get("period") == PARALLEL else chosen
 
 

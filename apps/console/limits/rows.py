@@ -5,7 +5,7 @@ from functools import cached_property
 from urllib.parse import urlencode
 
 from apps.limits.matrix import MATRIX, Kind, Period, Scope
-from apps.limits.rules import Standing, Subject, figure
+from apps.limits.rules import Standing, Subject, amount, figure
 from apps.limits.selectors import may_edit
 from apps.ui.navigation import Link
 from apps.ui.views import WorkspacePage
@@ -33,6 +33,7 @@ class LimitRow:
         used = self.standing.used or 0
         # Cut to the cent, it could read as less than a maximum with a fraction of one, which it has reached.
         self.used = figure(kind, used, exact=self.standing.is_full and self.maximum != figure(kind, self.cap.maximum))
+        self.room = amount(kind, self.standing.room)
         self.reserved = figure(kind, self.standing.reserved or 0)
 
     @cached_property

@@ -8,13 +8,16 @@ from django.db import transaction
 from apps.core.errors import UsageUnavailable
 from apps.core.statements import together
 from apps.events.outbox import Outbox
+from apps.limits import refusals
 from apps.limits.configuration import Route
 from apps.limits.matrix import Period
 from apps.limits.meter import Meter
 from apps.limits.rules import Cap, Spend, Standing
-from apps.limits.signals import usage_rose
+from apps.limits.signals import calls_refused, usage_rose
+from apps.runs.engine.overshoots import Overshoots
 from apps.runs.engine.recount import rebuild_totals
 from apps.runs.engine.store import Store
+from apps.runs.engine.whole_report import WholeReport
 from apps.runs.models import Run
 from apps.workspaces.locks import Lock
 
@@ -37,6 +40,9 @@ class Book:
         # What the present change means for other runs. `consequences.follow_through` empties both.
         self.filled_caps: list[Cap] = []
         self.freed_projects: set[int] = set()
+        self.overshoots = Overshoots()
+        self.refusals: list[Standing] = []
+        self.whole_report = WholeReport()
         self._loaded: set[Cap] = set()
 
     def route(self, run: Run) -> Route:
@@ -57,8 +63,13 @@ class Book:
 
     def flush(self) -> None:
         self._announce_rises()
+        self._announce_refusals()
         with together():
             self.store.flush()
+            self.overshoots.flush(self.lock)
+            if self.refusals:
+                refusals.record(self.lock, self.refusals)
+                self.refusals.clear()
             self.totals.flush()
             self.outbox.flush()
             self.lock.flush()
@@ -75,6 +86,11 @@ class Book:
                 standings=[self.meter.standing(cap) for cap in rises],
                 rises={cap.id: rise for cap, rise in rises.items()},
             )
+
+    def _announce_refusals(self) -> None:
+        if self.refusals:
+            firsts = list({standing.cap: standing for standing in reversed(self.refusals)}.values())
+            calls_refused.send(sender=None, lock=self.lock, meter=self.meter, outbox=self.outbox, standings=firsts)
 
 
 def _within_run(cap: Cap, run: Run) -> Standing:

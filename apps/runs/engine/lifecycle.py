@@ -5,9 +5,10 @@ from datetime import datetime, timedelta
 from functools import lru_cache
 
 from apps.events.models import EventType
+from apps.limits.refusals import can_refuse
 from apps.limits.rules import Standing
 from apps.runs import messages, rules
-from apps.runs.engine import events, ledger
+from apps.runs.engine import crossings, events, ledger
 from apps.runs.engine.book import Book
 from apps.runs.engine.counting import HOLDS_A_SLOT, count_runs
 from apps.runs.models import Intervention, Reason, Run, RunStatus
@@ -57,6 +58,7 @@ def _set_status(book: Book, run: Run, status: RunStatus) -> None:
         if run.started_at is None:
             run.started_at = book.now
             ledger.record_execution(book, run)
+            crossings.note_execution(book, run)
     elif status == RunStatus.STOPPING:
         run.stopped_at = book.now
         run.due_at = book.now + rules.TIME_TO_STOP
@@ -149,6 +151,7 @@ def stop_if_over(book: Book, run: Run, model_id: int | None = None) -> None:
 
 def stop_for_limits(book: Book, run: Run, verdict: Verdict, message: str) -> None:
     move(book, run, RunStatus.STOPPING, Reason.STOPPED_BY_LIMIT, message, verdict.behind)
+    book.refusals += filter(can_refuse, verdict.behind)
 
 
 def note_monitored(book: Book, run: Run, verdict: Verdict) -> None:

@@ -146,6 +146,10 @@ class Store:
             self.load_reports([key])
         return self._calls[key], self._reports[key]
 
+    def known_call(self, run: Run, call_id: str | None) -> Call | None:
+        """Reads nothing: whoever counts usage under an id has looked its call up."""
+        return self._calls.get((run.id, call_id or ""))
+
     def sum_between(self, run: Run, first_id: str, last_id: str) -> list[int]:
         """The amounts of the run's entries whose report ids lie in this range."""
         self.flush()
@@ -186,6 +190,10 @@ class Store:
         self._new_entries.append(entry)
         if entry.report_id and (known := self._reports.get((entry.run_id, entry.report_id))) is not None:
             known.append(entry)
+
+    def newest_entry(self) -> LedgerEntry:
+        """The one that has just been added."""
+        return self._new_entries[-1]
 
     def add_payload(self, run: Run, text: str) -> None:
         self._new_payloads.append(PAYLOADS.new(id=run.id, workspace_id=run.workspace_id, text=text))

@@ -8,6 +8,7 @@ def seed(api, mark):
     )
     limit = api.limit(1, "executions", path, name=mark)
     api.finish(api.start(path))
+    api.finish(api.start(path, unchecked=True))  # an overshoot
     threshold = f"/alert-thresholds/{api.create('/alert-thresholds', percent=50, limit=limit['id'])['id']}"
     delivery = api.results(f"{recipient}/deliveries")[0]["id"]
     return {

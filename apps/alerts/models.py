@@ -84,11 +84,12 @@ class Recipient(Removable):
 
 
 class Alert(models.Model):
-    """Never changed. It outlives its limit, and says how that stood."""
+    """It outlives its limit, and says how that stood. Only `outdated` ever changes."""
 
     class Reason(models.TextChoices):
         THRESHOLD = "threshold", "Near limit"
         MAXIMUM = "maximum", "At limit"
+        REFUSAL = "refusal", "Refusing calls"
         FORECAST = "forecast", "Forecast"
 
     id = models.BigIntegerField(primary_key=True)  # that of its event
@@ -98,17 +99,19 @@ class Alert(models.Model):
     project_id = models.BigIntegerField(null=True)
     window = models.CharField(max_length=10)  # its first day
     reason = models.CharField(max_length=16, choices=Reason)
-    percent = models.SmallIntegerField(null=True)  # a forecast has none
+    percent = models.SmallIntegerField(null=True)  # a forecast and a refusal have none
     used = models.BigIntegerField()
     maximum = models.BigIntegerField()
     title = models.TextField()
     message = models.TextField()
+    # An edit or a void has since undone what it told, so the same is news again.
+    outdated = models.BooleanField(default=False)
 
     class Meta:
-        constraints = [
-            models.UniqueConstraint("limit_id", "window", Coalesce("percent", 0), "maximum", name="one_alert")
+        indexes = [
+            models.Index(fields=["workspace", "id"], name="alert_workspace"),
+            models.Index(fields=["limit_id", "window"], name="alert_window"),
         ]
-        indexes = [models.Index(fields=["workspace", "id"], name="alert_workspace")]
 
     def __str__(self) -> str:
         return self.title

@@ -21,7 +21,7 @@ tabs = Menu()
 
 class AlertsTab(WorkspacePage):
     title = "Alerts"
-    description = "Sent when a limit reaches its warning, a further threshold or its maximum, or is forecast to fill."
+    description = "Sent when a limit reaches a threshold or its maximum, refuses a call, or is forecast to fill."
     permission = Permission.LIMIT_READ
     tab_menu = tabs
 

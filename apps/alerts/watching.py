@@ -1,7 +1,7 @@
 """Notices limits that need an alert, and writes it under the workspace's lock, with its event and its deliveries."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -20,7 +20,7 @@ from apps.limits.matrix import Period
 from apps.limits.meter import Meter, Reading
 from apps.limits.models import Total
 from apps.limits.rules import Cap, Standing
-from apps.limits.signals import usage_rose
+from apps.limits.signals import calls_refused, usage_rose
 from apps.limits.totals import touching_totals
 from apps.runs.messages import snapshot
 from apps.usage.forecast import forecasts
@@ -42,18 +42,25 @@ def _after_usage(
         for percent in sorted(reached - _reached(meter, cap, (standing.used or 0) - rises[cap.id]))
     ]
     if crossed:
-        _write(lock, meter, outbox, _news(meter, crossed))
+        _write(lock, meter, outbox, _news(meter, crossed, rules.is_news_as_crossing))
+
+
+@receiver(calls_refused)
+def _after_refusals(lock: Lock, meter: Meter, outbox: Outbox, standings: Sequence[Standing], **_: Any) -> None:
+    _write(lock, meter, outbox, _news(meter, [Finding(standing, refusal=True) for standing in standings]))
 
 
 @receiver(configuration_changed)
 def _after_edit(workspace_id: int, **_: Any) -> None:
-    """A lower maximum or a new threshold may have been reached already."""
+    """A lower maximum or a new threshold may have been reached already. A void is an edit too."""
     lock = peek(workspace_id)
     with suppress(UsageUnavailable), transaction.atomic():  # `look_ahead` makes up for it
         with touching_totals():
             anything_used = Total.objects.filter(workspace_id=workspace_id, ends_at__gt=lock.now).exists()
-        if anything_used:
-            _announce(lock, meter := Meter(lock), _overdue(meter))
+        # A limit can refuse a call, and alert, before anything is used.
+        if anything_used or Alert.objects.filter(workspace_id=workspace_id).exists():
+            _mark_outdated(meter := Meter(lock))
+            _announce(lock, meter, _overdue(meter))
 
 
 def look_ahead(workspace_id: int) -> None:
@@ -72,7 +79,7 @@ def look_ahead(workspace_id: int) -> None:
         meter = Meter(lock)
         # After an edit or a reset in the meantime, the forecast waits for the next look.
         unchanged = meter.configuration.version == reading.configuration.version
-        still_true = [each for each in filling if unchanged and _window(meter, each) == _window(reading, each)]
+        still_true = [each for each in filling if unchanged and _same_window(meter, reading, each)]
         _announce(lock, meter, [*_overdue(meter), *_news(meter, still_true)])
 
 
@@ -102,21 +109,43 @@ def _overdue(meter: Meter) -> list[Finding]:
     return _news(meter, highest, rules.is_news_without_usage)
 
 
-def _window(meter: Meter, finding: Finding) -> str:
-    return meter.configuration.calendar.window(finding.standing.cap.period, meter.now).label
-
-
-def _news(meter: Meter, findings: Sequence[Finding], *further_tests: Callable[..., bool]) -> list[Finding]:
-    earlier: dict[tuple[int | None, str], list[Alert]] = defaultdict(list)
-    limit_ids, windows = {each.standing.cap.id or 0 for each in findings}, {_window(meter, each) for each in findings}
-    for alert in Alert.objects.filter(limit_id__in=limit_ids, window__in=windows):
-        earlier[alert.limit_id, alert.window].append(alert)
-    tests = (rules.is_news, *further_tests)
-    return [
-        each
-        for each in findings
-        if all(test(each, earlier[each.standing.cap.id, _window(meter, each)]) for test in tests)
+def _mark_outdated(meter: Meter) -> None:
+    caps = [cap for cap in meter.configuration.caps.values() if cap.has_window]
+    meter.load_caps(caps)
+    outdated = [
+        alert.pk
+        for cap, alerts in _earlier(meter, caps).items()
+        for alert in alerts
+        if not alert.outdated and meter.totals.available and rules.is_outdated(alert, meter.standing(cap))
     ]
+    if outdated:
+        Alert.objects.filter(pk__in=outdated).update(outdated=True)
+
+
+def _window(meter: Meter, cap: Cap) -> str:
+    return meter.configuration.calendar.window(cap.period, meter.now).label
+
+
+def _same_window(meter: Meter, other: Meter, finding: Finding) -> bool:
+    return _window(meter, finding.standing.cap) == _window(other, finding.standing.cap)
+
+
+def _earlier(meter: Meter, caps: Iterable[Cap]) -> dict[Cap, list[Alert]]:
+    """Each limit's alerts of its current window."""
+    wanted = {(cap.id or 0, _window(meter, cap)): cap for cap in caps}
+    limit_ids, windows = {limit_id for limit_id, _ in wanted}, {window for _, window in wanted}
+    earlier = defaultdict(list)
+    for alert in Alert.objects.filter(limit_id__in=limit_ids, window__in=windows):
+        if cap := wanted.get((alert.limit_id, alert.window)):
+            earlier[cap].append(alert)
+    return earlier
+
+
+def _news(
+    meter: Meter, findings: Sequence[Finding], is_news: Callable[[Finding, Sequence[Alert]], bool] = rules.is_news
+) -> list[Finding]:
+    earlier = _earlier(meter, [each.standing.cap for each in findings])
+    return [each for each in findings if is_news(each, earlier[each.standing.cap])]
 
 
 def _announce(lock: Lock, meter: Meter, findings: Sequence[Finding]) -> None:
@@ -147,7 +176,7 @@ def _write(lock: Lock, meter: Meter, outbox: Outbox, findings: Sequence[Finding]
                 at=lock.now,
                 limit_id=cap.id,
                 project_id=cap.subject.project_id,
-                window=_window(meter, finding),
+                window=_window(meter, cap),
                 used=standing.used or 0,
                 maximum=cap.maximum,
                 **told,
@@ -155,10 +184,10 @@ def _write(lock: Lock, meter: Meter, outbox: Outbox, findings: Sequence[Finding]
         )
     Alert.objects.bulk_create(alerts)
     # A report that passes several thresholds at once makes one message to people: that of the highest, which is last.
-    to_send = {(alert.limit_id, alert.percent is None): alert for alert in alerts}.values()
+    to_send = {(alert.limit_id, alert.percent is None and alert.reason): alert for alert in alerts}.values()
+    recipients = list(Recipient.objects.filter(workspace_id=lock.workspace_id, deleted_at=None))
     Notification.objects.bulk_create(
         Notification(workspace_id=lock.workspace_id, recipient=recipient, alert=alert, due_at=lock.now)
-        for recipient in Recipient.objects.filter(workspace_id=lock.workspace_id, deleted_at=None)
         for alert in to_send
-        if recipient.project_id in (None, alert.project_id) and (alert.percent or recipient.forecasts)
+        for recipient in rules.recipients_of(alert, recipients)
     )

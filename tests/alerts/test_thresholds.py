@@ -6,11 +6,15 @@ from django.test.utils import CaptureQueriesContext
 
 from apps.alerts import watching
 from apps.alerts.forecasting import Round
+from apps.limits.increases.services import end_increase
 from apps.limits.signals import usage_rose
 from apps.projects.models import Project
 from apps.runs.engine.store import Store
+from apps.runs.sweeping import sweep
 from apps.usage.services import roll_up
+from apps.workspaces.models import Workspace
 from tests.api import Api
+from tests.factories import operator
 
 
 def percents(api):
@@ -43,8 +47,6 @@ def test_each_threshold_alerts_once_in_a_window(api, clock):
 
 def test_it_alerts_again_only_if_the_maximum_was_raised(api):
     limit = api.limit(1000, warning_percent=80)
-    run = spend(api, 900)
-    api.post(f"/runs/{run['id']}/usage/r/void", reason="A mistake")
     spend(api, 950)
     api.edit(limit, maximum=1100)  # still above the warning, so nothing is crossed
     api.edit(limit, name="Renamed")
@@ -52,6 +54,65 @@ def test_it_alerts_again_only_if_the_maximum_was_raised(api):
     api.edit(limit, maximum=2000)
     spend(api, 650)
     assert percents(api) == [80, 80]
+
+
+@pytest.mark.parametrize(("real", "again"), [(0, [80, 100]), (850, [100])])
+def test_after_a_void_real_crossings_alert(api, real, again):
+    api.limit(1000, warning_percent=80)
+    spend(api, real)
+    for _ in range(3):
+        api.post(f"/runs/{spend(api, 5000)['id']}/usage/r/void", reason="A mistake")
+    assert percents(api) == [80, 100, *again * 2]
+    spend(api, 1000)
+    assert percents(api) == [80, 100, *again * 3]
+
+
+@pytest.mark.parametrize(("more", "again"), [(0, [100]), (700, [80, 100])])
+@pytest.mark.parametrize("how", ["lapses", "is ended", "is edited away"])
+def test_a_limit_that_is_full_again_when_more_room_ends_alerts(api, clock, how, more, again):
+    limit = api.limit(1000, warning_percent=80)
+    spend(api, 1000)
+    if how == "is edited away":
+        api.edit(limit, maximum=2000)
+    else:
+        increase = api.create(f"/limits/{limit['id']}/increases", amount=1000, until="2027-03-17T13:00:00Z")
+    spend(api, more)
+    if how == "lapses":
+        clock.shift(timedelta(hours=1))
+        sweep()
+    elif how == "is ended":
+        end_increase(operator(Workspace.objects.get()), increase["id"])
+    else:
+        api.edit(limit, maximum=1000)
+    api.edit(limit, name="Renamed")
+    assert percents(api) == [80, 100, *again]
+
+
+def test_a_crossing_after_a_corrected_estimate_alerts_once_more(api):
+    api.limit(1000, warning_percent=80)
+    for expected in ([80], [80, 80], [80, 80]):
+        run = api.start()
+        api.call(run, "c", 900)
+        api.finish(run)
+        api.report(run, 10, "c")
+        assert percents(api) == expected
+
+
+def test_an_address_that_is_a_recipient_twice_is_sent_one_message(api):
+    api.limit(10, subject="core")
+    slack = {"channel": "slack", "address": "https://hooks.slack.com/services/T/B/secret"}
+    recipients = [
+        api.create("/alert-recipients", **fields)
+        for fields in (
+            {"channel": "email", "address": "Lead@example.com", "project": "core"},
+            {"channel": "email", "address": "lead@example.com"},
+            {"channel": "email", "address": "other@example.com", "project": "core"},
+            slack | {"project": "core"},
+            slack,
+        )
+    ]
+    spend(api, 10)
+    assert [len(api.results(f"/alert-recipients/{each['id']}/deliveries")) for each in recipients] == [0, 1, 1, 0, 1]
 
 
 def test_an_edit_that_reaches_a_threshold_alerts_of_the_highest(api):

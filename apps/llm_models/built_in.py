@@ -11,7 +11,7 @@ BUILT_INS = {
     "claude-haiku": ("Claude Haiku", ["*claude-haiku*", "*claude-3*-haiku*", "*claude-4*-haiku*"]),
     "claude-fable": ("Claude Fable", ["*claude-fable*"]),
     "claude-mythos": ("Claude Mythos", ["*claude-mythos*"]),
-    "claude": ("Other Claude models", ["*claude-*"]),  # the shortest, so it takes only a line that is not named above
+    "claude": ("Other Claude", ["*claude-*"]),  # the shortest, so it takes only a line that is not named above
     "gpt": ("GPT", ["*gpt-*"]),
     # These names are so short that *o1* would be found inside others.
     "o-series": ("OpenAI o-series", [f"{prefix}o{line}*" for line in "134" for prefix in ("", "*/", "*:")]),

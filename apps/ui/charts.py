@@ -1,9 +1,10 @@
 """A bar for each day, drawn by `ui/chart.html`. Positions are percentages, so it fits any width."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from datetime import date
+from functools import partial
 from typing import NamedTuple
 
 from apps.core import money
@@ -38,7 +39,7 @@ def day_chart(
     days: Sequence[tuple[date, int]], unit: str, *, maximum: int | None = None, current_from: date = date.min
 ) -> DayChart:
     """`maximum` is drawn as a line, and the days before `current_from` are paler."""
-    write: Callable[[int], str] = money.show if unit == COST else "{:,}".format
+    write = column_writer([value for _, value in days], unit)
     top = _round_up(max(maximum or 0, *(value for _, value in days), 2))
     step = 100 / len(days)
     bars = [
@@ -64,6 +65,11 @@ def day_chart(
         _percent(100 - (maximum or 0) / top * 100),
         is_empty=not any(value for _, value in days),
     )
+
+
+def column_writer(values: Collection[int], unit: str) -> Callable[[int], str]:
+    """Writes any of these values, with one precision for them all."""
+    return partial(money.show, places=money.places_for(values)) if unit == COST else "{:,}".format
 
 
 def _tick(value: int, unit: str) -> str:

@@ -15,6 +15,7 @@ from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
 from apps.core import clock
+from apps.ui.dollars import dollars
 from apps.ui.icons import ICONS
 from apps.ui.statuses import look_of
 from apps.ui.tables import table
@@ -22,6 +23,7 @@ from apps.ui.tables import table
 register = template.Library()
 register.filter(ordinal)
 register.tag(table)
+register.tag(dollars)
 
 _TONE_ICONS = {"good": "ok", "warn": "warning", "bad": "blocked", "info": "info", "neutral": "off"}
 _MESSAGE_TONES = {"success": "good", "warning": "warn", "error": "bad"}

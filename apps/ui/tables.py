@@ -2,13 +2,14 @@
 
     {% table run, cost in rows %}
       {% column "Run" %}<a href="...">{{ run.external_id }}</a>
-      {% column "Cost" "number" if with_costs %}{{ cost|dollars }}
+      {% column "Cost" "number" if with_costs %}{% dollars cost %}
       {% column "Actions" "actions" %}{% action "Stop" "stop_run" run.external_id style="small" %}
     {% endtable %}
 
 The first column names the row. On a phone a row becomes a card, with each heading beside its cell.
 """
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from django.template import Context, Node, NodeList, TemplateSyntaxError
@@ -16,6 +17,8 @@ from django.template.base import FilterExpression, Parser, Token
 from django.template.defaulttags import TemplateIfParser
 from django.utils.html import format_html
 from django.utils.safestring import SafeString, mark_safe
+
+from apps.ui.dollars import PLACES, Dollars, places_in_column
 
 
 class Column(NamedTuple):
@@ -32,18 +35,28 @@ class Table(Node):
     def render(self, context: Context) -> SafeString:
         shown = [each for each in self.columns if each.condition is None or each.condition.eval(context)]
         html = ['<div class="table"><table class="stacked"><thead><tr>']
-        cells: list[tuple[str, NodeList, str]] = []
+        rows = list(self.rows.resolve(context))
+        cells: list[tuple[str, NodeList, str, int | None]] = []
         for column in shown:
             heading, classes = column.heading.resolve(context), column.classes.resolve(context)
             head, opening, closing = _tags(heading, classes, names_the_row=not cells)
             html.append(head)
-            cells.append((opening, column.content, closing))
+            amounts = column.content.get_nodes_by_type(Dollars)
+            places = places_in_column(amounts, self._each(rows, context)) if amounts else None
+            cells.append((opening, column.content, closing, places))
         html.append("</tr></thead><tbody>")
-        for row in self.rows.resolve(context):
-            with context.push(dict(zip(self.names, row if len(self.names) > 1 else [row], strict=True))):
-                row_html = (opening + content.render(context).strip() + closing for opening, content, closing in cells)
-                html += ["<tr>", *row_html, "</tr>\n"]
+        for row in self._each(rows, context):
+            html.append("<tr>")
+            for opening, content, closing, places in cells:
+                row[PLACES] = places
+                html += [opening, content.render(row).strip(), closing]
+            html.append("</tr>\n")
         return mark_safe("".join([*html, "</tbody></table></div>"]))
+
+    def _each(self, rows: list[Any], context: Context) -> Iterator[Context]:
+        for row in rows:
+            with context.push(dict(zip(self.names, row if len(self.names) > 1 else [row], strict=True))):
+                yield context
 
 
 def _tags(heading: str, classes: str, *, names_the_row: bool) -> tuple[str, str, str]:

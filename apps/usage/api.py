@@ -8,10 +8,11 @@ from rest_framework.response import Response
 
 from apps.core.api.money import MoneyField
 from apps.core.api.serializers import QuerySerializer
-from apps.limits.matrix import Kind
+from apps.limits.matrix import Kind, Scope
 from apps.limits.meter import Reading
 from apps.runs.models import Run
 from apps.usage import foresight_api, report
+from apps.usage.selectors import names_of
 from apps.usage.sums import Amounts
 from apps.workspaces.api import ApiView
 
@@ -19,11 +20,18 @@ from apps.workspaces.api import ApiView
 class UsageQuery(QuerySerializer):
     since = serializers.DateField(required=False, help_text="The first day. By default, the first of the month.")
     until = serializers.DateField(required=False, help_text="The last day, included. By default, today.")
-    by = serializers.ChoiceField(report.By.values, default=report.By.PROJECT)
+    by = serializers.ChoiceField(
+        report.By.values,
+        default=report.By.PROJECT,
+        help_text="`model` is the name that was reported, and `llm_model` the model that it counted toward.",
+    )
     measure = serializers.ChoiceField(report.MEASURES, default=Kind.COST, help_text="What orders the groups.")
     project = serializers.CharField(default="")
     workflow = serializers.CharField(default="", help_text="As in `core/review`.")
-    model = serializers.CharField(default="")
+    model = serializers.CharField(default="", help_text="An LLM model's slug.")
+    model_name = serializers.CharField(
+        default="", trim_whitespace=False, help_text="A name exactly as it was reported."
+    )
 
 
 class AmountsSerializer(serializers.Serializer[Any]):
@@ -39,7 +47,8 @@ class UsageDaySerializer(AmountsSerializer):
 
 class UsageGroupSerializer(AmountsSerializer):
     name = serializers.CharField()
-    subject = serializers.CharField(allow_null=True)
+    subject = serializers.CharField(allow_null=True, help_text="A deleted one whose slug another has is `core~7`.")
+    deleted = serializers.BooleanField()
     days = UsageDaySerializer(many=True, allow_null=True, help_text=f"For the first {report.CHARTED_GROUPS} groups.")
 
 
@@ -51,7 +60,7 @@ class DearRunSerializer(serializers.Serializer[Any]):
     cost = MoneyField()
 
     def get_workflow(self, run: Run) -> str:
-        return str(self.context["routes"][run.workflow_id].path)
+        return str(self.context["workflows"][run.workflow_id].path)
 
 
 class UsageSerializer(serializers.Serializer[Any]):
@@ -80,13 +89,19 @@ class Usage(ApiView):
             "total": found.total,
             "days": _days(found.days),
             "groups": [
-                {"name": name, "subject": subject, **amounts._asdict(), "days": days and _days(days)}
-                for name, subject, amounts, days in found.groups
+                {
+                    "name": name,
+                    "subject": subject,
+                    "deleted": deleted,
+                    **amounts._asdict(),
+                    "days": days and _days(days),
+                }
+                for (name, subject, deleted), amounts, days in found.groups
             ],
             "dearest_runs": found.dearest,
         }
-        # Read after the runs, so that it knows every one of their workflows.
-        context = {"routes": Reading(self.access.workspace_id).configuration.routes}
+        workflow_ids = {run.workflow_id for run in found.dearest}
+        context = {"workflows": names_of(self.access.workspace_id, Scope.WORKFLOW, workflow_ids)}
         return Response(UsageSerializer(answer, context=context).data)
 
 

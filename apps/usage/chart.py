@@ -7,7 +7,7 @@ from typing import NamedTuple
 from django.utils import dateformat
 
 from apps.limits.rules import figure
-from apps.ui.charts import Bar, DayChart, day_chart
+from apps.ui.charts import Bar, DayChart, column_writer, day_chart
 from apps.usage.report import Report
 
 OTHERS = "other"
@@ -30,7 +30,7 @@ def stacked_chart(report: Report) -> StackedChart:
     kind = report.measure
     totals = {day: amounts.of(kind) for day, amounts in report.days.items()}
     series = [
-        (group.name, str(number), {day: amounts.of(kind) for day, amounts in group.days.items()})
+        (group.name.label, str(number), {day: amounts.of(kind) for day, amounts in group.days.items()})
         for number, group in enumerate(report.groups, 1)
         if group.days and group.amounts.of(kind)
     ]
@@ -45,8 +45,7 @@ def stacked_chart(report: Report) -> StackedChart:
         bars = day_chart(list(heights.items()), kind, maximum=max(totals.values())).bars
         tips = [(bar, f"{name}, {labels[bar.day]}: {figure(kind, values[bar.day])}") for bar in bars if values[bar.day]]
         layers.append(Layer(name, colour, tips))
-    figures = [
-        (day, [*(figure(kind, values[day]) for *_, values in series), figure(kind, totals[day])])
-        for day in reversed(totals)
-    ]
+    columns = [*(values for *_, values in series), totals]
+    write = column_writer([value for values in columns for value in values.values()], kind)
+    figures = [(day, [write(values[day]) for values in columns]) for day in reversed(totals)]
     return StackedChart(day_chart(list(totals.items()), kind), layers, figures)

@@ -5,16 +5,17 @@ from django import forms
 from django.http import QueryDict
 from django.utils import dateformat
 
+from apps.core.validation import NAME_LENGTH
 from apps.limits.matrix import Kind, Scope
 from apps.limits.meter import Reading
 from apps.limits.windows import Window
-from apps.llm_models.selectors import known_models
 from apps.ui.forms import DateField, FilterForm, filter_field
+from apps.ui.widgets import LongSelect
 from apps.usage import report
+from apps.usage.selectors import readable_names
 from apps.usage.statements import month_of
 from apps.usage.sums import last_days, today
 from apps.workspaces.access import Access
-from apps.workspaces.permissions import Permission
 
 _LAST_DAYS = {"7": 7, "": 30, "90": 90}
 _MONTHS_OFFERED = 12
@@ -61,22 +62,26 @@ class DaysFilter(FilterForm):
 
 class UsageFilters(DaysFilter):
     measure = filter_field("Measure", "Cost", [(kind.value, kind.label) for kind in report.MEASURES[1:]])
-    by = filter_field("Group by", "By project", [(by, f"By {by}") for by in report.By.values[1:]])
+    by = filter_field("Group by", "By project", [(by, f"By {label}") for by, label in report.By.choices[1:]])
     project = filter_field("Project", "All projects")
     workflow = filter_field("Workflow", "All workflows")
-    model = filter_field("Model", "All models")
+    model = filter_field("LLM model", "All LLM models")
+    model_name = forms.CharField(label="Model name", max_length=NAME_LENGTH, strip=False, widget=LongSelect)
 
     def __init__(self, data: QueryDict, reading: Reading, access: Access) -> None:
         super().__init__(data, reading)
         fields: dict[str, Any] = self.fields
-        for scope in (Scope.PROJECT, Scope.WORKFLOW):
-            subjects = reading.configuration.subjects(scope)
+        # A deleted subject and a reported name are chosen from the page's rows, so a list has only the chosen one.
+        for scope in (Scope.PROJECT, Scope.WORKFLOW, Scope.MODEL):
             fields[scope].choices += sorted(
-                (each.path, each.name if scope == Scope.PROJECT else each.path)
-                for each in subjects
-                if access.has(Permission.LIMIT_READ, each.project_id)
+                (each.path, (each._replace(name=each.path or "") if scope == Scope.WORKFLOW else each).label)
+                for each in readable_names(access, reading, scope).values()
+                if not each.deleted or each.path == data.get(scope)
             )
-        fields["model"].choices += sorted({each.slug: each.name for each in known_models(access.workspace_id)}.items())
+        if name := data.get("model_name"):
+            fields["model_name"].widget.choices = [("", "All model names"), (name, name)]
+        else:
+            del fields["model_name"]
 
     @property
     def grouping(self) -> tuple[report.By, Kind]:
@@ -84,7 +89,7 @@ class UsageFilters(DaysFilter):
 
     @property
     def subjects(self) -> dict[str, str]:
-        return {name: self.chosen.get(name, "") for name in ("project", "workflow", "model")}
+        return {name: self.chosen.get(name, "") for name in ("project", "workflow", "model", "model_name")}
 
 
 class StatementFilters(FilterForm):

@@ -16,6 +16,11 @@ GRAINS = (
 MEASURES = ("tokens", "executions", "cost", "estimated_cost")
 KEY = ("workspace_id", "day", "grain", *DIMENSIONS, "counts_after")
 
+MODEL_NAME = "model_name"  # as it was reported
+NAME_DIMENSIONS = (*DIMENSIONS, MODEL_NAME)
+NAME_GRAINS = tuple((*kept, MODEL_NAME) for kept in GRAINS if MODEL in kept)
+NAME_KEY = ("workspace_id", "day", "grain", *NAME_DIMENSIONS)
+
 BLOCK = 4096  # ledger ids
 BLOCK_KEY = ("workspace_id", "scope", "subject_id", "day", "block")
 BLOCK_MEASURES = ("tokens", "executions", "cost", "tokens_reversed", "cost_reversed")
@@ -40,6 +45,27 @@ class DailyUsage(models.Model):
 
     def __str__(self) -> str:
         return f"Usage on {self.day}"
+
+
+class ModelNameUsage(models.Model):
+    """As `DailyUsage`, divided by the model's reported name. Limits and forecasts never need that much detail."""
+
+    pk = models.CompositePrimaryKey(*NAME_KEY)
+    workspace = hot_reference("workspaces.Workspace")
+    day = models.DateField()
+    grain = models.SmallIntegerField()  # an index into NAME_GRAINS
+    project_id = models.BigIntegerField(default=0)
+    workflow_id = models.BigIntegerField(default=0)
+    llm_model_id = models.BigIntegerField(default=0)
+    step = models.CharField(max_length=NAME_LENGTH, blank=True)
+    model_name = models.CharField(max_length=NAME_LENGTH, blank=True)
+    tokens = models.BigIntegerField()
+    executions = models.BigIntegerField()
+    cost = models.BigIntegerField()
+    estimated_cost = models.BigIntegerField()
+
+    def __str__(self) -> str:
+        return f"Usage of {self.model_name} on {self.day}"
 
 
 class BlockUsage(models.Model):
@@ -116,6 +142,8 @@ class Cursor(models.Model):
     workspace = models.OneToOneField(Workspace, models.PROTECT, primary_key=True, related_name="usage_cursor")
     timezone = models.CharField(max_length=64, blank=True)  # empty while the days are being cleared
     last_id = models.BigIntegerField(default=0)
+    # Entries up to this one were summed before an upgrade, and are not yet in `ModelNameUsage`. 0 once all are.
+    unnamed_to = models.BigIntegerField(default=0)
 
     def __str__(self) -> str:
         return f"Usage of workspace {self.workspace_id} up to {self.last_id}"

@@ -14,10 +14,10 @@ from apps.core.errors import Invalid
 from apps.limits.matrix import Kind, Scope
 from apps.limits.meter import Reading
 from apps.limits.windows import Window
-from apps.llm_models.models import LlmModel
 from apps.runs.models import Run
-from apps.usage.models import MODEL, PROJECT, STEP, WORKFLOW, RunCost
-from apps.usage.selectors import Name, names_of, readable, where_held
+from apps.usage.models import DIMENSION_OF, MODEL, MODEL_NAME, PROJECT, STEP, WORKFLOW, RunCost
+from apps.usage.names import NO_MODEL, Name
+from apps.usage.selectors import names_of, readable, readable_names, where_held
 from apps.usage.sums import DAY, Amounts, Place, Summary, between, inside, summed, today
 from apps.workspaces.access import Access
 from apps.workspaces.permissions import Permission
@@ -30,20 +30,21 @@ MEASURES = (Kind.COST, Kind.TOKENS, Kind.EXECUTIONS)
 
 
 class By(models.TextChoices):
-    PROJECT = "project"
-    WORKFLOW = "workflow"
-    MODEL = "model"
-    STEP = "step"
+    PROJECT = "project", "project"
+    WORKFLOW = "workflow", "workflow"
+    MODEL = "model", "model name"  # as it was reported
+    LLM_MODEL = "llm_model", "LLM model"  # as limits and prices group those names
+    STEP = "step", "step"
 
 
-_DIMENSIONS = {By.PROJECT: PROJECT, By.WORKFLOW: WORKFLOW, By.MODEL: MODEL, By.STEP: STEP}
+_DIMENSIONS = {By.PROJECT: PROJECT, By.WORKFLOW: WORKFLOW, By.MODEL: MODEL_NAME, By.LLM_MODEL: MODEL, By.STEP: STEP}
+_SCOPES = {dimension: scope for scope, dimension in DIMENSION_OF.items()}
 # An execution is counted before any model is called.
 WITH_EXECUTIONS = (By.PROJECT, By.WORKFLOW)
 
 
 class Group(NamedTuple):
-    name: str
-    path: str | None  # None for usage without a matching model, or without a step
+    name: Name  # it has no path for usage without a matching model, or without a step
     amounts: Amounts
     days: dict[date, Amounts] | None  # only the largest groups have them
 
@@ -72,29 +73,21 @@ def days_asked_for(reading: Reading, since: date | None, until: date | None) -> 
     return between(reading, since, until)
 
 
-def place_named(access: Access, reading: Reading, *, project: str = "", workflow: str = "", model: str = "") -> Place:
-    """A slug includes the deleted ones that had it."""
+def place_named(
+    access: Access, reading: Reading, *, project: str = "", workflow: str = "", model: str = "", model_name: str = ""
+) -> Place:
+    """Each path means one subject, as `usage.names` writes it."""
     access.require_anywhere(Permission.LIMIT_READ)
-    configuration, place = reading.configuration, {}
-    routes = [route for route in configuration.routes.values() if access.has(Permission.LIMIT_READ, route.project.id)]
-    if project:
-        projects = [*configuration.subjects(Scope.PROJECT), *(route.project for route in routes)]
-        ids = {each.id for each in projects if each.path == project and access.has(Permission.LIMIT_READ, each.id)}
-        place[PROJECT] = _found(ids, "project", project)
+    place: dict[str, list[Any]] = {MODEL_NAME: [model_name]} if model_name else {}
+    for scope, path in ((Scope.PROJECT, project), (Scope.WORKFLOW, workflow), (Scope.MODEL, model)):
+        if path:
+            ids = [pk for pk, name in readable_names(access, reading, scope).items() if name.path == path]
+            if not ids:
+                raise Invalid(f"There is no {scope.value} {path!r} whose usage you may read.", attr=scope.value)
+            place[DIMENSION_OF[scope]] = ids
     if workflow:
-        routes = [route for route in routes if route.path == workflow]
-        place[WORKFLOW] = _found({route.workflow.id for route in routes}, "workflow", workflow)
-        place.setdefault(PROJECT, {route.project.id for route in routes})
-    if model:
-        named = LlmModel.objects.filter(Q(workspace_id=access.workspace_id) | Q(workspace=None), slug=model)
-        place[MODEL] = _found(set(named.values_list("pk", flat=True)), "model", model)
+        place.setdefault(PROJECT, [reading.configuration.routes[pk].project.id for pk in place[WORKFLOW]])
     return readable(access, place)
-
-
-def _found(ids: set[int], what: str, path: str) -> set[int]:
-    if not ids:
-        raise Invalid(f"There is no {what} {path!r} whose usage you may read.", attr=what)
-    return ids
 
 
 def usage_report(access: Access, reading: Reading, window: Window, place: Place, by: By, measure: Kind) -> Report:
@@ -104,17 +97,16 @@ def usage_report(access: Access, reading: Reading, window: Window, place: Place,
         days = summary.series(place)
         sums = {key: _shown(amounts, by) for (key,), amounts in summary.sums([dimension], place).items()}
         names = _names(access, by, [key for key, amounts in sums.items() if any(amounts)])
-        keys = sorted(names, key=lambda key: (-sums[key].of(measure), -sums[key].tokens, names[key].name))
+        keys = sorted(names, key=lambda key: (-sums[key].of(measure), -sums[key].tokens, names[key].name, key))
         charted = keys[:CHARTED_GROUPS]
         daily = summary.sums([DAY, dimension], {**place, dimension: charted})
         groups = [
-            Group(
-                *names[key], sums[key], {day: _shown(daily[day, key], by) for day in days} if key in charted else None
-            )
+            Group(names[key], sums[key], {day: _shown(daily[day, key], by) for day in days} if key in charted else None)
             for key in keys
         ]
         total = reduce(Amounts.plus, days.values())
-        return Report(by, measure, total, days, groups, [] if MODEL in place else _dearest(access, summary, place))
+        dearest = [] if MODEL in place or MODEL_NAME in place else _dearest(access, summary, place)
+        return Report(by, measure, total, days, groups, dearest)
 
     with snapshot():
         return summed(reading, window, read)
@@ -125,9 +117,9 @@ def _shown(amounts: Amounts, by: By) -> Amounts:
 
 
 def _names(access: Access, by: By, keys: Collection[Any]) -> dict[Any, Name]:
-    if by == By.STEP:
-        return {step: Name(step or NO_STEP, step or None) for step in keys}
-    return names_of(access.workspace_id, Scope(by.value), keys)
+    if scope := _SCOPES.get(_DIMENSIONS[by]):
+        return names_of(access.workspace_id, scope, keys)
+    return {text: Name(text or (NO_STEP if by == By.STEP else NO_MODEL), text or None) for text in keys}
 
 
 def _dearest(access: Access, summary: Summary, place: Place) -> list[Run]:

@@ -9,18 +9,11 @@ from apps.limits.meter import Reading
 from apps.limits.rules import Cap, Subject
 from apps.limits.selectors import may_read, readable_cap
 from apps.limits.windows import Window
-from apps.llm_models.models import LlmModel
 from apps.usage.models import DIMENSION_OF, PROJECT
+from apps.usage.names import Name, names_in
 from apps.usage.sums import Amounts, Place, place_of, summed
 from apps.workspaces.access import Access
 from apps.workspaces.permissions import Permission
-
-NO_MODEL = "No matching model"
-
-
-class Name(NamedTuple):
-    name: str
-    path: str | None
 
 
 class Share(NamedTuple):
@@ -29,6 +22,7 @@ class Share(NamedTuple):
     id: int | None
     name: str
     path: str | None
+    deleted: bool
     tokens: int
     executions: int  # 0 for a model
     cost: int
@@ -69,13 +63,17 @@ def where_held(access: Access, permission: Permission, place: Place) -> Place:
 
 def names_of(workspace_id: int, scope: Scope, ids: Collection[int]) -> dict[int, Name]:
     """Deleted subjects have theirs too."""
-    if scope == Scope.MODEL:
-        rows = LlmModel.objects.filter(pk__in=ids).values_list("pk", "name", "slug")
-        known = {pk: Name(name, slug) for pk, name, slug in rows}
-        return {pk: known.get(pk, Name(NO_MODEL, None)) for pk in ids}
     # Read afresh, for a subject that was created and used since the caller's reading.
-    configuration = Reading(workspace_id).configuration
-    return {pk: Name(subject.name, subject.path) for pk in ids for subject in [configuration.subject(scope, pk)]}
+    names = names_in(Reading(workspace_id).configuration, scope)
+    return {pk: names[pk] for pk in ids}
+
+
+def readable_names(access: Access, reading: Reading, scope: Scope) -> dict[int, Name]:
+    """Of the subjects whose usage the actor may ask for."""
+    names, subject = names_in(reading.configuration, scope), reading.configuration.subject
+    if scope == Scope.MODEL:
+        return {pk: name for pk, name in names.items() if name.path}
+    return {pk: name for pk, name in names.items() if access.has(Permission.LIMIT_READ, subject(scope, pk).project_id)}
 
 
 def daily(access: Access, reading: Reading, window: Window, subject: Subject) -> list[Day]:

@@ -4,7 +4,7 @@ import time
 from bisect import bisect_left
 from collections import deque
 from collections.abc import Iterable, Sequence
-from datetime import timedelta
+from datetime import date, datetime, timedelta
 from operator import add, itemgetter
 from typing import Any
 
@@ -26,11 +26,15 @@ from apps.usage.models import (
     KEY,
     MEASURES,
     MODEL,
+    NAME_DIMENSIONS,
+    NAME_GRAINS,
+    NAME_KEY,
     PROJECT,
     WORKFLOW,
     BlockUsage,
     Cursor,
     DailyUsage,
+    ModelNameUsage,
     ModelUse,
     RunCost,
     SilentRun,
@@ -42,11 +46,6 @@ from apps.workspaces.models import Workspace
 IDS_PER_STEP = 25_000
 _CLEARED_PER_STEP = timedelta(days=3)
 _LEFT_OUT = (0, 0, 0, "")  # stands for each of the DIMENSIONS at a grain without it
-# For each grain, picks its place out of an entry's dimensions followed by `_LEFT_OUT`.
-_PLACES = [
-    itemgetter(*(index if name in kept else index + len(DIMENSIONS) for index, name in enumerate(DIMENSIONS)))
-    for kept in GRAINS
-]
 _SCOPES = (Scope.WORKSPACE.value, Scope.PROJECT.value, Scope.WORKFLOW.value, Scope.MODEL.value)
 _SUMMED = tuple(dict.fromkeys(MEASURES + BLOCK_MEASURES))
 
@@ -63,6 +62,20 @@ class _Sums:
         earlier = self.rows.get(key)
         self.rows[key] = list(map(add, earlier, amounts)) if earlier else amounts
 
+    def at_each_grain(self, workspace_id: int, grains: Sequence[Sequence[str]]) -> "_Sums":
+        """From rows whose keys are a day, the DIMENSIONS, and one more value that every grain keeps."""
+        sums, width = _Sums(self._model, self._key, self._measures), len(DIMENSIONS)
+        # For each grain, picks its place out of the dimensions followed by `_LEFT_OUT`.
+        places = [
+            itemgetter(*(index if name in kept else index + width for index, name in enumerate(DIMENSIONS)))
+            for kept in grains
+        ]
+        for (day, *values, last), total in self.rows.items():
+            values += _LEFT_OUT
+            for grain, place_in in enumerate(places):
+                sums.add((workspace_id, day, grain, *place_in(values), last), total)
+        return sums
+
     def save(self) -> None:
         table, columns = Table(self._model), (*self._key, *_SUMMED)
         rows = [table.new(**dict(zip(columns, (*key, *amounts), strict=True))) for key, amounts in self.rows.items()]
@@ -73,7 +86,9 @@ class _Sums:
 def roll_up(seconds: float = float("inf")) -> None:
     """Brings the workspaces up to date, a step of each in turn, until the time is up."""
     deadline = time.monotonic() + seconds
-    up_to_date = Q(usage_cursor__timezone=F("timezone"), usage_cursor__last_id=F("lock__last_id"))
+    up_to_date = Q(
+        usage_cursor__timezone=F("timezone"), usage_cursor__last_id=F("lock__last_id"), usage_cursor__unnamed_to=0
+    )
     # In random order, so that the same ones are not always left for next time.
     behind = deque(Workspace.objects.exclude(up_to_date).order_by("?").values_list("pk", flat=True))
     while behind and time.monotonic() < deadline:
@@ -101,7 +116,26 @@ def step(workspace_id: int) -> bool:
             for each in sums:
                 each.save()
             _note_runs(workspace, entries)
-    return last_id < newest
+    return last_id < newest or _backfill_names(workspace, cursor)
+
+
+def _backfill_names(workspace: Workspace, cursor: Cursor) -> bool:
+    """Goes back through what was summed before names were, so that the latest months are the first to be quick."""
+    if not cursor.unnamed_to:
+        return False
+    after = max(cursor.unnamed_to - IDS_PER_STEP, first_id(workspace.pk))
+    entries = LedgerEntry.objects.filter(pk__gt=after, pk__lte=cursor.unnamed_to)
+    named = _Sums(ModelNameUsage, NAME_KEY, MEASURES)
+    if starts := _days_of_entries(workspace, entries):
+        days = list(starts)
+        for day, *values in grouped(entries, [day_number(starts), *NAME_DIMENSIONS], _SUMMED):
+            named.add((days[day], *values[: len(NAME_DIMENSIONS)]), values[len(NAME_DIMENSIONS) :])
+    sums, is_done = named.at_each_grain(workspace.pk, NAME_GRAINS), after == first_id(workspace.pk)
+    with transaction.atomic():
+        unmoved = Cursor.objects.filter(pk=workspace.pk, timezone=cursor.timezone, unnamed_to=cursor.unnamed_to)
+        if unmoved.update(unnamed_to=0 if is_done else after):
+            sums.save()
+    return not is_done
 
 
 @transaction.atomic
@@ -112,40 +146,41 @@ def _start_over(workspace: Workspace) -> None:
         return
     days = DailyUsage.objects.filter(workspace=workspace)
     if oldest := days.order_by("day").values_list("day", flat=True).first():
-        for rows in (days, BlockUsage.objects.filter(workspace=workspace)):
-            rows.filter(day__lt=oldest + _CLEARED_PER_STEP).delete()
+        for table in (DailyUsage, ModelNameUsage, BlockUsage):
+            table.objects.filter(workspace=workspace, day__lt=oldest + _CLEARED_PER_STEP).delete()
     cursor.timezone = "" if oldest else workspace.timezone
-    cursor.last_id = first_id(workspace.pk)
+    cursor.last_id, cursor.unnamed_to = first_id(workspace.pk), 0
     cursor.save()
 
 
-def _sum_entries(workspace: Workspace, entries: QuerySet[LedgerEntry], last_id: int) -> list[_Sums]:
-    span = entries.aggregate(first=Min("counted_at"), last=Max("counted_at"), position=Min("position"))
+def _days_of_entries(workspace: Workspace, entries: QuerySet[LedgerEntry]) -> dict[date, datetime]:
+    span = entries.aggregate(first=Min("counted_at"), last=Max("counted_at"))
     if span["first"] is None:
+        return {}
+    calendar = Calendar(workspace.timezone, workspace.week_start)
+    return days_of(calendar, Window(span["first"], span["last"] + INSTANT, ""))
+
+
+def _sum_entries(workspace: Workspace, entries: QuerySet[LedgerEntry], last_id: int) -> list[_Sums]:
+    if not (starts := _days_of_entries(workspace, entries)):
         return []
-    starts = days_of(
-        Calendar(workspace.timezone, workspace.week_start), Window(span["first"], span["last"] + INSTANT, "")
-    )
     limits = Limit.objects.filter(workspace=workspace, period__in=CALENDAR_PERIODS, counts_after__lt=last_id)
     creations = sorted({0, *limits.values_list("counts_after", flat=True)})
-    creations = creations[bisect_left(creations, span["position"]) - 1 :]
+    creations = creations[bisect_left(creations, entries.aggregate(first=Min("position"))["first"]) - 1 :]
     keys = day_number(starts), creation_number(creations)
 
     days = list(starts)
-    finest, daily = _Sums(DailyUsage, KEY, MEASURES), _Sums(DailyUsage, KEY, MEASURES)
+    daily, named = _Sums(DailyUsage, KEY, MEASURES), _Sums(ModelNameUsage, NAME_KEY, MEASURES)
     blocks = _Sums(BlockUsage, BLOCK_KEY, BLOCK_MEASURES)
-    for day, creation, block, project, workflow, model, step, *amounts in grouped(
-        entries, [*keys, BLOCK_NUMBER, *DIMENSIONS], _SUMMED
+    for day, creation, block, project, workflow, model, step, name, *amounts in grouped(
+        entries, [*keys, BLOCK_NUMBER, *NAME_DIMENSIONS], _SUMMED
     ):
-        finest.add((days[day], creations[creation], project, workflow, model, step), amounts)
+        daily.add((days[day], project, workflow, model, step, creations[creation]), amounts)
+        named.add((days[day], project, workflow, model, step, name), amounts)
         for scope, subject_id in zip(_SCOPES, (workspace.pk, project, workflow, model), strict=True):
             if subject_id:
                 blocks.add((workspace.pk, scope, subject_id, days[day], block), amounts)
-    for (day, counts_after, *values), total in finest.rows.items():
-        values += _LEFT_OUT
-        for grain, place_in in enumerate(_PLACES):
-            daily.add((workspace.pk, day, grain, *place_in(values), counts_after), total)
-    return [daily, blocks]
+    return [daily.at_each_grain(workspace.pk, GRAINS), named.at_each_grain(workspace.pk, NAME_GRAINS), blocks]
 
 
 def _note_runs(workspace: Workspace, entries: QuerySet[LedgerEntry]) -> None:

@@ -6,6 +6,7 @@ Nothing here checks a permission.
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from datetime import date, timedelta
+from functools import cached_property
 from operator import add
 from typing import Any, NamedTuple, TypeVar
 
@@ -18,7 +19,19 @@ from apps.limits.rules import Subject
 from apps.limits.windows import Window
 from apps.runs.models import LedgerEntry
 from apps.usage.grouping import creation_number, day_number, days_of, grouped, midnight
-from apps.usage.models import DIMENSION_OF, GRAINS, MEASURES, MODEL, PROJECT, WORKFLOW, Cursor, DailyUsage
+from apps.usage.models import (
+    DIMENSION_OF,
+    GRAINS,
+    MEASURES,
+    MODEL,
+    MODEL_NAME,
+    NAME_GRAINS,
+    PROJECT,
+    WORKFLOW,
+    Cursor,
+    DailyUsage,
+    ModelNameUsage,
+)
 from apps.workspaces.locks import first_id
 
 T = TypeVar("T")
@@ -27,6 +40,7 @@ Place = Mapping[str, Collection[Any]]
 # A subject, a measure, and the ledger position after which it is counted: 0 for all of it.
 Counter = tuple[Subject, str, int]
 DAY = "day"
+_CLOCK_ERROR = timedelta(days=1)  # by which a later entry may have an earlier time
 
 
 class Amounts(NamedTuple):
@@ -80,8 +94,9 @@ def unindexed(place: Place) -> Q:
 class Summary:
     """A window's usage, as of one position of the job. Get one from `summed`."""
 
-    def __init__(self, meter: Meter, window: Window, rolled_to: int | None) -> None:
+    def __init__(self, meter: Meter, window: Window, rolled_to: int | None, unnamed_to: int = 0) -> None:
         self.workspace_id, self.window, self.rolled_to = meter.configuration.workspace_id, window, rolled_to
+        self.unnamed_to = unnamed_to
         self.starts = days_of(meter.configuration.calendar, window)
         self.days = list(self.starts)
         if self.starts[self.days[0]] != window.start:
@@ -93,10 +108,24 @@ class Summary:
             return LedgerEntry.objects.filter(pk__gt=self.rolled_to, pk__lt=first_id(self.workspace_id + 1))
         return LedgerEntry.objects.filter(workspace_id=self.workspace_id, counted_at__gte=self.window.start)
 
-    def rolled(self, grain: int, place: Place) -> QuerySet[DailyUsage]:
+    @cached_property
+    def _unnamed(self) -> list[QuerySet[LedgerEntry]]:
+        """The entries from before an upgrade that the job has yet to sum by name, if the window may have any."""
+        if not self.unnamed_to:
+            return []
+        entries = LedgerEntry.objects.filter(pk__gt=first_id(self.workspace_id), pk__lte=self.unnamed_to)
+        latest = entries.order_by("-pk").values_list("recorded_at", flat=True).first()
+        if latest is None or latest + _CLOCK_ERROR < self.window.start:
+            return []
+        return [entries.filter(workspace_id=self.workspace_id, counted_at__lt=latest + _CLOCK_ERROR)]
+
+    def rolled(self, dimensions: Collection[str], place: Place) -> QuerySet[Any]:
+        """The rows of the coarsest grain that has these dimensions."""
+        table, grains = (ModelNameUsage, NAME_GRAINS) if MODEL_NAME in dimensions else (DailyUsage, GRAINS)
+        grain = next(index for index, kept in enumerate(grains) if set(dimensions) <= {DAY, *kept})
         # A list of days, not a range, lets the index be searched by grain and subject as well.
         days = self.days if self.rolled_to else []
-        rows = DailyUsage.objects.filter(workspace_id=self.workspace_id, day__in=days, grain=grain)
+        rows = table.objects.filter(workspace_id=self.workspace_id, day__in=days, grain=grain)
         if WORKFLOW in place and len(place.get(PROJECT, ())) > 1:
             # Or SQLite would search the index for every pair of a project and a workflow.
             others = {dimension: values for dimension, values in place.items() if dimension != WORKFLOW}
@@ -105,7 +134,12 @@ class Summary:
 
     def unrolled(self, by: Sequence[Any], where: Q, measures: Sequence[str] = MEASURES) -> list[list[Any]]:
         """The tail's sums in the window: the values of `by`, and then the measures."""
-        entries = self.tail().filter(where, counted_at__gte=self.window.start, counted_at__lt=self.window.end)
+        return self._grouped(self.tail(), by, where, measures)
+
+    def _grouped(
+        self, entries: QuerySet[LedgerEntry], by: Sequence[Any], where: Q, measures: Sequence[str] = MEASURES
+    ) -> list[list[Any]]:
+        entries = entries.filter(where, counted_at__gte=self.window.start, counted_at__lt=self.window.end)
         keys = [day_number(self.starts) if name == DAY else name for name in by]
         groups = [list(group) for group in grouped(entries, keys, measures)]
         if DAY in by:
@@ -115,12 +149,17 @@ class Summary:
 
     def sums(self, by: Sequence[str], place: Place, counts_after: int = 0) -> dict[tuple[Any, ...], Amounts]:
         """By the day, by dimensions, or by both. Where nothing was used, it gives zeros."""
-        rolled = self.rolled(grain_for({*by, *place}), place).filter(counts_after__gte=counts_after)
+        dimensions = {*by, *place}
+        rolled = self.rolled(dimensions, place)
+        if counts_after:
+            rolled = rolled.filter(counts_after__gte=counts_after)
         groups: list[Sequence[Any]] = list(rolled.values_list(*by).annotate(*(Sum(name) for name in MEASURES)))
         where = inside(place)
         if 0 in place.get(MODEL, ()):  # which is null in the ledger
             where |= inside({name: values for name, values in place.items() if name != MODEL}) & Q(llm_model=None)
         groups += self.unrolled(by, where & Q(position__gt=counts_after))
+        for entries in self._unnamed if MODEL_NAME in dimensions else ():
+            groups += self._grouped(entries, by, where)
         sums: dict[tuple[Any, ...], Amounts] = defaultdict(Amounts)
         for group in groups:
             key = tuple(group[: len(by)])
@@ -153,7 +192,7 @@ class Summary:
 
         id_in = {scope: DIMENSION_OF.get(scope, "workspace_id") for scope in places}
         first, *others = (
-            self.rolled(grain_for(place), place).values_list(
+            self.rolled(place.keys(), place).values_list(
                 Value(scope.value), id_in[scope], DAY, "counts_after", *measures
             )
             for scope, place in places.items()
@@ -167,17 +206,13 @@ class Summary:
         return histories
 
 
-def grain_for(dimensions: Collection[str]) -> int:
-    return next(index for index, kept in enumerate(GRAINS) if set(dimensions) <= {DAY, *kept})
-
-
 def summed(meter: Meter, window: Window, read: Callable[[Summary], T]) -> T:
     """Reads again if the job moved in the meantime, which inside a `snapshot` it cannot."""
     configuration = meter.configuration
     cursor = Cursor.objects.filter(pk=configuration.workspace_id, timezone=configuration.calendar.zone.key)
-    position = cursor.values_list("last_id", flat=True)
+    positions = cursor.values_list("last_id", "unnamed_to")
     while True:
-        rolled_to = position.first()
-        result = read(Summary(meter, window, rolled_to))
-        if rolled_to == position.first():
+        position = positions.first()
+        result = read(Summary(meter, window, *position) if position else Summary(meter, window, None))
+        if position == positions.first():
             return result

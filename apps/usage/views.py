@@ -7,7 +7,7 @@ from django.http import HttpRequest, HttpResponseBase
 from apps.core import money
 from apps.core.errors import Invalid, Refusal
 from apps.limits.amounts import read_typed
-from apps.limits.matrix import Kind
+from apps.limits.matrix import Kind, Scope
 from apps.limits.meter import Reading
 from apps.limits.rules import Cap, figure
 from apps.runs.models import Run
@@ -20,7 +20,9 @@ from apps.ui.views import WorkspacePage
 from apps.usage import proposals, report, statements
 from apps.usage.chart import OTHERS, stacked_chart
 from apps.usage.forms import StatementFilters, UsageFilters
+from apps.usage.names import Name
 from apps.usage.replay import DAYS, replay
+from apps.usage.selectors import names_of
 from apps.usage.suggestion import suggest
 from apps.usage.sums import Amounts
 from apps.workspaces.permissions import Permission
@@ -28,21 +30,13 @@ from apps.workspaces.permissions import Permission
 usage_tabs = Menu()
 _ROWS = 20
 _REPLAYED_RUNS = 20
-# Choosing a group narrows the page to it, and divides it further.
-_NEXT_GROUPING = {
-    report.By.PROJECT: report.By.WORKFLOW,
-    report.By.WORKFLOW: report.By.STEP,
-    report.By.MODEL: report.By.WORKFLOW,
+# Choosing a group narrows the page to it with this filter, and divides it further.
+_NARROWING = {
+    report.By.PROJECT: ("project", report.By.WORKFLOW),
+    report.By.WORKFLOW: ("workflow", report.By.STEP),
+    report.By.MODEL: ("model_name", report.By.WORKFLOW),
+    report.By.LLM_MODEL: ("model", report.By.MODEL),
 }
-
-
-def _figures(amounts: Amounts) -> dict[str, Any]:
-    return {
-        **amounts._asdict(),
-        "dollars": money.show(amounts.cost),
-        "exact": money.show_exact(amounts.cost),
-        "estimated": money.show(amounts.estimated_cost),
-    }
 
 
 class UsageSection(WorkspacePage):
@@ -70,35 +64,39 @@ class UsagePage(UsageSection):
             "report": found,
             "first_day": min(found.days),
             "last_day": max(found.days),
-            "total": _figures(found.total),
-            "each_execution": money.show(found.total.cost // executions) if executions else "",
+            "total": found.total,
+            "each_execution": found.total.cost // executions if executions else None,
             "chart": stacked_chart(found),
             "page": page,
-            "rows": [self._row(found, number, group, filters) for number, group in page.items],
+            "rows": [self._row(found, number, group) for number, group in page.items],
             "with_executions": found.by in report.WITH_EXECUTIONS,
-            "of_one_model": bool(filters.subjects["model"]),
+            "of_one_model": bool(filters.subjects["model"] or filters.subjects["model_name"]),
             "unpriced": unpriced_names(access, reading) if access.has(Permission.LIMIT_READ) else [],
             "dearest": self._dearest(found.dearest),
         }
 
-    def _row(self, found: report.Report, number: int, group: report.Group, filters: UsageFilters) -> dict[str, Any]:
-        choices = dict(getattr(filters.fields.get(found.by), "choices", ()))
-        query = self.request.GET.copy()
-        query.pop("page", None)
-        query[found.by], query["by"] = group.path or "", _NEXT_GROUPING.get(found.by, "")
-        return _figures(group.amounts) | {
-            "name": group.name,
-            "path": group.path if found.by == report.By.WORKFLOW else "",
-            "url": f"?{query.urlencode()}" if group.path in choices else "",
+    def _row(self, found: report.Report, number: int, group: report.Group) -> dict[str, Any]:
+        return group.amounts._asdict() | {
+            "name": group.name.name,
+            "deleted": group.name.deleted,
+            "path": group.name.path if found.by == report.By.WORKFLOW else "",
+            "url": self._narrowed_to(found.by, group.name.path),
             "colour": number if group.days else OTHERS,
             "part": group.amounts.of(found.measure),
             "whole": found.total.of(found.measure) or 1,
         }
 
-    def _dearest(self, runs: list[Run]) -> list[tuple[Run, str, str]]:
-        known = all(run.workflow_id in self.reading.configuration.routes for run in runs)
-        routes = (self.reading if known else Reading(self.workspace.pk)).configuration.routes
-        return [(run, routes[run.workflow_id].path, money.show(run.cost)) for run in runs]
+    def _narrowed_to(self, by: report.By, path: str | None) -> str:
+        if by not in _NARROWING or path is None:
+            return ""
+        query, (parameter, next_grouping) = self.request.GET.copy(), _NARROWING[by]
+        query.pop("page", None)
+        query[parameter], query["by"] = path, next_grouping
+        return f"?{query.urlencode()}"
+
+    def _dearest(self, runs: list[Run]) -> list[tuple[Run, Name]]:
+        names = names_of(self.workspace.pk, Scope.WORKFLOW, {run.workflow_id for run in runs})
+        return [(run, names[run.workflow_id]) for run in runs]
 
 
 class Statements(UsageSection):
@@ -107,17 +105,13 @@ class Statements(UsageSection):
     def context(self) -> dict[str, Any]:
         filters = StatementFilters(self.request.GET, self.reading)
         month = statements.month_of(self.reading, filters.first_day)
-        projects: dict[str | None, tuple[str, Amounts]] = {}
-        for line in statements.statement(self.access, self.reading, month, {}):
-            _, so_far = projects.get(line.project.path, ("", Amounts()))
-            projects[line.project.path] = line.project.name, so_far.plus(line.amounts)
-        rows = [{"path": path, "name": name, **_figures(amounts)} for path, (name, amounts) in projects.items()]
+        rows = statements.by_project(self.access, self.reading, month)
         return {
             "filters": filters,
             "month": filters.first_day,
             "is_open": self.reading.now < month.end,
-            "total": _figures(reduce(Amounts.plus, (amounts for _, amounts in projects.values()), Amounts())),
-            "page": paging.numbered(self.request, sorted(rows, key=lambda row: -row["cost"])),
+            "total": reduce(Amounts.plus, (amounts for _, amounts in rows), Amounts()),
+            "page": paging.numbered(self.request, rows),
         }
 
 
@@ -171,6 +165,10 @@ class Foresight(UsageSection):
         return {
             "replay": found,
             "days": DAYS,
-            "maximum": figure(cap.kind, cap.maximum),
-            "filled": [(each, figure(cap.kind, each.used)) for each in reversed(found.filled)],
+            "maximum": figure(cap.kind, cap.maximum, exact=True),
+            "filled": [(each, _used(cap, each.used)) for each in reversed(found.filled)],
         }
+
+
+def _used(cap: Cap, used: int) -> str:
+    return money.show_against(used, cap.maximum) if cap.kind == Kind.COST else figure(cap.kind, used)

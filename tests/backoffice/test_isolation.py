@@ -32,6 +32,7 @@ NOT_REGISTERED = {
     "socialaccount.SocialApp": "single sign-on is set up by RUNCAP_ variables",
     "socialaccount.SocialToken": "unused: the provider's tokens are not kept",
     "usage.DailyUsage": "sums of the ledger, under a composite key, which the admin cannot show",
+    "usage.ModelNameUsage": "the same",
     "usage.BlockUsage": "the same",
     "usage.ModelUse": "the same",
     "usage.SilentRun": "only an index to the runs",

@@ -18,14 +18,42 @@ def test_what_is_written_reads_back_exactly(amount):
     [
         ("0", "$0.00"),
         ("0.000000001", "$0.000000001"),
-        ("0.00001529", "$0.0000152"),
+        ("0.00001529", "$0.0000153"),
         ("0.5", "$0.50"),
-        ("249.999999", "$249.99"),
+        ("0.9996", "$1.00"),
+        ("12.344999", "$12.34"),
+        ("12.345", "$12.35"),
+        ("249.999999", "$250.00"),
         ("1250", "$1,250.00"),
     ],
 )
-def test_an_amount_never_shows_as_nothing_or_as_more_than_it_is(amount, shown):
+def test_an_amount_is_rounded_and_never_shows_as_nothing(amount, shown):
     assert money.show(money.parse(amount)) == shown
+
+
+@pytest.mark.parametrize(
+    ("used", "maximum", "shown"),
+    [
+        ("249.996", "250", "$249.99"),
+        ("250", "250", "$250.00"),
+        ("250.004", "250", "$250.00"),
+        ("12.349", "250", "$12.35"),
+        ("0.004", "250", "<$0.01"),
+        ("10.004", "10.004", "$10.004"),
+        ("0.04999", "0.05", "$0.0499"),
+        ("0", "0", "$0.00"),
+    ],
+)
+def test_what_a_limit_has_used_is_rounded(used, maximum, shown):
+    assert money.show_against(money.parse(used), money.parse(maximum)) == shown
+
+
+@given(amounts, st.integers(-(10**7), 10**7))
+def test_a_limit_reads_as_full_only_if_it_is(maximum, difference):
+    used = max(maximum + difference, 0)
+    shown = money.show_against(used, maximum)
+    read = 0 if shown.startswith("<") else money.parse(shown[1:].replace(",", ""), 2**63)
+    assert (read >= maximum) == (used >= maximum)
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,13 @@
+import re
+from html import unescape
+
 import pytest
+from django.template import engines
+from django.utils.html import strip_tags
 from hypothesis import given
 from hypothesis import strategies as st
 
+from apps.core import money
 from apps.core.validation import LARGEST_AMOUNT
 from apps.ui.amounts import compact, read_amount
 
@@ -43,6 +49,21 @@ def test_asks_rather_than_guesses(complaint, texts):
 @given(st.integers(0, LARGEST_AMOUNT), st.sampled_from(["", ",", " ", "_", "\xa0"]))
 def test_any_grouping_gives_the_same_number(value, separator):
     assert read_amount(f"{value:,}".replace(",", separator)) == value
+
+
+@pytest.mark.parametrize(
+    ("option", "amounts", "shown"),
+    [
+        ("", ["1250.126", "0.456", "0.004", "0"], ["$1,250.13", "$0.46", "<$0.01", "$0.00"]),
+        ("", ["0.04216", "0.005", "0.00001"], ["$0.0422", "$0.0050", "<$0.0001"]),
+        ("", ["0.5", "0.25", None], ["$0.50", "$0.25", ""]),
+        ("exact", ["15", "0.125"], ["$15.000", "$0.125"]),
+    ],
+)
+def test_a_column_of_dollars_has_one_precision(option, amounts, shown):
+    source = f'{{% table row in rows %}}{{% column "Cost" %}}{{% dollars row {option} %}}{{% endtable %}}'
+    html = engines["django"].from_string(source).render({"rows": [each and money.parse(each) for each in amounts]})
+    assert [unescape(strip_tags(cell)) for cell in re.findall('<th scope="row">(.*?)</th>', html)] == shown
 
 
 def test_compact_figures():

@@ -5,22 +5,31 @@ import io
 import random
 from collections import Counter
 from datetime import UTC, datetime, timedelta
+from importlib import import_module
 from zoneinfo import ZoneInfo
 
 import pytest
+from django.db import connection
 
 from apps.core import clock as time
 from apps.core import money
 from apps.runs.models import LedgerEntry, Run
 from apps.runs.services import void_report
 from apps.usage import services
+from apps.usage.models import ModelNameUsage
 from tests.factories import operator
 from tests.people import member, signed_in
 
 ZONES = ["UTC", "Asia/Kathmandu", "America/St_Johns", "Pacific/Chatham", "Europe/London", "Pacific/Pago_Pago"]
 WORKFLOWS = ["core/review", "core/triage", "docs/write"]
-MODELS = ["own", "gpt-5", "claude-sonnet-4-5", "unheard-of"]
-COLUMNS = {"project": "project__slug", "workflow": "workflow__slug", "model": "llm_model__slug", "step": "step"}
+MODELS = ["own", "gpt-5", "gpt-5-mini", "claude-sonnet-4-5", "unheard-of"]
+COLUMNS = {
+    "project": "project__slug",
+    "workflow": "workflow__slug",
+    "model": "model_name",
+    "llm_model": "llm_model__slug",
+    "step": "step",
+}
 
 
 def figures(row, cost="cost", estimated="estimated_cost"):
@@ -31,6 +40,13 @@ def figures(row, cost="cost", estimated="estimated_cost"):
 def statement_of(client, **query):
     text = client.get("/w/acme/usage/statement.csv", query).getvalue().decode("utf-8-sig")
     return list(csv.DictReader(io.StringIO(text, newline="")))
+
+
+def as_after_the_upgrade():
+    """The days were summed by a release that did not sum by name."""
+    ModelNameUsage.objects.all().delete()
+    (backfill,) = import_module("apps.usage.migrations.0003_sum_by_model_name").Migration.operations[-1:]
+    connection.cursor().execute(backfill.sql)
 
 
 def assert_all_agree(api, client, limits):
@@ -68,7 +84,7 @@ def assert_all_agree(api, client, limits):
             lines = statement_of(client, month=month, project=project)
             assert sum((figures(line, "cost_usd", "of_which_estimated_usd") for line in lines), Counter()) == expected
             page = client.get("/w/acme/usage/", {"days": month, "project": project}).text
-            assert f'title="{money.show_exact(expected["cost"])}">{money.show(expected["cost"])}<' in page
+            assert all(show(expected["cost"]) in page for show in (money.show, money.show_exact))
             assert f'<dd class="figure">{expected["tokens"]:,}<' in page
 
     today = time.now().astimezone(zone).date()
@@ -125,6 +141,9 @@ def test_they_agree_to_the_token_and_the_nano_dollar(api, workspace, clock, monk
         else:
             for _ in range(chance.randrange(1, 4)):
                 services.step(workspace.pk)
+        if number in (78, 120):
+            as_after_the_upgrade()
+            services.step(workspace.pk)
         if number == 80:
             assert_all_agree(api, client, limits)
 

@@ -11,8 +11,7 @@ from tests.usage.test_agreement import statement_of
 def test_a_name_in_a_statement_stays_text(api, workspace, name):
     api.create("/projects", slug="docs", name=name)
     api.workflow("docs/write", name='Café, "naïve"')
-    api.create("/models", slug="own", name=name)
-    api.report(api.start("docs/write"), 3, model="own")
+    api.report(api.start("docs/write"), 3, model=name)
     executions, model = statement_of(signed_in(member(workspace)), project="docs")
     assert (executions["item"], executions["executions"], executions["tokens"]) == ("Executions", "1", "0")
     assert (model["project_name"], model["item"]) == (f"'{name}", f"'{name}")
@@ -76,5 +75,5 @@ def test_nothing_in_a_url_breaks_a_page(api, workspace, text):
     client = signed_in(member(workspace))
     whole = {"kind": "cost", "scope": "project", "subject": "core", "period": "day", "row": "a"}
     for path in ("", "statements/", "statement.csv", "foresight/"):
-        for names in (("days", "month", "a-maximum"), ("project", "by", "model", "a-period")):
+        for names in (("days", "month", "a-maximum"), ("project", "by", "model", "a-period"), ("model_name",)):
             assert client.get(f"/w/acme/usage/{path}", whole | dict.fromkeys(names, text)).status_code < 500

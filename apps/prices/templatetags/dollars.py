@@ -7,6 +7,7 @@ register = template.Library()
 
 @register.filter
 def dollars(amount: int | None) -> str:
+    """For an amount on its own. In a table, use the {% dollars %} tag, which gives a column one precision."""
     return "" if amount is None else money.show(amount)
 
 

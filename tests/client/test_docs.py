@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from benchmarks.harness import free_port
+from tests.client.agent_provider import AgentHandler
 from tests.client.test_usage_command import CLAUDE_CODE, lines
 from tests.events.receiver import serving
 from tests.processes import eventually
@@ -53,6 +54,16 @@ def test_every_example_works(live, provider, execute, tmp_path, monkeypatch, pag
     for kind, code in examples(page):
         execute(kind, code.replace("core/review", live.path))
     assert [(run["status"], run["tokens"]) for run in live.listed()] == [("completed", n) for n in tokens]
+
+
+def test_the_frameworks_examples_work(live, provider, execute, monkeypatch):
+    """As one program, because each continues the first, and the frameworks take seconds to import."""
+    provider.RequestHandlerClass = AgentHandler
+    monkeypatch.setenv("OPENAI_AGENTS_DISABLE_TRACING", "1")
+    monkeypatch.setenv("LANGSMITH_TRACING_V2", "false")
+    program = "\n".join(code for _, code in examples("frameworks.md"))
+    execute("python", program.replace("core/review", live.path))
+    assert [(run["status"], run["tokens"]) for run in live.listed()] == [("completed", 1300)] * 6
 
 
 def test_the_guides_feed_example_hears_of_its_release(live, execute):

@@ -19,20 +19,28 @@ from runcap_client.steps import Steps, await_steps, run_steps
 Sdk = TypeVar("Sdk")
 
 _BASE_ERRORS = {"openai": "OpenAIError", "anthropic": "AnthropicError"}
+# The Agents SDK turns any other error of a tool into a UserError. LangChain's agents retry any other, and then hide it.
+_FRAMEWORK_ERRORS = {"agents.exceptions": "AgentsException", "langchain_core.exceptions": "ModelError"}
 
 
 def metered(client: Sdk, meter: Meter) -> Sdk:
     sdk: Any = client
-    packages = {kind.__module__.partition(".")[0] for kind in type(sdk).__mro__}
-    package = next((name for name in _BASE_ERRORS if name in packages), None)
-    if package is None or not hasattr(sdk, "with_options"):
-        raise TypeError(f"meter() takes an OpenAI or Anthropic client, not a {type(sdk).__name__}. Use call() instead.")
+    if "langchain_core" in sys.modules:
+        from runcap_client.metering import langchain_callback, langchain_models  # noqa: F401  (registers itself)
+
+        if "langchain_core" in packages_of(sdk):
+            return langchain_models.metered(sdk, meter)  # type: ignore[no-any-return]
+    if not (package := package_of(sdk)):
+        raise TypeError(
+            f"meter() takes an OpenAI or Anthropic client or a LangChain model, not a {type(sdk).__name__}. "
+            "Meter the client that it is built from, or use call() instead."
+        )
     if (getattr(sdk, "workload_identity", None) or {}).get("type") == "x509":  # it sends past its HTTP client
         raise TypeError("meter() cannot see the calls of a client with an X.509 identity. Use call() instead.")
     # A client that was metered before counts by the new meter alone.
     http = sdk._client.inner if isinstance(sdk._client, _Proxy) else sdk._client
     theirs: type = type(http)
-    base_error = getattr(sys.modules[package], _BASE_ERRORS[package])
+    base_error = for_frameworks(getattr(sys.modules[package], _BASE_ERRORS[package]))
     proxy = _combined(_AsyncProxy if hasattr(http, "aclose") else _SyncProxy, theirs)
     copy = sdk.with_options(http_client=proxy(http, meter, base_error, sdk._prepare_request))
     if package == "openai":
@@ -41,6 +49,28 @@ def metered(client: Sdk, meter: Meter) -> Sdk:
         blocked = _combined(_NoWebSockets, type(sdk.base_url))(url)  # type: ignore[arg-type]
         copy.websocket_base_url = url if meter.allows("realtime") else blocked
     return copy  # type: ignore[no-any-return]
+
+
+def packages_of(value: object) -> set[str]:
+    return {kind.__module__.partition(".")[0] for kind in type(value).__mro__}
+
+
+def package_of(client: object) -> str | None:
+    """None unless it is the client of an SDK that can be metered."""
+    packages = packages_of(client)
+    return next((name for name in _BASE_ERRORS if name in packages and hasattr(client, "with_options")), None)
+
+
+def for_frameworks(error: type) -> Any:
+    """A subclass that the frameworks which the program has imported will let through."""
+    for module, name in _FRAMEWORK_ERRORS.items():
+        if theirs := getattr(sys.modules.get(module), name, None):
+            error = _combined(error, theirs)
+    return error
+
+
+def is_metered(http: object) -> bool:
+    return isinstance(http, _Proxy)
 
 
 @cache

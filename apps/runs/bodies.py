@@ -1,9 +1,10 @@
 """What runners send. Structs rather than serializers, which would cost more than the decision."""
 
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
 
 import msgspec
 from runcap_metering import formats
+from runcap_metering.agent_results import AgentResult, read_result
 from runcap_metering.fields import BadUsage
 from runcap_metering.usage import MOST_TOKENS, Count, Part, Terms, Usage
 
@@ -106,6 +107,11 @@ class CallRequest(_Use):
         return self.output_tokens if self.min_output_tokens is None else self.min_output_tokens
 
 
+class RunningTotal(NamedTuple):
+    session: str
+    result: AgentResult = AgentResult()
+
+
 class Report(_Use):
     """One of: `tokens`; `input_tokens` and `output_tokens`, with the cache figures as parts of the input;
     `format` and the provider's own `usage`. `model` is required, unless the usage names its models.
@@ -149,16 +155,20 @@ class Report(_Use):
             raise Invalid(f"A report holds at most {MOST_TOKENS:,} tokens.", attr=attr)
         return Usage(parts, terms)
 
-    def running_total_of(self, prefix: str = "") -> str | None:
-        """The session, if the figures are its running total. Unnamed, it is the run's only one."""
-        session = self.session
+    def running_total_of(self, prefix: str = "") -> RunningTotal | None:
+        """If the figures are a session's running total. Unnamed, the session is the run's only one."""
+        total = None if self.session is None else RunningTotal(self.session)
+        usage = self.decoded_usage(prefix) if self.format == "claude-agent-sdk" else None
         # One message's figures, which that SDK gives as the Messages API does, are no running total.
-        if session is None and self.format == "claude-agent-sdk":
-            usage = self.decoded_usage(prefix)
-            session = str(usage.get("session_id") or "") if usage and "input_tokens" not in usage else None
-        if session is not None and self.estimated:
+        if usage and "input_tokens" not in usage:
+            session = str(usage.get("session_id") or "") if self.session is None else self.session
+            try:
+                total = RunningTotal(session, read_result(usage, f"{prefix}usage"))
+            except BadUsage as error:
+                raise Invalid(error.detail, attr=error.attr, code=error.code) from None
+        if total and self.estimated:
             raise Invalid("A running total cannot be an estimate.", attr=f"{prefix}estimated")
-        return session
+        return total
 
     def decoded_usage(self, prefix: str) -> dict[str, Any] | None:
         """Only once its size is known to be within bounds, and not kept: a batch may hold a thousand."""

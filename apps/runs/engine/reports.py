@@ -15,12 +15,13 @@ from apps.prices.rules import Cost, Estimated
 from apps.runs import bodies
 from apps.runs.engine import calls, ledger, pricing, running_totals
 from apps.runs.engine.book import Book
+from apps.runs.engine.shares import Share
 from apps.runs.models import Call, LedgerEntry, Run
 
 
 def record(book: Book, run: Run, report_id: str, body: bodies.Report, prefix: str = "") -> list[LedgerEntry]:
     """Returns the entries that are new. `prefix` is where the report lies in the request."""
-    (parts, terms), session = body.read(prefix), body.running_total_of(prefix)
+    (parts, terms), total = body.read(prefix), body.running_total_of(prefix)
     call, earlier = book.store.report(run, report_id)
     terms = normalised(terms.over(Terms(**call.terms)) if call and call.terms else terms)
     reported = next((entry for entry in earlier if entry.kind == LedgerEntry.Kind.REPORT), None)
@@ -28,35 +29,36 @@ def record(book: Book, run: Run, report_id: str, body: bodies.Report, prefix: st
     for part in parts:
         by_model.setdefault(part.model or "", []).append(part)
 
-    if session is not None:
-        shares = running_totals.growth(book, run, session, by_model)
+    if total:
+        shares = running_totals.growth(book, run, total, parts)
         if call and not reported:  # the growth takes the reservation's place
-            shares.insert(0, (report_id, call.model_name, [Part(Count(0))]))
+            shares.insert(0, Share(report_id, call.model_name, [Part(Count(0))]))
     elif reported or (body.estimated and earlier):  # whatever is there is as good as another estimate
         if reported and not body.estimated:
             _require_same_report(reported, *next(iter(by_model.items())), body.step or "")
         return []
     else:
-        shares = [(share_id(report_id, index), *share) for index, share in enumerate(by_model.items())]
+        shares = [Share(share_id(report_id, index), *share) for index, share in enumerate(by_model.items())]
 
-    if run.tokens + sum(part.tokens.tokens for *_, parts in shares for part in parts) > LARGEST_AMOUNT:
+    if run.tokens + sum(part.tokens.tokens for share in shares for part in share.parts) > LARGEST_AMOUNT:
         raise Invalid(f"A run holds at most {LARGEST_AMOUNT:,} tokens.", attr=f"{prefix}tokens")
     estimate = ledger.clear_for_report(book, run, report_id) if call or earlier else None
-    if earlier and session is None:
+    if earlier and not total:
         for other_id in further_shares(book, run, report_id):
             ledger.clear_for_report(book, run, other_id)
 
     entries = []
-    for entry_id, model, parts in shares:
-        replaced = estimate if session is None or entry_id == report_id else None
-        count = total_of(parts)
-        cost = pricing.of_report(book, model, parts, terms, replaced.counted_at if replaced else book.now)
-        details = _details(parts, terms)
+    for share in shares:
+        entry_id, model, parts = share.entry_id, share.model, share.parts
+        replaced = estimate if not total or entry_id == report_id else None
+        count, its_terms = total_of(parts), normalised(share.terms).over(terms) if total else terms
+        cost = pricing.of_report(book, model, parts, its_terms, replaced.counted_at if replaced else book.now)
+        details = {**_details(parts, its_terms), **share.details}
         if call and entry_id == report_id and _was_cut_short(call, body, count):
             details[calls.CUT_SHORT] = call.reserved_output
         entries.append(
             ledger.record_usage(
-                *(book, run, entry_id, model, count, _marked(cost, body)),
+                *(book, run, entry_id, model, count, _marked(cost, body, share)),
                 step=body.step or "",
                 details=details,
                 estimated=body.estimated,
@@ -98,9 +100,9 @@ def _was_cut_short(call: Call, body: bodies.Report, count: Count) -> bool:
     return body.cut_short or count.output_tokens == reserved
 
 
-def _marked(cost: Cost, body: bodies.Report) -> Cost:
+def _marked(cost: Cost, body: bodies.Report, share: Share) -> Cost:
     if cost.estimated in (Estimated.NO_PRICE, Estimated.CAPPED):  # which others look for
         return cost
-    if body.incomplete:
+    if body.incomplete or share.incomplete:
         return Cost(cost.amount, Estimated.INCOMPLETE)
     return Cost(cost.amount, cost.estimated or Estimated.UNREPORTED) if body.estimated else cost

@@ -2,8 +2,12 @@
 
 from runcap_metering.fields import MOST_ITEMS, BadUsage, Fields, either_case, is_name
 from runcap_metering.formats.common import disjoint, part
-from runcap_metering.usage import Count, Part, Terms, Usage, total_of
+from runcap_metering.sums import NOTHING, disjoint_figures, excess, is_empty, sum_of
+from runcap_metering.usage import Json, Part, Terms, Usage
 
+ONE_HOUR_WRITES = "cache_write_1h_tokens"
+# Only recent versions of Claude Code have this field in `modelUsage`.
+ONE_HOUR_FIELD = "cacheCreationEphemeral1hInputTokens"
 _FIGURES = ("inputTokens", "outputTokens", "cacheReadInputTokens", "cacheCreationInputTokens")
 # The top-level figures leave these iterations out.
 _EXTRA_ITERATIONS = ("compaction", "advisor_message")
@@ -23,7 +27,7 @@ def read(usage: Fields, model: str) -> Usage:
         own = [_part(usage)]
     elif rest := _beyond(usage, own):
         own.append(rest)
-    return Usage([*own, *extra], _terms(usage))
+    return Usage([*own, *extra], terms_of(usage))
 
 
 def read_agent(usage: Fields, model: str) -> Usage:
@@ -35,9 +39,26 @@ def read_agent(usage: Fields, model: str) -> Usage:
         return read(usage, model)
     if not models.values:
         raise usage.no_count("modelUsage, with inputTokens and outputTokens for each model")
+    return Usage(read_models(models))
+
+
+def read_models(models: Fields) -> list[Part]:
+    """An object in the shape of `modelUsage`."""
     if len(models.values) > MOST_ITEMS or not all(map(is_name, models.values)):
         raise BadUsage(f"Give at most {MOST_ITEMS:,} models, each named in one line.", models.attr)
-    return Usage([_part(Fields(figures, f"{models.attr}.{name}"), name) for name, figures in models.values.items()])
+    return [_part(Fields(figures, f"{models.attr}.{name}"), name) for name, figures in models.values.items()]
+
+
+def as_model_usage(usage: Part, *, with_lifetimes: bool = True) -> Json:
+    """One model's figures, as `modelUsage` has them."""
+    figures: Json = dict(zip(_FIGURES, disjoint_figures(usage), strict=True))
+    figures["webSearchRequests"] = usage.details.get("web_searches", 0)
+    return figures | {ONE_HOUR_FIELD: usage.details.get(ONE_HOUR_WRITES, 0)} if with_lifetimes else figures
+
+
+def top_level(usage: Fields) -> Part:
+    """Without the iterations."""
+    return part(disjoint(*_figures(usage)) or NOTHING.tokens, _details(usage))
 
 
 def _figures(usage: Fields) -> list[int | None]:
@@ -46,10 +67,8 @@ def _figures(usage: Fields) -> list[int | None]:
 
 def _details(usage: Fields) -> dict[str, int | None]:
     searches = usage.inner("server_tool_use").count("web_search_requests") or usage.count("webSearchRequests")
-    return {
-        "cache_write_1h_tokens": usage.inner("cache_creation").count("ephemeral_1h_input_tokens"),
-        "web_searches": searches,
-    }
+    for_an_hour = usage.inner("cache_creation").count("ephemeral_1h_input_tokens") or usage.count(ONE_HOUR_FIELD)
+    return {ONE_HOUR_WRITES: for_an_hour, "web_searches": searches}
 
 
 def _part(usage: Fields, model: str | None = None) -> Part:
@@ -62,18 +81,11 @@ def _part(usage: Fields, model: str | None = None) -> Part:
 
 def _beyond(usage: Fields, iterations: list[Part]) -> Part | None:
     """What the top level has more than its iterations. Claude Code sums a whole turn there, and lists only its last."""
-    _, input, output, read, written = (n or 0 for n in total_of(iterations))
-    listed = (input - read - written, output, read, written)
-    fresh, output, read, written = (max((top or 0) - n, 0) for top, n in zip(_figures(usage), listed, strict=True))
-    details = {
-        name: max((top or 0) - sum(each.details.get(name, 0) for each in iterations), 0)
-        for name, top in _details(usage).items()
-    }
-    rest = part(Count.of(fresh + read + written, output, read, written), details)._replace(one_call=False)
-    return rest if rest.tokens.tokens or rest.details else None
+    rest = excess(top_level(usage), sum_of(iterations))
+    return None if is_empty(rest) else rest
 
 
-def _terms(usage: Fields) -> Terms:
+def terms_of(usage: Fields) -> Terms:
     speed, tier = usage.name("speed"), usage.name("service_tier")
     return Terms(
         service_tier="priority" if tier == "priority" and speed != "fast" else speed,

@@ -64,6 +64,28 @@ def test_a_command_that_passes_its_cap_gets_sigterm_and_ends_failed(live, wrap):
     assert endings(live) == [("failed", "stopped_by_limit")]
 
 
+@pytest.mark.parametrize(
+    ("script", "status"),
+    [("trap '' TERM; {}", 75), ("trap 'exit 0' TERM; {}; sleep 100 & wait", 75), ("trap '' TERM; {}; exit 3", 3)],
+    ids=["ends before it is told", "ends when it is told", "fails"],
+)
+def test_a_stopped_run_never_exits_0(live, wrap, script, status):
+    live.limit(100, subject=live.path, period="run")
+    job = wrap(script.format(OVER_THE_CAP))
+    errors = job.communicate(timeout=60)[1]
+    assert (job.returncode, errors.count("101 of 100")) == (status, 1)
+
+
+@pytest.mark.parametrize(
+    ("kind", "script", "warns"),
+    [("tokens", "true", True), ("cost", "true", True), ("executions", "true", False), ("tokens", OVER_THE_CAP, False)],
+)
+def test_a_run_that_reports_no_usage_under_a_cap_is_warned_of(live, ctl, kind, script, warns):
+    live.limit("1000" if kind == "cost" else 1000, kind, live.path)
+    result = ctl("run", live.path, "--", "sh", "-c", script)
+    assert (result.returncode, "reported no usage" in result.stderr) == (0, warns)
+
+
 def test_whatever_ignores_sigterm_is_killed_at_the_deadline(live, wrap):
     live.limit(100, subject=live.path, period="run")
     job = wrap(f"(trap '' TERM; exec sleep 100) & echo $!; {OVER_THE_CAP}; wait", "--kill-after", "0.5")

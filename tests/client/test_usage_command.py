@@ -2,12 +2,16 @@
 
 import json
 import signal
+from collections import Counter
+from decimal import Decimal
+from types import SimpleNamespace
 
 import pytest
 from runcap_client.cli.main import _parse
+from runcap_client.cli.reports import Reader
 from runcap_client.cli.usage import report_usage
 
-from tests.client import provider
+from tests.client import agents, provider
 from tests.runs.test_formats import GEMINI, agent, claude
 
 STREAM = {"stream": True, "stream_options": {"include_usage": True}}
@@ -55,9 +59,10 @@ GEMINI_CLI = {"prompt": 1000, "candidates": 100, "thoughts": 200, "cached": 800,
 
 
 @pytest.fixture
-def report(live, runcap, tmp_path):
+def report(live, runcap, tmp_path, monkeypatch):
     """In this process, to be quick. Returns the exit status and the run's tokens."""
     run = live.start(live.path)
+    monkeypatch.setenv("CODEX_HOME", str(tmp_path))
 
     def report(content, *options):
         path = tmp_path / "input"
@@ -67,6 +72,7 @@ def report(live, runcap, tmp_path):
         signal.signal(signal.SIGTERM, before)
         return status, live.run(run)["tokens"]
 
+    report.run = run
     return report
 
 
@@ -153,3 +159,215 @@ def test_a_session_whose_total_starts_again_can_be_counted_apart(report):
 def test_tee_passes_the_input_on(live, ctl):
     done = ctl("run", live.path, "--", "runcapctl", "usage", "--tee", input=lines(*CLAUDE_CODE))
     assert (done.returncode, done.stdout, live.listed()[0]["tokens"]) == (0, lines(*CLAUDE_CODE), 1300)
+
+
+@pytest.fixture
+def counted(live, report):
+    """Reads each output twice. Returns the run's tokens, its cost, and the marks that were not taken back."""
+
+    def counted(*outputs, options=()):
+        for output in (*outputs, *outputs):
+            assert report(lines(*output), *options)[0] == 0
+        marks = Counter()
+        for entry in live.results(f"/runs/{report.run['id']}/usage"):
+            marks[entry["cost_estimated"]] += -1 if entry["kind"] == "correction" else 1
+        run = live.run(report.run)
+        return run["tokens"], Decimal(run["cost"]), set(+marks) - {None}
+
+    return counted
+
+
+@pytest.fixture
+def billed(live):
+    """What calls come to through the API, one at a time."""
+
+    def billed(*calls, format="anthropic"):
+        run = live.start(live.path)
+        for call in calls:
+            run = live.post(f"/runs/{run['id']}/usage", model=call.model, format=format, usage=call.usage)
+        return run["tokens"], Decimal(run["cost"])
+
+    return billed
+
+
+A, B, C = (agents.Call(name, read) for name, read in (("a", 20_000), ("b", 21_000), ("c", 22_000)))
+FAST = [call.but(speed="fast", inference_geo="us") for call in (A, B)]
+LONG = [agents.Call(name, read, "claude-sonnet-4-5") for name, read in (("a", 250_000), ("b", 260_000))]
+SHORT = agents.Call("c", 5000, "claude-sonnet-4-5")
+SEARCH = C.but(server_tool_use={"web_search_requests": 3})
+HAIKU = agents.Call("h", 900, "claude-haiku-4-5-20251001")
+ADVISED = HAIKU.but(iterations=[claude(7000, 700, type="advisor_message", model=A.model)])
+EXACT, SHORT_MARK = set(), {"incomplete"}
+
+
+@pytest.mark.parametrize("shown", [agents.streamed, agents.unstreamed])
+@pytest.mark.parametrize(
+    ("calls", "hidden"),
+    [([A, B], []), (FAST, []), (LONG, []), ([A, SEARCH], []), ([A, B], [SEARCH, HAIKU]), ([HAIKU], [])],
+    ids=["one-hour writes", "fast", "long", "searches", "side calls", "dated name"],
+)
+def test_claude_code_costs_what_its_calls_would(counted, billed, shown, calls, hidden):
+    output = [agents.init(), *shown(*calls), agents.result(calls, hidden)]
+    assert counted(output) == (*billed(*calls, *hidden), EXACT)
+
+
+def test_claude_codes_advisor_counts_once(counted, billed):
+    totals = agents.result([HAIKU], [agents.Call("x", 0).but(**claude(7000, 700), cache_creation=None)])
+    assert counted([*agents.streamed(ADVISED), totals]) == (*billed(ADVISED), EXACT)
+
+
+@pytest.mark.parametrize(
+    ("output", "calls"),
+    [
+        ([*agents.unstreamed(SHORT, LONG[0]), agents.result([SHORT, LONG[0]])], [SHORT, LONG[0]]),
+        ([*agents.unstreamed(LONG[0]), agents.result(LONG[:1], [SHORT])], [SHORT, LONG[0]]),
+        ([*agents.streamed(*FAST), agents.result(FAST, [C])], [*FAST, C]),
+        ([*agents.streamed(A), agents.result([A], [B], version=276)], [A, B]),
+    ],
+    ids=["long and short", "long and hidden", "fast and hidden", "hidden cache writes"],
+)
+def test_a_rate_that_claude_code_does_not_show_is_marked(counted, billed, output, calls):
+    tokens, _, marks = counted(output)
+    assert (tokens, marks) == (billed(*calls)[0], SHORT_MARK)
+
+
+def test_a_stopped_claude_code_has_its_output_counted_and_is_marked(counted, billed):
+    assert counted([agents.init(), *agents.streamed(A, B)]) == (*billed(A, B), SHORT_MARK)
+
+
+def test_without_stream_events_a_stopped_claude_code_is_marked_until_its_result_is_read(counted, billed, caplog):
+    output = [agents.init(), *agents.unstreamed(A)]
+    assert counted(output) == (*billed(A.but(output_tokens=1)), SHORT_MARK)
+    assert "--include-partial-messages" in caplog.text
+    assert counted([*output, agents.result([A])])[:2] == billed(A)
+
+
+@pytest.mark.parametrize("ending", [[], agents.INTERRUPTED], ids=["killed", "interrupted"])
+def test_a_message_that_breaks_off_counts_what_arrived(counted, billed, ending):
+    start, *_ = agents.streamed(A)
+    assert counted([start, agents.text("x" * 70), *ending]) == (*billed(A.but(output_tokens=70)), SHORT_MARK)
+
+
+def test_a_long_message_counts_while_it_is_written(live, report, counted, billed):
+    start, *rest = agents.streamed(A)
+    assert counted([start, *[agents.text("x" * 5000)] * 3, *rest, agents.result([A])]) == (*billed(A), EXACT)
+    assert [tokens for kind, tokens in live.ledger(report.run["id"]) if kind == "estimate"] == [25_100, 1000, 1000]
+
+
+@pytest.mark.parametrize("last_has_a_line", [True, False])
+def test_a_subagents_last_call_counts_when_it_returns(counted, billed, last_has_a_line):
+    own = agents.unstreamed(*[B, C][: 1 + last_has_a_line], parent_tool_use_id="toolu_1", agent_id="a1")
+    output = [*agents.streamed(A), *own, agents.subagent_result(C)]
+    assert counted(output)[:2] == billed(A, B.but(output_tokens=1), C)
+    assert counted([*output, agents.result([A], [B, C])])[:2] == billed(A, B, C)
+
+
+@pytest.mark.parametrize("version", [200, 358])
+def test_results_that_wait_for_a_background_subagent_count_once(counted, billed, version):
+    first, second = agents.result([A], [B, C], version=version), agents.result([C], earlier=[A, B], version=version)
+    second |= {"modelUsage": first["modelUsage"]} | ({"model_usage_since_last_result": {}} if version == 358 else {})
+    init, subagent = agents.init(version), agents.unstreamed(B, parent_tool_use_id="toolu_1")
+    output = [init, *agents.streamed(A), *subagent, init, *agents.streamed(C), first, second]
+    assert counted(output) == (*billed(A, B, C), EXACT)
+
+
+@pytest.mark.parametrize("version", [200, 277, 358])
+@pytest.mark.parametrize("is_one_input", [False, True])
+def test_a_resumed_session_counts_once(counted, billed, version, is_one_input):
+    side, other = (agents.Call(name, 30_000).but(cache_creation_input_tokens=0) for name in "xy")
+    first = [agents.init(version), *agents.streamed(A), agents.result([A], [side], version=version)]
+    totals = agents.result([B], [other], [A, side], version=version, suffix="[1m]")
+    second = [agents.init(version), *agents.unstreamed(B), totals]
+    if version == 200:  # whose totals start again
+        totals["modelUsage"] = agents.result([B], version=version)["modelUsage"]
+    calls = [A, side, B] if version == 200 else [A, side, B, other]
+    assert counted(*([first + second] if is_one_input else [first, second])) == (*billed(*calls), EXACT)
+
+
+def test_a_session_that_is_resumed_and_stopped_counts_its_messages(counted, billed):
+    assert counted([*agents.streamed(A, B), agents.result([A, B])], agents.streamed(C))[:2] == billed(A, B, C)
+
+
+def test_a_session_that_is_forked_or_from_another_run_counts_what_it_adds(counted, billed):
+    assert counted([*agents.streamed(C), agents.result([C], earlier=[A, B, HAIKU])]) == (*billed(C), EXACT)
+
+
+@pytest.mark.parametrize("version", [200, 358])
+def test_json_after_stream_json_counts_once(counted, billed, version):
+    first = [agents.init(version), *agents.streamed(A), agents.result([A], version=version)]
+    second = agents.result([B], earlier=[A], version=version)
+    second.pop("model_usage_since_last_result", None)
+    assert counted(first, [second]) == (*billed(A, B), EXACT)
+
+
+def test_totals_that_may_hold_earlier_invocations_count_with_a_warning(counted, billed, caplog):
+    assert counted([agents.result([B], earlier=[A], version=277)])[0] == billed(A, B)[0]
+    assert "earlier invocations" in caplog.text
+
+
+def test_a_gateways_names_and_repeated_ids(counted, billed):
+    output = [*agents.streamed(A, B), agents.result([A, B])]
+    text = json.dumps(output).replace(A.id, "1").replace(B.id, "1").replace(f'"{A.model}": ', '"best": ')
+    assert counted(json.loads(text)) == (*billed(A, B), EXACT)
+
+
+def test_claude_codes_own_error_message_is_no_call(counted, billed):
+    error = {"type": "assistant", "message": {"id": "e", "model": "<synthetic>", "usage": claude(0, 0)}}
+    assert counted([*agents.streamed(A), error, agents.result([A])]) == (*billed(A), EXACT)
+
+
+@pytest.mark.parametrize("is_resumed", [False, True])
+def test_codex_counts_each_call_of_its_own_turn(counted, billed, tmp_path, is_resumed):
+    agents.write_codex_session(tmp_path, [2, 1])
+    output = agents.codex(agents.codex_completed(3 if is_resumed else 2))
+    assert counted(output) == (*billed(*[agents.CODEX_CALL] * (1 if is_resumed else 2), format="openai"), EXACT)
+
+
+def test_a_stopped_codex_counts_its_calls_and_is_marked(counted, billed, tmp_path):
+    agents.write_codex_session(tmp_path, [1, 2], last_has_ended=False)
+    assert counted(agents.codex()) == (*billed(*[agents.CODEX_CALL] * 2, format="openai"), SHORT_MARK)
+
+
+def test_codex_pays_for_its_service_tier(counted, billed, tmp_path):
+    agents.write_codex_session(tmp_path, [1], service_tier="priority")
+    call = SimpleNamespace(model="gpt-5.4", usage=agents.CODEX_CALL.usage | {"service_tier": "priority"})
+    assert counted(agents.codex(agents.codex_completed(1)))[:2] == billed(call, format="openai")
+    assert billed(call, format="openai") > billed(agents.CODEX_CALL, format="openai")
+
+
+def test_a_codex_total_that_its_calls_do_not_reach_is_marked(counted, billed, tmp_path):
+    agents.write_codex_session(tmp_path, [1], last_has_ended=False)
+    assert counted(agents.codex(agents.codex_completed(2))) == (*billed(agents.CODEX_CALL, format="openai"), SHORT_MARK)
+
+
+def test_codex_is_reported_while_it_works(tmp_path, monkeypatch):
+    monkeypatch.setenv("CODEX_HOME", str(tmp_path))
+    agents.write_codex_session(tmp_path, [1], last_has_ended=False)
+    reader = Reader(None)
+    assert [len(list(reader.read(line))) for line in agents.codex()] == [0, 0, 1]
+
+
+def test_without_its_session_file_codex_counts_the_threads_total_and_searches(counted, caplog):
+    outputs = agents.codex(agents.codex_completed(1)), agents.codex(agents.CODEX_SEARCH, agents.codex_completed(2))
+    assert counted(*outputs, options=["--model", "gpt-5"]) == (401_000, Decimal("0.511"), EXACT)
+    assert "earlier turns count again" in caplog.text
+
+
+def test_a_codex_that_fails_with_no_figures_is_marked(live, report):
+    assert report(lines(*agents.codex({"type": "turn.failed"})), "--model", "gpt-5") == (65, 0)
+    assert live.results(f"/runs/{report.run['id']}/usage")[0]["cost_estimated"] == "incomplete"
+
+
+def test_gemini_clis_sum_is_not_priced_as_one_long_call(counted):
+    assert counted(agents.gemini_cli(300_000, "10:00")) == (301_000, Decimal("0.612"), {"summed"})
+
+
+def test_each_invocation_of_gemini_cli_counts_once(counted):
+    assert counted(agents.gemini_cli(9000, "10:00"), agents.gemini_cli(9000, "10:01"))[::2] == (20_000, EXACT)
+
+
+def test_gemini_cli_is_marked_if_it_is_stopped_or_searches(counted):
+    init, totals = agents.gemini_cli(9000, "10:00")
+    assert counted([init, {"type": "tool_use", "tool_name": "google_web_search"}, totals])[::2] == (10_000, SHORT_MARK)
+    reader = Reader(None)
+    assert [report["incomplete"] for report in (*reader.read(init), *reader.finish())] == [True]

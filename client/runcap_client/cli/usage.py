@@ -11,6 +11,7 @@ from hashlib import sha256
 from pathlib import Path
 
 from runcap_client.answers import Json
+from runcap_client.cli.agents.common import is_missing_usage
 from runcap_client.cli.documents import documents, lines_of
 from runcap_client.cli.reports import Reader
 from runcap_client.client import Runcap
@@ -49,6 +50,8 @@ class _Reporter:
             report["id"] = "response." + sha256(f"{self.options.session} {report['id']}".encode()).hexdigest()[:32]
         if self.options.session and report.get("session"):
             report["session"] = f"{self.options.session} {report['session']}"[:200]
+        if is_missing_usage(report) and not model:
+            return
         if not report["format"]:
             self.complain(f"Line {number}: the usage is in no known format.")
         elif not model and report["format"] != "claude-agent-sdk":
@@ -56,7 +59,7 @@ class _Reporter:
         else:
             try:
                 self._deliver(self.terms | report | {"model": model, "step": self.options.step})
-                self.reports += 1
+                self.reports += not is_missing_usage(report)
             except ValueError:
                 self.complain(f"Line {number}: the usage has a figure that is not a number.")
             except ApiError as error:

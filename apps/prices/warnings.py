@@ -42,10 +42,10 @@ def _listed_names_of(model: KnownModel, resolver: Resolver) -> list[str]:
 
 @cache
 def _listed_names() -> list[str]:
-    """As their makers call them, the highest versions first. A host would list the same model under another name."""
+    """As their makers call them, since a host lists the same model again. The shortest, and best known, come first."""
     makers = (provider for provider in catalogue.providers() if provider.model_match)
     names = {model.id for each in makers for model in each.models if each.model_match.is_match(model.id)}  # type: ignore[union-attr]
-    return sorted({name.casefold() for name in names}, reverse=True)
+    return sorted({name.casefold() for name in names}, key=lambda name: (len(name), name))
 
 
 checks.append(_names_added_to_a_price)

@@ -1,9 +1,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from django.contrib import messages
-from django.http import HttpRequest, HttpResponseBase, HttpResponseRedirect
-
 from apps.accounts import mail
 from apps.alerts import channels, selectors, services
 from apps.alerts.forms import RecipientChanges, RecipientForm, ThresholdForm
@@ -13,7 +10,7 @@ from apps.limits.selectors import may_edit
 from apps.projects.selectors import visible_projects
 from apps.ui import paging
 from apps.ui.navigation import Link, Menu
-from apps.ui.views import ConfirmPage, FormPage, WorkspacePage
+from apps.ui.views import ConfirmPage, EditPage, FormPage, PageWithButton, WorkspacePage
 from apps.workspaces.permissions import Permission
 
 tabs = Menu()
@@ -145,17 +142,16 @@ class OfRecipient(UnderRecipients):
         }
 
 
-class RecipientPage(OfRecipient):
+class RecipientPage(OfRecipient, PageWithButton):
     template_name = "alerts/recipient.html"
+    success_message = "A test alert is queued."
 
     def context(self) -> dict[str, Any]:
         page = paging.newest_first(self.request, selectors.notifications_of(self.recipient))
         return super().context() | {"title": self.recipient.name, "page": page}
 
-    def post(self, request: HttpRequest) -> HttpResponseBase:
+    def save(self, form: Any) -> None:
         services.send_test(self.access, self.recipient)
-        messages.success(request, "A test alert is queued.")
-        return HttpResponseRedirect(request.path)
 
 
 class UnderRecipient(OfRecipient):
@@ -169,7 +165,7 @@ class ChangingRecipient(UnderRecipient):
         selectors.require_managing_recipients(self.access, self.recipient.project_id)
 
 
-class EditRecipient(ChangingRecipient, FormPage):
+class EditRecipient(ChangingRecipient, EditPage):
     title = "Edit recipient"
     form_class = RecipientChanges
     submit_label = "Save recipient"
@@ -184,9 +180,14 @@ class EditRecipient(ChangingRecipient, FormPage):
 
 class RemoveRecipient(ChangingRecipient, ConfirmPage):
     title = "Remove this recipient?"
-    description = "Nothing more is sent to it, not even alerts that are waiting for a retry."
     submit_label = "Remove recipient"
     success_message = "The recipient is removed."
+
+    def load(self, **url_arguments: Any) -> None:
+        super().load(**url_arguments)
+        self.description = (
+            f"Nothing more is sent to “{self.recipient.name}”, not even alerts that are waiting for a retry."
+        )
 
     def save(self, form: Any) -> str:
         services.delete_recipient(self.access, self.recipient)

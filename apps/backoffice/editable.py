@@ -1,6 +1,7 @@
 """An admin that changes things, always by calling a service."""
 
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from itertools import groupby
 from typing import Any
 
@@ -10,34 +11,54 @@ from django.db import transaction
 from django.db.models import Model, QuerySet
 from django.http import HttpRequest, HttpResponseRedirect
 from django.template.response import TemplateResponse
+from django.urls import reverse
 from unfold.widgets import UnfoldAdminSelectWidget
 
 from apps.backoffice.filters import WORKSPACE
 from apps.backoffice.scoped import ScopedAdmin
 from apps.backoffice.visitor import visitor_of
 from apps.core.errors import Busy, Invalid, Refusal, Unavailable
+from apps.ui import merging
+from apps.ui.confirming import CONFIRMED, WouldStopRuns, counting_stops, require_confirmed_stops
 from apps.ui.forms import show_refusal
+from apps.ui.submissions import shows_a_secret
 from apps.workspaces.access import Access
 from apps.workspaces.editing import editing
 from apps.workspaces.permissions import Permission
+
+_SENT_ANEW = ("csrfmiddlewaretoken", CONFIRMED)
 
 
 class ServiceForm(forms.ModelForm[Any]):
     """Calling the service is the last step of cleaning, so that its refusal shows like any other mistake."""
 
     perform: Callable[["ServiceForm"], Model]
+    would_stop = 0
 
     def service_options(self) -> dict[str, Any]:
         """Given to the service besides the values."""
         return {}
 
+    @property
+    def shown_values(self) -> str:
+        return merging.shown_values([self]) if self.instance.pk else ""
+
+    def full_clean(self) -> None:
+        self._clashes = []
+        if self.is_bound and self.instance.pk:
+            self.data = self.data.copy()  # type: ignore[attr-defined]
+            self._clashes = merging.merge([self], self.data)  # type: ignore[arg-type]
+        super().full_clean()
+
     def _post_clean(self) -> None:
+        merging.show_clashes(self._clashes)
         if not self.errors:
             try:
                 self.instance = self.perform(self)
             except (Busy, Unavailable):
                 raise
             except Refusal as refusal:
+                self.would_stop = refusal.count if isinstance(refusal, WouldStopRuns) else 0
                 show_refusal(self, refusal)
 
 
@@ -76,12 +97,14 @@ class ServiceAdmin(ScopedAdmin):
     def apply_to_each(self, request: HttpRequest, rows: Iterable[Any], change: Callable[[Access, Any], object]) -> int:
         """For bulk actions: all or nothing. Workspaces are locked in order, so that two cannot deadlock."""
         ordered = sorted(rows, key=lambda row: (_owner(row) or 0, row.pk))
+        stops: list[int] = []
         with transaction.atomic():
             for workspace_id, group in groupby(ordered, _owner):
                 access = visitor_of(request).access_to(workspace_id)
-                with editing(access) if workspace_id else transaction.atomic() as confirmed:
+                with _counting(workspace_id, stops), editing(access) if workspace_id else nullcontext() as confirmed:
                     for row in group:
                         change(confirmed or access, row)
+            require_confirmed_stops(stops, request.POST)
         return len(ordered)
 
     # Permissions.
@@ -123,6 +146,15 @@ class ServiceAdmin(ScopedAdmin):
         return form
 
     def _perform(self, request: HttpRequest, row: Any, form: ServiceForm) -> Any:
+        workspace = form.cleaned_data.get(WORKSPACE)
+        stops: list[int] = []
+        with transaction.atomic():
+            with _counting(_owner(row) if row else workspace and workspace.pk, stops):
+                saved = self._call_service(request, row, form)
+            require_confirmed_stops(stops, request.POST)
+        return saved
+
+    def _call_service(self, request: HttpRequest, row: Any, form: ServiceForm) -> Any:
         values = dict(form.cleaned_data)
         if row is not None:
             changes = {name: values[name] for name in form.changed_data}
@@ -166,7 +198,8 @@ class ServiceAdmin(ScopedAdmin):
         if (secret := getattr(obj, "shown_once", None)) is None:
             return super().response_add(request, obj, post_url_continue)
         context = {"title": secret[0], "secret": secret[1], "opts": self.opts, "original": obj}
-        return TemplateResponse(request, "admin/shown_once.html", self.admin_site.each_context(request) | context)
+        page = TemplateResponse(request, "admin/shown_once.html", self.admin_site.each_context(request) | context)
+        return shows_a_secret(page, reverse(f"admin:{self.opts.app_label}_{self.opts.model_name}_changelist"))
 
     # Deleting, and bulk actions.
 
@@ -194,12 +227,22 @@ class ServiceAdmin(ScopedAdmin):
     def _showing_refusals(self, request: HttpRequest, view: Callable[..., Any], *arguments: Any) -> Any:
         try:
             response = view(request, *arguments)
+        except WouldStopRuns as refusal:
+            sent = [(name, values) for name, values in request.POST.lists() if name not in _SENT_ANEW]
+            context = {"title": "Stop runs?", "opts": self.opts, "sent": sent, "would_stop": refusal.count}
+            return TemplateResponse(
+                request, "admin/confirm_stops.html", self.admin_site.each_context(request) | context
+            )
         except Refusal as refusal:
             self.message_user(request, f"Nothing was changed. {refusal.detail}", messages.ERROR)
             return HttpResponseRedirect(request.get_full_path())
         if isinstance(response, TemplateResponse) and response.context_data:
             response.context_data["removal_note"] = self.removal_note
         return response
+
+
+def _counting(workspace_id: int | None, stops: list[int]) -> AbstractContextManager[None]:
+    return counting_stops(workspace_id, stops) if workspace_id else nullcontext()
 
 
 def _owner(row: Any) -> int | None:

@@ -19,6 +19,7 @@ from unfold.widgets import UnfoldAdminCheckboxSelectMultipleWidget
 from apps.backoffice.audited import AuditedAdmin
 from apps.backoffice.visitor import visitor_of
 from apps.core.errors import Refusal
+from apps.ui import merging
 from apps.ui.forms import show_refusal
 from apps.workspaces.access import Access
 from apps.workspaces.editing import editing
@@ -77,10 +78,12 @@ class ObjectPermissionsAdmin(AuditedAdmin):
         user = get_object_or_404(User.objects.filter(role_holders(access)), pk=user_id)
         grants = _grants_on(place).filter(user=user)
         form = RolesForm(
-            request.POST if request.method == "POST" else None,
+            request.POST.copy() if request.method == "POST" else None,
             Role.objects.filter(workspace_id=access.workspace_id).order_by("name"),
             list(grants.values_list("role", flat=True)),
         )
+        if form.is_bound:
+            merging.merge([form], form.data)  # type: ignore[arg-type]
         if form.is_valid():
             wanted = form.cleaned_data["roles"]
             try:
@@ -97,7 +100,9 @@ class ObjectPermissionsAdmin(AuditedAdmin):
                 mine = user.pk == access.actor.user_id
                 name = f"admin:{self.opts.app_label}_{self.opts.model_name}_permissions"
                 return redirect("admin:index") if mine else redirect(name, place.pk)
-        return self._page(request, "admin/object_roles.html", place, holder=user, form=form)
+        return self._page(
+            request, "admin/object_roles.html", place, holder=user, form=form, shown_values=merging.shown_values([form])
+        )
 
     def _managed(self, request: HttpRequest, object_pk: str) -> tuple[Any, Access]:
         place = self.get_object(request, object_pk)

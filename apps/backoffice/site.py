@@ -16,6 +16,7 @@ from unfold.sites import UnfoldAdminSite
 
 from apps.core.errors import Busy, Forbidden, NotFound, Refusal, Unavailable
 from apps.ui.outages import outage_page
+from apps.ui.submissions import once
 
 SECTIONS = ("Configuration", "Activity", "Policies", "Events", "Security", "Installation")
 
@@ -43,7 +44,7 @@ class Site(UnfoldAdminSite):
             # A view may activate its workspace's timezone, which lasts until the page is rendered.
             with timezone.override(None):
                 try:
-                    response = view(request, *args, **kwargs)
+                    response = once(request, lambda: view(request, *args, **kwargs))
                     return response.render() if isinstance(response, TemplateResponse) else response
                 except (Busy, Unavailable, Error) as error:
                     if (page := outage_page(request, error)) is None:

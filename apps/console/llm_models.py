@@ -4,12 +4,13 @@ from django.db.models import F
 from django.db.models.functions import Lower
 
 from apps.console.naming import NamedForm
+from apps.limits.increases.wording import dropped_requests
 from apps.llm_models import patterns, selectors, services
 from apps.llm_models.forms import PatternsField
 from apps.ui import paging
 from apps.ui.confirming import ConfirmingForm
 from apps.ui.navigation import Link
-from apps.ui.views import ConfirmPage, FormPage, WorkspacePage
+from apps.ui.views import ConfirmPage, EditPage, FormPage, WorkspacePage
 from apps.workspaces.permissions import Permission
 
 
@@ -68,7 +69,7 @@ class AddModel(ModelFormPage):
         services.create_model(self.access, warn=form.confirm, **form.cleaned_data)
 
 
-class EditModel(ModelFormPage):
+class EditModel(ModelFormPage, EditPage):
     title = "Edit model"
     form_class = ModelForm
     submit_label = "Save model"
@@ -88,7 +89,10 @@ class DeleteModel(ModelFormPage, ConfirmPage):
 
     def load(self, model: str = "", **_: Any) -> None:
         super().load(model)
-        self.description = f"“{self.model.name}” goes, with its limits and prices. Its usage stays readable."
+        self.description = (
+            f"“{self.model.name}” goes, with its limits and prices. Its usage stays readable. "
+            f"{dropped_requests(limit__llm_model=self.model)}"
+        ).strip()
 
     def save(self, form: Any) -> None:
         services.delete_model(self.access, self.model)

@@ -1,11 +1,13 @@
 from collections import Counter
 from typing import Any
 
+from django.db.models import Q
 from django.db.models.functions import Lower
 
 from apps.console.limits.views import limits_tab
 from apps.console.naming import NamedForm
 from apps.console.runs.rows import slots_of
+from apps.limits.increases.wording import dropped_requests
 from apps.limits.matrix import Scope
 from apps.limits.meter import Reading
 from apps.projects import services
@@ -15,7 +17,7 @@ from apps.ui import paging
 from apps.ui.forms import FilterForm, search_field
 from apps.ui.navigation import Link, marking_current
 from apps.ui.searching import containing
-from apps.ui.views import ConfirmPage, FormPage, WorkspacePage
+from apps.ui.views import ConfirmPage, EditPage, FormPage, WorkspacePage
 from apps.workflows.models import Workflow
 from apps.workflows.selectors import workflows_of
 from apps.workspaces.permissions import Permission
@@ -137,7 +139,7 @@ class ProjectLimits(ProjectTab):
         return limits_tab(self, reading, reading.configuration.subject(Scope.PROJECT, self.project.pk))
 
 
-class SettingsTab(InProject, FormPage):
+class SettingsTab(InProject, EditPage):
     """Of a project or a workflow."""
 
     template_name = "console/subject_settings.html"
@@ -175,8 +177,9 @@ class DeleteProject(InProject, ConfirmPage):
         self.access.require(Permission.WORKSPACE_MANAGE)
         self.description = (
             f"“{self.project.name}” goes, with its workflows, limits and grants, and its waiting runs are cancelled. "
-            "Its past runs, usage and audit entries stay readable."
-        )
+            "Its past runs, usage and audit entries stay readable. "
+            f"{dropped_requests(Q(limit__project=self.project) | Q(limit__workflow__project=self.project))}"
+        ).strip()
 
     def save(self, form: Any) -> str:
         services.delete_project(self.access, self.project)

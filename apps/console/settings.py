@@ -5,7 +5,7 @@ from django import forms
 from apps.accounts.forms import timezone_field
 from apps.core.validation import NAME_LENGTH
 from apps.ui.navigation import settings_tabs
-from apps.ui.views import FormPage
+from apps.ui.views import EditPage
 from apps.workspaces.models import Workspace
 from apps.workspaces.permissions import Permission
 from apps.workspaces.services.workspaces import update_workspace
@@ -30,7 +30,7 @@ class SettingsForm(forms.Form):
     )
 
 
-class Settings(FormPage):
+class Settings(EditPage):
     title = "Settings"
     tab_menu = settings_tabs
     form_class = SettingsForm

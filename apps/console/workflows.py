@@ -6,6 +6,7 @@ from apps.console.limits.views import limits_tab
 from apps.console.naming import NamedForm
 from apps.console.projects import InProject, SettingsTab
 from apps.console.runs.lists import RunFilters, run_history
+from apps.limits.increases.wording import dropped_requests
 from apps.limits.matrix import Scope
 from apps.limits.meter import Reading
 from apps.ui.navigation import Link
@@ -101,9 +102,10 @@ class DeleteWorkflow(InWorkflow, ConfirmPage):
     def load(self, project: str = "", workflow: str = "", **_: Any) -> None:
         super().load(project, workflow)
         self.description = (
-            f"“{self.workflow.name}” goes, with its limits, and its waiting runs are cancelled. "
-            "Its past runs, usage and audit entries stay readable."
-        )
+            f"“{self.workflow.name}” ({self.workflow.path}) goes, with its limits, and its waiting runs are cancelled. "
+            "Its past runs, usage and audit entries stay readable. "
+            f"{dropped_requests(limit__workflow=self.workflow)}"
+        ).strip()
 
     def save(self, form: Any) -> None:
         services.delete_workflow(self.access, self.workflow)

@@ -1,15 +1,14 @@
 from collections.abc import Sequence
 from typing import Any
 
-from django.contrib import messages
-from django.http import HttpRequest, HttpResponseBase, HttpResponseRedirect
+from django.http import HttpResponseBase
 
 from apps.events import selectors, services
 from apps.events.forms import DeliveryFilters, WebhookForm
 from apps.events.models import Delivery, Webhook
 from apps.ui import paging
 from apps.ui.navigation import Link, settings_tabs
-from apps.ui.views import ConfirmPage, FormPage, WorkspacePage
+from apps.ui.views import ConfirmPage, EditPage, FormPage, PageWithButton, WorkspacePage
 from apps.workspaces.permissions import Permission
 
 
@@ -52,8 +51,9 @@ class OfWebhook(UnderWebhooks):
         self.webhook = selectors.webhook_by_id(self.access, url_arguments["webhook"])
 
 
-class WebhookPage(OfWebhook):
+class WebhookPage(OfWebhook, PageWithButton):
     template_name = "events/webhook.html"
+    success_message = "A test event is queued."
 
     def load(self, **url_arguments: Any) -> None:
         super().load(**url_arguments)
@@ -65,10 +65,8 @@ class WebhookPage(OfWebhook):
         latest = Delivery.objects.tried().filter(webhook=self.webhook).order_by("-pk").first()
         return {"webhook": self.webhook, "filters": filters, "page": page, "latest": latest}
 
-    def post(self, request: HttpRequest) -> HttpResponseBase:
+    def save(self, form: Any) -> None:
         services.send_test(self.access, self.webhook)
-        messages.success(request, "A test event is queued.")
-        return HttpResponseRedirect(request.path)
 
 
 class UnderWebhook(OfWebhook):
@@ -76,7 +74,7 @@ class UnderWebhook(OfWebhook):
         return [*super().crumbs(), Link(self.webhook.name, self.url("webhook", self.webhook.pk))]
 
 
-class EditWebhook(UnderWebhook, FormPage):
+class EditWebhook(UnderWebhook, EditPage):
     title = "Edit webhook"
     form_class = WebhookForm
     submit_label = "Save webhook"
@@ -92,8 +90,14 @@ class EditWebhook(UnderWebhook, FormPage):
 
 class ReplaceSecret(UnderWebhook, ConfirmPage):
     title = "Replace the signing secret?"
-    description = "The receiver will refuse events until it has the new one. Runcap keeps retrying them meanwhile."
     submit_label = "Replace secret"
+
+    def load(self, **url_arguments: Any) -> None:
+        super().load(**url_arguments)
+        self.description = (
+            f"The receiver of “{self.webhook.name}” will refuse events until it has the new one. "
+            "Runcap keeps retrying them meanwhile."
+        )
 
     def save(self, form: Any) -> HttpResponseBase:
         return self.show_secret(services.replace_secret(self.access, self.webhook))
@@ -101,9 +105,14 @@ class ReplaceSecret(UnderWebhook, ConfirmPage):
 
 class RemoveWebhook(UnderWebhook, ConfirmPage):
     title = "Remove this webhook?"
-    description = "Nothing more is sent to it, not even events that are waiting for a retry."
     submit_label = "Remove webhook"
     success_message = "The webhook is removed."
+
+    def load(self, **url_arguments: Any) -> None:
+        super().load(**url_arguments)
+        self.description = (
+            f"Nothing more is sent to “{self.webhook.name}”, not even events that are waiting for a retry."
+        )
 
     def save(self, form: Any) -> str:
         services.delete_webhook(self.access, self.webhook)

@@ -31,7 +31,6 @@ from apps.workspaces.permissions import Permission
 class LimitForm(ServiceForm):
     name = forms.CharField(label="Limit name", widget=UnfoldAdminTextInputWidget)
     period = forms.ChoiceField(choices=Period, required=False, widget=UnfoldAdminSelectWidget)
-    seen_revision = forms.IntegerField(required=False, widget=forms.HiddenInput)
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -46,8 +45,6 @@ class LimitForm(ServiceForm):
             self.fields["llm_model"].label = Scope.MODEL.label
             self.fields["name"].required = False
             self.fields["name"].help_text = "Leave it empty to have one made up."
-        elif not self.is_bound:  # so that, sent back, it is always among the changes
-            self.initial["seen_revision"] = self.instance.revision
 
 
 @admin.register(Limit)
@@ -62,7 +59,7 @@ class LimitAdmin(AuditedAdmin):
     ordering = ("pk",)
     actions = ("turn_on", "turn_off")
     autocomplete_fields = tuple(SUBJECT_FIELDS.values())
-    editable_fields = ("name", "maximum", "warning_percent", "enabled", "mode", "seen_revision")
+    editable_fields = ("name", "maximum", "warning_percent", "enabled", "mode")
     add_fields = ("kind", "scope", *autocomplete_fields, "period", "maximum", "warning_percent", "mode", "name")
     fields = ("workspace", "kind", "applies_to", "per", "used", "state", "resets", *editable_fields)
     removal_note = "Runs that it holds back may then start. Its count is lost: a new limit starts from nothing."
@@ -88,7 +85,7 @@ class LimitAdmin(AuditedAdmin):
         fields = super().get_fields(request, obj)
         if obj is None or self.has_change_permission(request, obj):
             return fields
-        return ["most" if name == "maximum" else name for name in fields if name != "seen_revision"]
+        return ["most" if name == "maximum" else name for name in fields]
 
     def prepare(self, request: HttpRequest, rows: Sequence[Any]) -> None:
         super().prepare(request, rows)

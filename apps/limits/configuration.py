@@ -116,7 +116,6 @@ class Configuration:
             *amounts,
             mode,
             after,
-            rev,
         ) in limit_rows:
             subject = self.subject(scope, project_id or workflow_id or model_id or workspace_id)
             maximum, warning, enabled = amounts
@@ -132,7 +131,6 @@ class Configuration:
                 enabled,
                 Mode(mode),
                 after,
-                rev,
                 increase,
                 self._increases.ends.get(pk),
             )
@@ -188,7 +186,7 @@ _NAMED = ("pk", "slug", "name", "deleted_at")
 _WORKFLOW = (*_NAMED, "project_id", "supervisor")
 _LIMIT = (
     *("pk", "name", "kind", "scope", "project_id", "workflow_id", "llm_model_id", "period"),
-    *("maximum", "warning_percent", "enabled", "mode", "counts_after", "revision"),
+    *("maximum", "warning_percent", "enabled", "mode", "counts_after"),
 )
 
 _cache: LRUCache[int, Configuration] = LRUCache(maxsize=2000)

@@ -38,7 +38,6 @@ class Cap:
     enabled: bool = True
     mode: Mode = Mode.ENFORCE
     counts_after: int = 0
-    revision: int = 0
     increase: int = 0
     increase_ends_at: datetime | None = None  # the next to lapse, if there are several
 

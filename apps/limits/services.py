@@ -64,12 +64,9 @@ def create_limit(
         return limit
 
 
-def update_limit(access: Access, limit_id: int, *, seen_revision: int | None = None, **changes: Any) -> Limit:
-    """With `seen_revision`, refuses if someone else has saved since that one."""
+def update_limit(access: Access, limit_id: int, **changes: Any) -> Limit:
     with editing(access) as access:
         limit = _editable(access, limit_id)
-        if seen_revision not in (None, limit.revision):
-            raise Conflict("Someone else saved this limit in the meantime.", code="stale")
         if apply_changes(limit, changes, EDITABLE):
             limit.revision += 1
             check(limit)

@@ -6,7 +6,7 @@ from django.http import HttpRequest
 from unfold.widgets import UnfoldAdminTextareaWidget
 
 from apps.backoffice.audited import AuditedAdmin
-from apps.backoffice.confirming import ConfirmingAdmin, ConfirmingServiceForm
+from apps.backoffice.confirming import ConfirmingServiceForm
 from apps.backoffice.scoped import LogAdmin
 from apps.llm_models.forms import PatternsField
 from apps.llm_models.models import LlmModel, UnmatchedName
@@ -20,7 +20,7 @@ class LlmModelForm(ConfirmingServiceForm):
 
 
 @admin.register(LlmModel)
-class LlmModelAdmin(ConfirmingAdmin, AuditedAdmin):
+class LlmModelAdmin(AuditedAdmin):
     section, icon = "Configuration", "neurology"
     edit_permission = Permission.WORKSPACE_MANAGE
     form = LlmModelForm

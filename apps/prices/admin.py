@@ -6,7 +6,7 @@ from unfold.widgets import UnfoldAdminTextInputWidget
 
 from apps.backoffice.audited import AuditedAdmin
 from apps.backoffice.columns import dollars
-from apps.backoffice.confirming import ConfirmingAdmin, ConfirmingServiceForm
+from apps.backoffice.confirming import ConfirmingServiceForm
 from apps.backoffice.editable import ServiceForm
 from apps.llm_models.models import LlmModel
 from apps.prices import selectors, services
@@ -48,7 +48,7 @@ class RatesAdmin(AuditedAdmin):
 
 
 @admin.register(Price)
-class PriceAdmin(ConfirmingAdmin, RatesAdmin):
+class PriceAdmin(RatesAdmin):
     form = PriceForm
     list_display = ("llm_model", "starts_on", *(f"{name}_shown" for name in Rates._fields))
     ordering = ("llm_model", "-starts_on")

@@ -5,13 +5,13 @@ from typing import Any
 from django.db.models import F
 from django.utils import timezone
 
-from apps.core import clock
+from apps.core import clock, money
 from apps.llm_models.selectors import model_by_slug, models_of
 from apps.llm_models.services import create_model_for_name
 from apps.prices import selectors, services
 from apps.prices.forms import FallbackRateForm, PriceForm
 from apps.ui.navigation import Link
-from apps.ui.views import ConfirmPage, FormPage
+from apps.ui.views import ConfirmPage, EditPage, FormPage
 from apps.workspaces.editing import editing
 from apps.workspaces.permissions import Permission
 
@@ -59,7 +59,7 @@ class AddPrice(PriceFormPage):
             form.confirm(warnings)
 
 
-class EditPrice(PriceFormPage):
+class EditPrice(PriceFormPage, EditPage):
     template_name = "prices/form.html"
     form_class = PriceForm
     submit_label = "Save price"
@@ -78,15 +78,23 @@ class EditPrice(PriceFormPage):
 
 class RemovePrice(PriceFormPage, ConfirmPage):
     title = "Remove this price?"
-    description = "The model goes back to your earlier price, or to its list price. Recorded usage keeps its cost."
     submit_label = "Remove price"
     success_message = "Price removed."
+
+    def load(self, price_id: int | None = None, **_: Any) -> None:
+        super().load(price_id)
+        price = self.price
+        self.description = (
+            f"From {price.starts_on}, a million tokens of “{price.llm_model.name}” cost "
+            f"{money.show_exact(price.input)} in and {money.show_exact(price.output)} out. "
+            "It goes back to your earlier price, or to its list price. Recorded usage keeps its cost."
+        )
 
     def save(self, form: Any) -> None:
         services.delete_price(self.access, self.price)
 
 
-class EditFallbackRate(PriceFormPage):
+class EditFallbackRate(PriceFormPage, EditPage):
     title = "Change the fallback rate"
     description = "Keep it high: a model that nobody has priced must not slip under a cost limit."
     form_class = FallbackRateForm

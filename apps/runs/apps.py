@@ -9,3 +9,4 @@ class RunsConfig(AppConfig):
     def ready(self) -> None:
         import_module("apps.runs.operations")  # registers them for /batch
         import_module("apps.runs.services")  # connects its receivers
+        import_module("apps.runs.stopping")  # tells the pages how to count the runs that an edit stops

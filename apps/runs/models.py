@@ -193,6 +193,11 @@ class LedgerEntry(models.Model):
             models.Index(fields=["workspace", "counted_at"], name="ledger_counted"),
             models.Index(fields=["workspace", "counted_at"], condition=Q(kind="estimate"), name="ledger_estimate"),
             models.Index(
+                fields=["workspace", "cost_estimated", "counted_at"],
+                condition=Q(cost_estimated__isnull=False),
+                name="ledger_inexact",
+            ),
+            models.Index(
                 fields=["workspace", "model_name"],
                 condition=Q(cost_estimated=Estimated.NO_PRICE.value),
                 name="ledger_unpriced",

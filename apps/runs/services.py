@@ -8,13 +8,14 @@ from django.dispatch import receiver
 from apps.core.errors import Conflict, NotFound
 from apps.core.jobs import nudge
 from apps.core.validation import check
-from apps.runs import messages
-from apps.runs.engine import consequences, ledger, lifecycle, reports
+from apps.runs import bodies, messages
+from apps.runs.answers import RunAnswer
+from apps.runs.engine import consequences, handlers, ledger, lifecycle, reports
 from apps.runs.engine.book import Book
 from apps.runs.models import LedgerEntry, Reason, Run, RunStatus, VoidedReport
 from apps.workflows.models import Workflow
 from apps.workspaces import signals
-from apps.workspaces.access import Access
+from apps.workspaces.access import Access, confirmed
 from apps.workspaces.editing import editing
 from apps.workspaces.locks import Lock, locked, peek, transact
 from apps.workspaces.permissions import Permission
@@ -46,6 +47,18 @@ def rebuild_totals(workspace_id: int) -> None:
     with locked(workspace_id) as lock:
         lock.totals_stale = True
         Book(lock)  # opening it rebuilds stale totals
+
+
+def stop_run(access: Access, run_id: str, message: str | None) -> RunAnswer:
+    """For a caller that holds the lock, and so cannot join the runners' shared transaction."""
+
+    def stop(book: Book) -> RunAnswer:
+        run = book.store.run(run_id)
+        if run is None:
+            raise NotFound(f"There is no run {run_id!r}.")
+        return handlers.stop(book, confirmed(access, book.lock), run, bodies.Stop(message=message))
+
+    return with_book(access.workspace_id, stop)
 
 
 def void_report(access: Access, run_id: str, report_id: str, reason: str) -> None:

@@ -35,15 +35,10 @@ def page_url(context: Context, name: str, *arguments: Any) -> str:
     return reverse(name, args=[context["workspace"].slug, *arguments])
 
 
-@register.simple_tag(takes_context=True)
-def live(context: Context, element_id: str, seconds: int = 2) -> SafeString:
+@register.simple_tag
+def live(element_id: str, seconds: int = 2) -> SafeString:
     """Put inside an element's tag, to keep the element up to date by reading the page again."""
-    return format_html(
-        'id="{0}" data-live hx-get="{1}" hx-trigger="every {2}s" hx-select="#{0}" hx-swap="outerHTML"',
-        element_id,
-        context["request"].get_full_path(),
-        seconds,
-    )
+    return format_html('id="{}" data-live="{}"', element_id, seconds)
 
 
 @register.simple_tag

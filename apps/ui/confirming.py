@@ -1,17 +1,31 @@
-"""A form whose service has warnings is shown again with them, and saved only once they are confirmed."""
+"""A change that has warnings, or that stops runs, is undone and shown, and saved only once that is confirmed."""
 
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from hashlib import sha256
+from typing import Any
 
 from django import forms
 
 from apps.core.errors import Conflict
+from apps.workspaces.locks import locked
 
+# Its value is the digest of the warnings, a colon, and the number of runs.
 CONFIRMED = "confirmed"
+
+# Called with a workspace's id before an edit. What each returns is called after it, and says how many runs it stops.
+stop_counters: list[Callable[[int], Callable[[], int]]] = []
 
 
 class Unconfirmed(Conflict):
     code = "unconfirmed"
     detail = "Nothing has been saved yet."
+
+
+class WouldStopRuns(Unconfirmed):
+    def __init__(self, count: int) -> None:
+        super().__init__()
+        self.count = count
 
 
 class ConfirmingForm(forms.BaseForm):
@@ -21,10 +35,30 @@ class ConfirmingForm(forms.BaseForm):
 
     def confirm(self, warnings: list[str]) -> None:
         self.warnings = warnings
-        if warnings and self.data.get(CONFIRMED) != self.confirmation:
+        if warnings and self.data.get(CONFIRMED, "").partition(":")[0] != self.confirmation:
             raise Unconfirmed
 
     @property
     def confirmation(self) -> str:
         """It stands for these warnings alone, so that a form which was changed meanwhile asks again."""
-        return sha256("\n".join(self.warnings or ()).encode()).hexdigest()[:16]
+        return digest("\n".join(self.warnings or ()))
+
+
+def digest(text: str) -> str:
+    return sha256(text.encode(errors="replace")).hexdigest()[:16]
+
+
+@contextmanager
+def counting_stops(workspace_id: int, counts: list[int]) -> Iterator[None]:
+    """Only the engine knows which runs an edit stops. So the edit is made, and they are counted."""
+    with locked(workspace_id):
+        counters = [begin(workspace_id) for begin in stop_counters]
+        yield
+        counts += [count() for count in counters]
+
+
+def require_confirmed_stops(counts: list[int], data: Mapping[str, Any]) -> None:
+    """Call it inside the edit's transaction, which its error undoes. Fewer runs than were confirmed may stop."""
+    confirmed = str(data.get(CONFIRMED, "")).partition(":")[2]
+    if sum(counts) > (int(confirmed) if confirmed.isdecimal() and len(confirmed) < 10 else 0):
+        raise WouldStopRuns(sum(counts))

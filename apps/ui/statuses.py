@@ -11,7 +11,7 @@ _WORDS = {
     ("info", "info"): ("Monitoring",),
     ("warn", "clock"): ("Awaiting approval", "On Hold", "Requested"),
     ("warn", "warning"): ("Near limit", "No price", "Require approval", "Retrying", "Uncertain"),
-    ("bad", "blocked"): ("At limit", "Block", "Blocked"),
+    ("bad", "blocked"): ("At limit", "Block", "Blocked", "Refusing calls"),
     ("bad", "failed"): ("Declined", "Failed", "Rejected"),
     ("bad", "stop"): ("Stopping",),
     ("bad", "warning"): ("Unauthorized",),

@@ -1,6 +1,7 @@
 """What every page under /w/{workspace}/ is built on."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from django import forms
@@ -16,19 +17,28 @@ from django.utils.http import url_has_allowed_host_and_scheme
 from django.views import View
 
 from apps.core.database import as_outage
-from apps.core.errors import Forbidden, NotFound, Refusal
-from apps.ui import navigation
-from apps.ui.confirming import Unconfirmed
+from apps.core.errors import Conflict, Forbidden, NotFound, Refusal
+from apps.ui import merging, navigation
+from apps.ui.confirming import Unconfirmed, WouldStopRuns, counting_stops, digest, require_confirmed_stops
 from apps.ui.forms import show_refusal
 from apps.ui.navigation import Link
 from apps.ui.outages import outage_page
 from apps.ui.people import admins_of, workspaces_of
+from apps.ui.submissions import once, shows_a_secret
 from apps.workspaces.access import Access, person_access
 from apps.workspaces.actors import Via
+from apps.workspaces.locks import locked
 from apps.workspaces.models import User, Workspace
 from apps.workspaces.permissions import Permission
 
 _REFUSAL_TITLES = {403: "You are missing a permission", 404: "Not found", 503: "Runcap cannot answer right now"}
+_FACTS = "shown_facts"
+_FACTS_CHANGED = "This has changed since you opened it, so nothing was done. Read it again before you go on."
+
+
+def _said(text: str, status: int) -> HttpResponse:
+    """For the script to show beside the form's button."""
+    return HttpResponse(text, status=status, content_type="text/plain; charset=utf-8")
 
 
 class WorkspacePage(View):
@@ -70,6 +80,11 @@ class WorkspacePage(View):
     def in_dialog(self) -> bool:
         return self.request.headers.get("HX-Target") == "dialog-content"
 
+    @property
+    def _is_in_place(self) -> bool:
+        """Whether a page that stays open is asking."""
+        return "HX-Request" in self.request.headers
+
     def render(self, template_name: str = "", *, status: int = 200, **extra: Any) -> HttpResponse:
         context = {**self.context(), "crumbs": self.crumbs(), "tabs": self.tabs(), **extra}
         return self._render(template_name or self.template_name, status, context)
@@ -86,7 +101,10 @@ class WorkspacePage(View):
             "sidebar": lambda: navigation.sidebar_links(self),
             "workspaces": lambda: workspaces_of(self.person),
         }
-        return render(self.request, template_name, shared | context, status=status)
+        response = render(self.request, template_name, shared | context, status=status)
+        # The script puts nothing else into a page. Other answers are whole pages of Django's or a proxy's.
+        response["Runcap-Page"] = "true"
+        return response
 
     def dispatch(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponseBase:
         try:
@@ -96,13 +114,15 @@ class WorkspacePage(View):
                 raise
             response = page
         add_never_cache_headers(response)
-        if "HX-Request" in request.headers and isinstance(response, HttpResponseRedirect):
+        if self._is_in_place and isinstance(response, HttpResponseRedirect):
             # The browser would follow it unseen, and htmx would put a whole page inside this one.
             return HttpResponse(status=204, headers={"HX-Redirect": response.url})
         return response
 
     def _answer(self, request: HttpRequest, url_arguments: dict[str, Any]) -> HttpResponseBase:
         if not request.user.is_authenticated:
+            if request.method == "POST" and self._is_in_place:
+                return _said("You have been signed out.", 401)
             return redirect_to_login(request.get_full_path())
         self.person = request.user
         workspace = workspaces_of(self.person).filter(slug=url_arguments.pop("workspace")).first()
@@ -112,14 +132,21 @@ class WorkspacePage(View):
         self.access = person_access(self.person, workspace.pk, Via.PAGE)
         with timezone.override(workspace.timezone):
             try:
+                if request.headers.get("HX-Target") == "sections":  # a page asks for the sidebar's counts
+                    return self._render("ui/sections.html", 200, {})
                 if self.permission:
                     self.access.require_anywhere(self.permission)
-                self.load(**url_arguments)
-                return super().dispatch(request)
+                return self._handle(request, url_arguments)
             except Refusal as refusal:
                 return self._refused(refusal)
 
+    def _handle(self, request: HttpRequest, url_arguments: dict[str, Any]) -> HttpResponseBase:
+        self.load(**url_arguments)
+        return super().dispatch(request)
+
     def _refused(self, refusal: Refusal) -> HttpResponse:
+        if self.request.method == "POST" and self._is_in_place:  # the form stays, with what was typed
+            return _said(refusal.detail, refusal.status)
         heading = _REFUSAL_TITLES.get(refusal.status, "That did not work")
         admins = admins_of(self.workspace) if isinstance(refusal, Forbidden) else []
         context = {"title": self.title or heading, "description": "", "heading": heading, "admins": admins}
@@ -127,7 +154,11 @@ class WorkspacePage(View):
 
 
 class FormPage(WorkspacePage):
-    """A form that calls a service. It works as a page, and in a dialog from a link with `data-dialog`."""
+    """A form that calls a service. It works as a page, and in a dialog from a link with `data-dialog`.
+
+    A form is acted on once however often it is sent, and only if its `facts` are still as they were shown. If saving
+    it would stop runs, it asks first.
+    """
 
     template_name = "ui/form_page.html"
     form_class: type[forms.Form] = forms.Form
@@ -139,9 +170,20 @@ class FormPage(WorkspacePage):
         """Passed to the form, as in {"initial": ...}."""
         return {}
 
+    def facts(self) -> Any:
+        """What the person agrees to by sending the form. By default, the words that ask them."""
+        return self.title, self.description
+
     def save(self, form: Any) -> str | HttpResponseBase | None:
-        """Calls the service. Returns a response, or the URL to go on to if that is not `back_url`."""
+        """Calls the service, under the workspace's lock.
+
+        Returns the URL to go on to if that is not `back_url`, or a response that shows a secret.
+        """
         raise NotImplementedError
+
+    def after_saving(self) -> HttpResponseBase | None:
+        """For slow work such as sending mail, once the lock is released. A response replaces the usual one."""
+        return None
 
     def next_url(self) -> str | None:
         """The `next` in the URL, if it is a page of this site."""
@@ -153,33 +195,100 @@ class FormPage(WorkspacePage):
         crumbs = self.crumbs()
         return self.next_url() or (crumbs[-1].url if crumbs else self.request.path)
 
+    def form_state(self) -> dict[str, str]:
+        """The hidden fields that `ui/form_start.html` writes."""
+        return {_FACTS: digest(repr(self.facts()))}
+
+    def wants_to_save(self) -> bool:
+        return self.request.method == "POST"
+
+    def _handle(self, request: HttpRequest, url_arguments: dict[str, Any]) -> HttpResponseBase:
+        handle = partial(super()._handle, request, url_arguments)
+        if not self.wants_to_save():
+            return handle()
+        self._is_saved = False
+        # All under the lock, so that what is compared with the form is what the form then changes.
+        with locked(self.workspace.pk):
+            self.workspace.refresh_from_db()
+            response = once(request, handle)
+        if self._is_saved:
+            response = self.after_saving() or response
+            if self.success_message:
+                messages.success(request, self.success_message)
+        return response
+
     def get(self, request: HttpRequest) -> HttpResponseBase:
         return self.render(form=self.form_class(**self.form_arguments()))
 
+    def bound_form(self) -> Any:
+        return self.form_class(self.request.POST, **self.form_arguments())
+
     def post(self, request: HttpRequest) -> HttpResponseBase:
-        form = self.form_class(request.POST, **self.form_arguments())
+        form = self.bound_form()
+        if request.POST.get(_FACTS) not in (None, digest(repr(self.facts()))):
+            form.is_valid()
+            return self.show_again(form, Conflict(_FACTS_CHANGED))
         if not form.is_valid():
             return self.render(form=form, status=400)
         try:
-            outcome = self.save(form)
+            with locked(self.workspace.pk):
+                with counting_stops(self.workspace.pk, stops := []):
+                    outcome = self.save(form)
+                require_confirmed_stops(stops, request.POST)
         except (Refusal, Error) as error:
             refusal = error if isinstance(error, Refusal) else as_outage(error)
             if refusal is None or (isinstance(refusal, NotFound) and not refusal.attr):
                 raise
             return self.show_again(form, refusal)
+        self._is_saved = True
         if isinstance(outcome, HttpResponseBase):
-            return outcome
-        if self.success_message:
-            messages.success(request, self.success_message)
+            return shows_a_secret(outcome, self.back_url())
         return HttpResponseRedirect(outcome or self.back_url())
 
     def show_again(self, form: Any, refusal: Refusal) -> HttpResponse:
         if not isinstance(refusal, Unconfirmed):  # the form shows its warnings
             show_refusal(form, refusal)
-        return self.render(form=form, status=refusal.status)
+        would_stop = refusal.count if isinstance(refusal, WouldStopRuns) else 0
+        return self.render(form=form, status=refusal.status, would_stop=would_stop)
+
+
+class EditPage(FormPage):
+    """A form whose initial values are stored ones. It keeps what someone else has saved since it was opened."""
+
+    def facts(self) -> Any:
+        return None
+
+    def forms_in(self, form: Any) -> Sequence[forms.BaseForm]:
+        """The forms that hold stored values, if the page has several."""
+        return [form]
+
+    def bound_form(self) -> Any:
+        form = self.form_class(data := self.request.POST.copy(), **self.form_arguments())
+        merging.show_clashes(merging.merge(self.forms_in(form), data))
+        return form
+
+    def render(self, template_name: str = "", *, status: int = 200, **extra: Any) -> HttpResponse:
+        self._form = extra["form"]
+        return super().render(template_name, status=status, **extra)
+
+    def form_state(self) -> dict[str, str]:
+        return {merging.SHOWN: merging.shown_values(self.forms_in(self._form))}
 
 
 class ConfirmPage(FormPage):
-    """Asks its `title` as a question, and says in its `description` what will follow."""
+    """Asks its `title` as a question, and says in its `description` what will follow, and to what."""
 
     is_dangerous = True
+
+
+class PageWithButton(FormPage):
+    """A page of its own that also has one button, which calls `save`."""
+
+    def facts(self) -> Any:
+        return None
+
+    def back_url(self) -> str:
+        return self.request.path
+
+    def show_again(self, form: Any, refusal: Refusal) -> HttpResponse:
+        raise refusal

@@ -2,7 +2,10 @@ from runcap_client.answers import DecisionState, RunState
 
 
 class RuncapError(Exception):
-    pass
+    def __reduce__(self) -> tuple[type, tuple[object, ...], dict[str, object]]:
+        """A metered client raises a subclass that is made at run time, which another process could not import."""
+        kind = type(self)
+        return globals()[kind.__name__] if kind.__module__ == __name__ else kind, self.args, vars(self)
 
 
 class SetupError(RuncapError):

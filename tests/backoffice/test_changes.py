@@ -44,7 +44,7 @@ def test_a_limit_is_added_enforced_and_audited(ours, client):
     form["project"] = ours.project.pk
     assert "maximum" in errors(client.post(url(Limit, "add"), form | {"maximum": "1.500"}))
 
-    assert client.post(url(Limit, "add"), form | {"maximum": "0"}).status_code == 302
+    assert client.post(url(Limit, "add"), form | {"maximum": "0", "confirmed": ":1"}).status_code == 302
     assert ours.api.start("ours/ours-flow")["status"] == "skipped"
     assert entries() == [(ours.admin.email, "created", "usage_limit")]
 
@@ -57,6 +57,7 @@ def test_an_edit_keeps_the_count_and_notices_another(ours, client):
     limit = Limit.objects.get(scope="workspace")
     opened = client.get(url(Limit, "change", limit.pk)).context["adminform"].form
     form = {field.name: field.value() for field in opened if field.value() is not None}
+    form["shown_values"] = opened.shown_values
     ours.api.report({"id": "ours-run"}, 1000)
 
     assert client.post(url(Limit, "change", limit.pk), form | {"maximum": "2k", "period": "week"}).status_code == 302
@@ -64,8 +65,8 @@ def test_an_edit_keeps_the_count_and_notices_another(ours, client):
     assert (standing["used"], standing["maximum"], standing["period"]) == (1005, 2000, "day")
     assert "1,005" in client.get(url(Limit)).text
 
-    stale = client.post(url(Limit, "change", limit.pk), form | {"name": "Mine"})
-    assert errors(stale) == {"__all__": ["Someone else saved this limit in the meantime."]}
+    stale = client.post(url(Limit, "change", limit.pk), form | {"maximum": "3k"})
+    assert "Someone else changed this to “2,000”" in errors(stale)["maximum"][0]
     history = client.get(url(Limit, "history", limit.pk)).text
     assert re.search(r"admin@ours.*Maximum:</strong> 1,000,000,000 &rarr; 2,000.*API key ours key", history, re.S)
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import pickle
 import time
 
 import anthropic
@@ -219,6 +220,7 @@ def test_a_call_that_does_not_fit_is_never_sent(live, runcap, provider, sdk, cre
         create(llm)
     assert (len(provider.requests), stop.value.state.reason) == (1, "stopped_by_limit")
     assert (run.state.status, run.state.tokens) == ("failed", 1300)
+    assert pickle.loads(pickle.dumps(stop.value)).state == stop.value.state  # as a process pool passes it on
 
 
 def test_usage_that_cannot_be_read_is_no_zero_and_no_error(live, run, provider):

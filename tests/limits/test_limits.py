@@ -3,7 +3,6 @@ import itertools
 import pytest
 from django.db import IntegrityError, transaction
 
-from apps.core.errors import Conflict
 from apps.limits.models import Limit
 from apps.limits.services import update_limit
 from apps.workspaces.editing import editing
@@ -87,14 +86,12 @@ def test_what_a_get_gave_can_be_sent_back_changed(api):
     assert api.edit(limit, **limit | {"maximum": 6}) == limit | {"maximum": 6, "effective_maximum": 6}
 
 
-def test_a_form_that_was_opened_earlier_keeps_usage_and_notices_another_save(api, workspace):
+def test_a_form_that_was_opened_earlier_keeps_usage(api, workspace):
     limit = api.limit(1000)
     opened = Limit.objects.get()
     api.report(api.start(), 400)
-    update_limit(operator(workspace), opened.pk, seen_revision=opened.revision, maximum=2000)
+    update_limit(operator(workspace), opened.pk, maximum=2000)
     assert api.standing(limit).items() >= {"used": 400, "maximum": 2000}.items()
-    with pytest.raises(Conflict):
-        update_limit(operator(workspace), opened.pk, seen_revision=opened.revision, maximum=3000)
 
 
 def test_the_status_follows_usage(api):

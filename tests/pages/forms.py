@@ -16,7 +16,7 @@ class _Forms(HTMLParser):
         name, value = attributes.get("name"), attributes.get("value") or ""
         if tag == "form":
             self._values = defaultdict(list)
-            if attributes.get("method") == "post" and not attributes.get("action", "").startswith("/accounts/"):
+            if attributes.get("method") == "post" and not attributes.get("action", "").endswith("/logout/"):
                 self.forms.append((attributes.get("action"), self._values))
         elif tag in ("select", "textarea"):
             self._open = tag, name

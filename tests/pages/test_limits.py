@@ -87,7 +87,7 @@ def test_an_edit_that_stops_runs_says_so_first(admin, api):
     assert (saved(api), api.statuses([run])) == ([("day", 1000)], ["running"])
     assert len(api.results("/audit?entity_type=usage_limit")) == 1
 
-    assert send(admin, warning, {"stop_runs": "yes"}).status_code == 302
+    assert send(admin, warning, {"confirmed": ":1"}).status_code == 302
     assert (saved(api), api.statuses([run])) == ([("day", 500)], ["stopping"])
 
 
@@ -96,7 +96,7 @@ def test_a_save_in_the_meantime_is_noticed_and_saves_no_window(admin, api):
     form = admin.get(f"/w/acme/limits/{daily['id']}/edit/")
     api.edit(monthly, maximum=200)
     noticed = send(admin, form, {f"limit{daily['id']}-maximum": "20", f"limit{monthly['id']}-maximum": "300"})
-    assert "now allows 200 tokens per month" in text_of(noticed)
+    assert "Someone else changed this to “200”" in text_of(noticed)
     assert saved(api) == [("day", 10), ("month", 200)]
 
     send(admin, noticed)

@@ -30,7 +30,13 @@ from tests.permissions.rules import RUN_READ, STRANGER, THE_OPERATOR, Place
 from tests.policies.calls import answer, refund, report
 
 # A request may touch these whatever its answer.
-_NOT_STATE = {"sessions.Session", "workspaces.WorkspaceLock", "auth.Permission", "contenttypes.ContentType"}
+_NOT_STATE = {
+    "sessions.Session",
+    "ui.Submission",
+    "workspaces.WorkspaceLock",
+    "auth.Permission",
+    "contenttypes.ContentType",
+}
 
 
 class World:

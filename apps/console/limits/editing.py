@@ -1,7 +1,6 @@
 """Adding, editing and removing limits."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
@@ -9,15 +8,14 @@ from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from apps.console.limits.forms import LimitForm, WindowForm
 from apps.core.errors import Conflict, NotFound, Refusal
 from apps.limits import selectors, services
+from apps.limits.increases.wording import dropped_requests
 from apps.limits.matrix import MATRIX, Kind, Period, Scope
 from apps.limits.meter import Reading
 from apps.limits.rules import Cap, Subject, allowance
-from apps.runs.models import Run, RunStatus
 from apps.ui.forms import show_refusal
 from apps.ui.navigation import Link
-from apps.ui.views import ConfirmPage, FormPage, WorkspacePage
+from apps.ui.views import ConfirmPage, EditPage, FormPage, WorkspacePage
 from apps.workspaces.editing import editing
-from apps.workspaces.locks import locked
 from apps.workspaces.permissions import Permission
 
 _DESCRIPTIONS = {
@@ -26,12 +24,6 @@ _DESCRIPTIONS = {
     Kind.EXECUTIONS: "When it is full, new runs are skipped. Running ones go on.",
     Kind.PARALLEL: "When every slot is taken, new runs wait in line.",
 }
-
-
-class _WouldStopRuns(Conflict):
-    def __init__(self, count: int) -> None:
-        super().__init__()
-        self.count = count
 
 
 class _WindowRefused(Refusal):
@@ -48,8 +40,11 @@ class LimitFormPage(FormPage):
     def crumbs(self) -> list[Link]:
         return [Link("Limits", self.url("limits"))]
 
+    def wants_to_save(self) -> bool:
+        return super().wants_to_save() and "intent" not in self.request.POST
+
     def post(self, request: HttpRequest) -> HttpResponseBase:
-        if "intent" not in request.POST:
+        if self.wants_to_save():
             return super().post(request)
         form = LimitForm(request.POST, **self.form_arguments())
         form.forget_mistakes()
@@ -58,47 +53,27 @@ class LimitFormPage(FormPage):
     def save(self, form: LimitForm) -> None:
         if form.lost_a_row:
             raise Conflict("Someone else removed one of these windows in the meantime. Check the rest and save again.")
-        stopping = Run.objects.filter(workspace=self.workspace, status=RunStatus.STOPPING)
-        # Only the engine knows which runs an edit stops. So the edit is made, and undone if it needs asking about.
-        with locked(self.workspace.pk):
-            already_stopping = stopping.count()
-            with editing(self.access):
-                for row in form.rows:
-                    try:
-                        self._save_window(form, row)
-                    except Refusal as refusal:
-                        raise _WindowRefused(row, refusal) from None
-            if (stopped := stopping.count() - already_stopping) > 0 and "stop_runs" not in self.request.POST:
-                raise _WouldStopRuns(stopped)
+        with editing(self.access):
+            for row in form.rows:
+                try:
+                    self._save_window(form, row)
+                except Refusal as refusal:
+                    raise _WindowRefused(row, refusal) from None
 
     def _save_window(self, form: LimitForm, row: WindowForm) -> None:
         values = dict(row.cleaned_data)
         if row.saved and row.saved.id:
-            services.update_limit(self.access, row.saved.id, seen_revision=values.pop("revision"), **values)
+            services.update_limit(self.access, row.saved.id, **values)
         else:
             assert form.chosen_subject is not None
             values["period"] = row.chosen_period
             services.create_limit(self.access, form.chosen_subject, kind=form.kind, **values)
 
     def show_again(self, form: LimitForm, refusal: Refusal) -> HttpResponse:
-        if isinstance(refusal, _WouldStopRuns):
-            return self.render(form=form, would_stop=refusal.count, status=refusal.status)
-        if refusal.code == "stale":
-            return self._show_what_changed(form)
         if isinstance(refusal, _WindowRefused) and refusal.attr in refusal.row.fields:
             show_refusal(refusal.row, refusal)
             return self.render(form=form, status=refusal.status)
         return super().show_again(form, refusal)
-
-    def _show_what_changed(self, form: LimitForm) -> HttpResponse:
-        """Keeps what was typed, with the new revisions, so that saving again replaces the other's edit knowingly."""
-        caps, data, changed = Reading(self.workspace.pk).configuration.caps, self.request.POST.copy(), []
-        for row in form.rows:
-            cap = caps.get(row.saved.id or 0) if row.saved else None
-            if cap and cap.revision != row.cleaned_data["revision"]:
-                data[row.add_prefix("revision")] = str(cap.revision)
-                changed.append((cap, allowance(replace(cap, maximum=cap.base_maximum))))
-        return self.render(form=LimitForm(data, **self.form_arguments()), changed_meanwhile=changed, status=409)
 
 
 class AddLimit(LimitFormPage):
@@ -140,7 +115,7 @@ class OnOneLimit(WorkspacePage):
         return [Link("Limits", self.url("limits")), Link(self.cap.name, self.url("limit", self.cap.id))]
 
 
-class EditLimit(OnOneLimit, LimitFormPage):
+class EditLimit(OnOneLimit, LimitFormPage, EditPage):
     title = "Edit limit"
     submit_label = "Save limit"
     success_message = "Limit saved."
@@ -153,6 +128,9 @@ class EditLimit(OnOneLimit, LimitFormPage):
             "subject": self.cap.subject,
             "saved": self._windows(),
         }
+
+    def forms_in(self, form: LimitForm) -> list[WindowForm]:
+        return [row for row in form.rows if row.saved]
 
     def _windows(self) -> Sequence[Cap]:
         """The one that was asked for comes first, where the cursor lands."""
@@ -172,8 +150,8 @@ class RemoveLimit(OnOneLimit, ConfirmPage):
         super().load(limit_id)
         self.description = (
             f"“{self.cap.name}” ({allowance(self.cap)}) stops applying at once, and its count is lost. "
-            "To keep the count, turn it off instead."
-        )
+            f"To keep the count, turn it off instead. {dropped_requests(limit_id=limit_id)}"
+        ).strip()
 
     def save(self, form: Any) -> str:
         services.delete_limit(self.access, self.cap.id or 0)

@@ -40,7 +40,6 @@ class WindowForm(forms.Form):
     warning_percent = PercentField(label="Warning at usage (%)", required=False)
     enabled = forms.BooleanField(label="This limit is on", required=False)
     mode = forms.ChoiceField(choices=[(Mode.ENFORCE, "Enforce"), (Mode.MONITOR, "Monitor only")])
-    revision = forms.IntegerField(widget=forms.HiddenInput)
 
     def __init__(
         self, data: QueryDict | None, prefix: str, kind: Kind, periods: Sequence[Period], saved: Cap | None
@@ -53,7 +52,7 @@ class WindowForm(forms.Form):
         self.fields["maximum"] = amount_field(kind, error_messages={"required": "Give a maximum. 0 lets nothing run."})
         self.fields["maximum"].widget.attrs["placeholder"] = _PLACEHOLDERS.get(kind, "")
         self.fields["period"].choices = [(each, each.label) for each in sorted(periods, key=list(Period).index)]  # type: ignore[attr-defined]
-        unused = {"period"} if saved else {"name", "enabled", "mode", "revision"}
+        unused = {"period"} if saved else {"name", "enabled", "mode"}
         if periods[0] not in CALENDAR_PERIODS:
             unused |= {"period", "warning_percent"}
         for name in unused:

@@ -8,6 +8,7 @@ from django import forms
 from django.utils import timezone
 
 from apps.console.limits.tabs import limit_tabs
+from apps.core.errors import Conflict
 from apps.limits.configuration import Configuration
 from apps.limits.forms import amount_field
 from apps.limits.increases import selectors, services
@@ -130,6 +131,10 @@ class OnOneIncrease(FormPage):
     def describe(self) -> None:
         raise NotImplementedError
 
+    def settled(self) -> Conflict:
+        status = self.increase.current_status.label
+        return Conflict(f"The increase of “{self.cap.name}” by {self.amount} is {status} now, so nothing was done.")
+
     def crumbs(self) -> list[Link]:
         return [Link("Increases", self.url("increases"))]
 
@@ -148,6 +153,8 @@ class GrantIncrease(OnOneIncrease):
     def describe(self) -> None:
         self.access.require(Permission.LIMIT_EDIT, editing_project(self.cap.subject))
         increase = self.increase
+        if increase.current_status != Status.REQUESTED:
+            raise self.settled()
         self.description = (
             f"“{self.cap.name}” allows {allowance(self.cap)}. {increase.requested_by} asks for {self.amount} more "
             f"until {timezone.localtime(increase.until):%Y-%m-%d %H:%M}: {increase.reason}"
@@ -166,6 +173,8 @@ class DeclineIncrease(GrantIncrease, ConfirmPage):
 
 class EndIncrease(OnOneIncrease, ConfirmPage):
     def describe(self) -> None:
+        if self.increase.current_status not in Increase.OPEN:
+            raise self.settled()
         if self.increase.status == Status.REQUESTED:
             self.title, self.submit_label = "Withdraw this request?", "Withdraw request"
             self.description = f"It asks for {self.amount} more in “{self.cap.name}”."

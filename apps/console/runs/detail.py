@@ -8,15 +8,14 @@ from django.db.models import F, Sum
 from apps.console.runs.notes import notes_on
 from apps.console.runs.rows import RunRow, run_rows
 from apps.core import money
-from apps.engine.commands import Command
-from apps.engine.dispatch import submit
+from apps.core.errors import Conflict
 from apps.limits.increases.selectors import may_request
 from apps.limits.matrix import Period, Scope
 from apps.limits.meter import Reading
 from apps.limits.selectors import may_read
 from apps.retention.kinds import RUN_MESSAGE
-from apps.runs import bodies, operations, selectors, services
-from apps.runs.models import LedgerEntry, RunStatus
+from apps.runs import selectors, services
+from apps.runs.models import LedgerEntry, Reason, RunStatus
 from apps.ui import paging
 from apps.ui.navigation import Link
 from apps.ui.views import ConfirmPage, WorkspacePage
@@ -132,19 +131,25 @@ class StopRun(OnOneRun, ConfirmPage):
     def load(self, run_id: str = "", **_: Any) -> None:
         super().load(run_id)
         self.access.require(Permission.RUN_MANAGE, self.run.project_id)
-        if self.run.status == RunStatus.ON_HOLD:
+        run, workflow = self.run, self.run.workflow.path
+        # A run whose lease ran out would come back with its next heartbeat, so it can still be stopped.
+        if run.status not in (RunStatus.ON_HOLD, RunStatus.RUNNING) and run.reason != Reason.LEASE_EXPIRED:
+            raise Conflict(f"Run {run_id} is already {run.get_status_display()}, so there is nothing to stop.")
+        if run.started_at is None:
             self.title, self.submit_label = "Cancel this run?", "Cancel run"
-            self.description = f"{run_id} leaves the line and never starts."
+            self.description = f"{run_id} of {workflow} leaves the line and never starts."
         else:
             self.title, self.submit_label = "Stop this run?", "Stop run"
-            self.description = f"{run_id} is told to stop. It keeps its slot until it finishes, or for five minutes."
+            self.description = (
+                f"{run_id} of {workflow} has started, and is told to stop. "
+                "It keeps its slot until it finishes, or for five minutes."
+            )
 
     def context(self) -> dict[str, Any]:
         return {"cancel_label": "Keep it"}
 
     def save(self, form: StopForm) -> None:
-        body = bodies.Stop(message=form.cleaned_data["message"] or None)
-        answer = submit(self.access, Command(operations.STOP, body, self.run.external_id)).body
+        answer = services.stop_run(self.access, self.run.external_id, form.cleaned_data["message"] or None)
         self.success_message = f"Run {answer.id} is {RunStatus(answer.status).label}."
 
 
@@ -162,8 +167,16 @@ class VoidReport(OnOneRun, ConfirmPage):
         super().load(run_id)
         self.access.require(Permission.LIMIT_EDIT)
         self.report_id = report_id
-        one(selectors.entries_of(self.run).filter(report_id=report_id), f"report {report_id!r}")
-        self.description = f"The tokens and the cost of {report_id} are taken off every limit that counted them."
+        entries = selectors.entries_of(self.run).filter(report_id=report_id).order_by("-pk")
+        entry = one(entries, f"report {report_id!r}")
+        if entry.kind in (LedgerEntry.Kind.VOID, LedgerEntry.Kind.CORRECTION):
+            raise Conflict(f"Report {report_id} has already been voided.")
+        amounts = f"{entry.tokens:,} tokens and {money.show_exact(entry.cost)} of {entry.model_name}"
+        if entry.kind == LedgerEntry.Kind.ESTIMATE:
+            self.title, self.submit_label = "Void this estimate?", "Void estimate"
+        elif entries.filter(kind=LedgerEntry.Kind.ESTIMATE).exists():
+            amounts += ", which is the real figure that replaced its estimate"
+        self.description = f"{report_id} counts {amounts}. That is taken off every limit that counted it."
 
     def save(self, form: VoidForm) -> None:
         services.void_report(self.access, self.run.external_id, self.report_id, form.cleaned_data["reason"])

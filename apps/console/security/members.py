@@ -73,19 +73,25 @@ class Invite(AboutMembers, FormPage):
         return {"access": self.access}
 
     def save(self, form: InviteForm) -> HttpResponse | None:
-        offer = [form.cleaned_data[name] for name in ("email", "role", "projects")]
-        mail_failed = False
-        if form.cleaned_data["by_email"]:
-            invitation, link = services.invite(self.access, *offer, emailed=True)
-            try:
-                mail.send_invitation(invitation, link)
-            except OSError as error:
-                logger.error("The mail server did not take an invitation: %s", error)
-                mail_failed = True
-            else:
-                self.success_message = f"Invitation sent to {invitation.email}."
-                return None
-        invitation, link = services.invite(self.access, *offer)
+        self._offer = [form.cleaned_data[name] for name in ("email", "role", "projects")]
+        self._to_mail = (
+            services.invite(self.access, *self._offer, emailed=True) if form.cleaned_data["by_email"] else None
+        )
+        return None if self._to_mail else self._show_link()
+
+    def after_saving(self) -> HttpResponse | None:
+        if self._to_mail is None:
+            return None
+        try:
+            mail.send_invitation(*self._to_mail)
+        except OSError as error:
+            logger.error("The mail server did not take an invitation: %s", error)
+            return self._show_link(mail_failed=True)
+        self.success_message = f"Invitation sent to {self._to_mail[0].email}."
+        return None
+
+    def _show_link(self, *, mail_failed: bool = False) -> HttpResponse:
+        invitation, link = services.invite(self.access, *self._offer)
         return self.render(
             "console/security/shown_once.html",
             title="Pass this link on",

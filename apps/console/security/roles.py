@@ -8,7 +8,7 @@ from apps.console.security.common import ManagersOnly, SecurityTab
 from apps.core.validation import NAME_LENGTH
 from apps.ui import paging
 from apps.ui.navigation import Link
-from apps.ui.views import ConfirmPage, FormPage
+from apps.ui.views import ConfirmPage, EditPage, FormPage
 from apps.workspaces.models import Role
 from apps.workspaces.permissions import Permission
 from apps.workspaces.selectors import fresh
@@ -60,7 +60,7 @@ class AddRole(RoleFormPage):
         roles.create_role(self.access, **form.cleaned_data)
 
 
-class EditRole(RoleFormPage):
+class EditRole(RoleFormPage, EditPage):
     template_name = "console/security/role_form.html"
     title = "Edit role"
     description = "The change applies at once to everyone who holds this role."

@@ -28,7 +28,12 @@ on("click", "[data-toggle]", (button) =>
 on("click", "a[data-dialog]", (link, event) => {
   if (event.ctrlKey || event.metaKey || event.shiftKey) return;
   event.preventDefault();
-  htmx.ajax("GET", link.href, { source: "#dialog-content", target: "#dialog-content" });
+  // The filters may have changed since the link was written.
+  const url = new URL(link.href);
+  if (url.searchParams.get("next")?.split("?")[0] === location.pathname) {
+    url.searchParams.set("next", location.pathname + location.search);
+  }
+  htmx.ajax("GET", url.href, { source: "#dialog-content", target: "#dialog-content" }).catch(() => {}); // failures.js says so
 });
 on("click", "dialog [data-close]", (_, event) => {
   event.preventDefault();
@@ -38,6 +43,15 @@ dialog?.addEventListener("close", () => {
   if (dialog.querySelector("[data-page-changed]")) location.reload();
   dialog.firstElementChild.replaceChildren();
 });
+
+// The answer to the first of two clicks may be the only one that shows a secret.
+on("submit", "form[method=post]:not([hx-post])", (form, event) => {
+  if (event.timeStamp - form.sentAt < 3000) event.preventDefault();
+  else form.sentAt = event.timeStamp;
+});
+
+// A form that has been saved takes no more clicks while the next page loads.
+on("htmx:beforeOnLoad", "form", (form, { detail }) => (form.inert = Boolean(detail.xhr.getResponseHeader("HX-Redirect"))));
 
 on("click", "[data-copy]", async (button) => {
   const text = button.parentElement.querySelector("pre");
@@ -59,9 +73,9 @@ async function showAmount(input) {
     input.after(Object.assign(document.createElement("output"), { className: "understood" }));
   }
   const text = input.value;
-  const answer = text.trim()
-    ? await (await fetch(`${input.dataset.amount}?${new URLSearchParams({ text })}`)).json()
-    : { understood: true, text: "" };
+  const nothing = { understood: true, text: "" };
+  const asked = text.trim() && fetch(`${input.dataset.amount}?${new URLSearchParams({ text })}`);
+  const answer = asked ? await asked.then((response) => response.json()).catch(() => nothing) : nothing;
   if (input.value !== text) return;
   input.parentElement.querySelector(".error")?.remove();
   input.removeAttribute("aria-invalid");
@@ -75,42 +89,22 @@ htmx.onLoad((content) => {
   }
 });
 
-// A live part holds still while someone is using it, and rests while nobody can see it.
-on("htmx:beforeRequest", "[data-live]", (region, event) => {
-  if (event.target !== region) return;
-  const selection = getSelection();
-  const inUse =
-    region.querySelector(":focus-visible, :active, details[open]") ||
-    [...region.querySelectorAll(".table")].some((box) => box.scrollLeft) ||
-    (!selection.isCollapsed && selection.containsNode(region, true));
-  document.getElementById("paused").hidden = !inUse;
-  if (document.hidden || dialog?.open || inUse) event.preventDefault();
-});
-
-const showOffline = (offline) => document.getElementById("offline")?.toggleAttribute("hidden", !offline);
-document.addEventListener("htmx:sendError", () => showOffline(true));
-document.addEventListener("htmx:beforeSwap", ({ detail }) => {
-  const { status } = detail.xhr;
-  showOffline(status >= 500);
-  if (status < 400 || status === 500) return;
-  // A form comes back with its mistakes. Any other refusal is explained by the page as a whole.
-  if (detail.target.id === "dialog-content" || detail.requestConfig.verb !== "get") {
-    detail.shouldSwap = true;
-    detail.isError = false;
-  } else if (status < 500) {
-    location.reload();
-  }
-});
-
 function focusMistake(root) {
   root.querySelector(".form [role=alert]")?.scrollIntoView({ block: "center" });
   root.querySelector(".form [aria-invalid=true]")?.focus();
 }
 focusMistake(document);
 document.addEventListener("htmx:afterSwap", ({ target }) => {
+  if (target.id === "main") focusMistake(document);
   if (target.id !== "dialog-content") return;
   if (!dialog.open) dialog.showModal();
   if (!dialog.contains(document.activeElement)) dialog.querySelector("input:not([type=hidden]), select, button").focus();
+  // A dialog that asks again must not take the second half of a double click for its answer.
+  if (dialog.querySelector("[role=alert]")) {
+    const actions = dialog.querySelector(".form-actions") ?? dialog;
+    actions.classList.add("settling");
+    setTimeout(() => actions.classList.remove("settling"), 400);
+  }
   focusMistake(dialog);
 });
 

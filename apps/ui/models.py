@@ -1,0 +1,13 @@
+from django.db import models
+
+
+class Submission(models.Model):
+    """A form that has been sent and acted on, so that sending it again does nothing."""
+
+    key = models.CharField(max_length=64, primary_key=True)
+    at = models.DateTimeField(db_index=True)
+    # Where the person was sent afterwards.
+    location = models.TextField(blank=True)
+
+    def __str__(self) -> str:
+        return f"Form sent at {self.at}"

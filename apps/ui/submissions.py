@@ -1,0 +1,47 @@
+"""A form that is sent twice, by a double click, a reload or a retry, is acted on once."""
+
+from collections.abc import Callable
+from datetime import timedelta
+from hashlib import sha256
+
+from django.contrib import messages
+from django.db import transaction
+from django.http import HttpRequest, HttpResponseBase, HttpResponseRedirect
+
+from apps.core import clock
+from apps.ui.models import Submission
+
+_REMEMBERED_FOR = timedelta(days=14)  # as long as a session
+_SECRET_AT = "secret_at"
+
+
+def shows_a_secret(response: HttpResponseBase, kept_at: str) -> HttpResponseBase:
+    """Marks an answer that succeeded without redirecting. Sending its form again leads to `kept_at`."""
+    setattr(response, _SECRET_AT, kept_at)
+    return response
+
+
+def once(request: HttpRequest, act: Callable[[], HttpResponseBase]) -> HttpResponseBase:
+    """Remembers the form in the same transaction as its change, if `act` redirects or `shows_a_secret`.
+
+    Django masks the CSRF token anew for each page that it renders, so the token tells one form from the next.
+    """
+    if not (token := request.POST.get("csrfmiddlewaretoken")):
+        return act()
+    key, now = sha256(f"{token} {request.path}".encode(errors="replace")).hexdigest(), clock.now()
+    with transaction.atomic():
+        # A second request waits here, on the row's key, until the first has committed.
+        submission, is_new = Submission.objects.get_or_create(key=key, defaults={"at": now})
+        if not is_new:
+            messages.info(request, "That form had already been sent, so it was not done a second time.")
+            return HttpResponseRedirect(submission.location)
+        response = act()
+        if location := response.headers.get("Location") or getattr(response, _SECRET_AT, ""):
+            Submission.objects.filter(key=key).update(location=location)
+        else:
+            submission.delete()
+    return response
+
+
+def forget_old_submissions() -> None:
+    Submission.objects.filter(at__lt=clock.now() - _REMEMBERED_FOR).delete()

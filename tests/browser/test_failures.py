@@ -1,0 +1,167 @@
+"""Every form when its request fails, and live pages while someone is using them."""
+
+import pytest
+from playwright.sync_api import expect
+
+from apps.workspaces.models import User
+from tests.pages.every_form import FORMS, url_of
+from tests.pages.world import fill
+from tests.people import signed_in
+
+LAPTOP = {"width": 1280, "height": 800}
+FAILURES = {
+    "did not answer": lambda route: route.abort(),
+    "an error (502)": lambda route: route.fulfill(status=502, content_type="text/html", body="<h1>Bad gateway</h1>"),
+}
+OPEN_IN_DIALOG = """url => {
+    const link = Object.assign(document.createElement("a"), {href: url});
+    link.dataset.dialog = "";
+    document.body.append(link);
+    link.click();
+}"""
+# These are pages with one button, and nothing to type.
+PLAIN = {"webhook", "alert_recipient"}
+
+
+def test_every_form_shows_a_failure_beside_its_button_and_keeps_what_was_typed(page, workspace):
+    world, failure = fill(workspace, "ours"), []
+    page.set_viewport_size(LAPTOP)
+    page.route("**/w/**", lambda route: failure[-1](route) if route.request.method == "POST" else route.fallback())
+    page.goto("/w/acme/projects/")
+    for name in sorted(FORMS.keys() - PLAIN):
+        page.evaluate(OPEN_IN_DIALOG, url_of(name, world))
+        form = page.locator("dialog form[method=post]").first
+        button = form.locator(".form-actions button").first
+        expect(button, name).to_be_in_viewport()
+        text = form.locator("input[type=text]:enabled").first
+        for said, fail in FAILURES.items():
+            failure.append(fail)
+            if text.count():
+                text.fill("77")
+            button.click()
+            expect(form.locator(".form-actions .failure"), name).to_contain_text(said)
+            expect(form.locator(".failure"), name).to_be_in_viewport()
+            assert not text.count() or text.input_value() == "77", name
+        page.keyboard.press("Escape")
+        expect(page.locator("dialog form")).to_have_count(0)
+
+
+def test_an_ended_session_loses_nothing_that_was_typed(page, settings, live_server):
+    page.goto("/w/acme/settings/")
+    page.get_by_label("Workspace name").fill("Renamed")
+    page.context.clear_cookies(name=settings.SESSION_COOKIE_NAME)
+    page.get_by_role("button", name="Save settings").click()
+    expect(page.get_by_role("alert")).to_contain_text("You have been signed out.")
+
+    page.context.clear_cookies()  # signing in replaces the CSRF cookie too
+    session = signed_in(User.objects.get(email="admin@example.com")).cookies[settings.SESSION_COOKIE_NAME]
+    page.context.add_cookies([{"name": session.key, "value": session.value, "url": live_server.url}])
+    page.get_by_role("button", name="Save settings").click()
+    expect(page.get_by_text("Settings saved.")).to_be_visible()
+    expect(page.get_by_label("Workspace name")).to_have_value("Renamed")
+
+
+def test_a_limit_that_was_removed_says_so_in_the_form(page, api):
+    limit = api.limit(1000)
+    page.goto(f"/w/acme/limits/{limit['id']}/")
+    page.get_by_role("link", name="Edit limit").click()
+    page.get_by_label("Limit name").fill("Mine")
+    api.delete(f"/limits/{limit['id']}")
+    page.get_by_role("button", name="Save limit").click()
+    expect(page.locator("dialog .failure")).to_contain_text("There is no limit")
+    expect(page.get_by_label("Limit name")).to_have_value("Mine")
+
+
+def test_a_dialog_that_cannot_open_says_so(page, api):
+    page.goto("/w/acme/projects/")
+    page.route("**/w/**", lambda route: route.abort())
+    page.get_by_role("link", name="Add project").click()
+    expect(page.locator("dialog")).to_contain_text("did not answer")
+
+
+def test_a_double_click_adds_one_increase(page, api):
+    limit = api.limit(1000)
+    page.goto(f"/w/acme/limits/{limit['id']}/")
+    page.get_by_role("link", name="Add increase").click()
+    page.get_by_label("Amount to add").fill("500")
+    page.get_by_role("button", name="Add increase").dblclick(delay=80)
+    expect(page.locator(".flash").first).to_be_visible()
+    assert api.standing(limit)["effective_maximum"] == 1500
+
+
+@pytest.fixture
+def hurried(page):
+    """Its timers can be run ahead, so that a test need not wait for each refresh."""
+    page.clock.install()
+
+    def refresh(seconds=5):
+        with page.expect_response(lambda response: response.request.resource_type == "fetch"):
+            page.clock.fast_forward(seconds * 1000)
+        page.wait_for_timeout(200)
+
+    page.refresh = refresh
+    return page
+
+
+def test_updates_that_fail_are_no_longer_promised(hurried, api):
+    hurried.goto("/w/acme/runs/")
+    hurried.route("**/w/**", lambda route: route.abort())
+    expect(hurried.get_by_text("may be out of date")).to_be_in_viewport()
+    expect(hurried.get_by_text("Updates by itself")).to_be_hidden()
+    hurried.unroute("**/w/**")
+    expect(hurried.get_by_text("Updates by itself")).to_be_visible()
+
+
+def test_a_search_survives_a_refresh_and_a_removal(hurried, api):
+    api.limit(1000, name="Alpha")
+    api.limit(2000, period="week", name="Beta")
+    api.limit(3000, period="month", name="Beta too")
+    hurried.goto("/w/acme/limits/")
+    hurried.get_by_role("searchbox").fill("Beta")
+    hurried.clock.fast_forward(5000)
+    expect(hurried.get_by_role("link", name="Alpha", exact=True)).to_have_count(0)
+    hurried.refresh()
+    expect(hurried.get_by_role("link", name="Alpha", exact=True)).to_have_count(0)
+    hurried.get_by_role("link", name="Remove Beta too").click()
+    hurried.get_by_role("button", name="Remove limit").click()
+    expect(hurried.get_by_text("Limit removed.")).to_be_visible()
+    expect(hurried.get_by_role("searchbox")).to_have_value("Beta")
+
+
+def test_focus_stays_and_updates_go_on_after_escape(hurried, api):
+    run = api.start()
+    hurried.goto(f"/w/acme/runs/{run['id']}/")
+    stop = hurried.get_by_role("link", name="Stop run")
+    stop.press("Enter")
+    expect(hurried.locator("dialog form")).to_be_visible()
+    hurried.keyboard.press("Escape")
+    api.report(run, 4321)
+    expect(hurried.locator("#run")).to_contain_text("4,321")
+    expect(stop).to_be_focused()
+
+
+def test_a_row_does_not_change_under_the_pointer(hurried, api):
+    first, second = api.start(id="first"), api.start(id="second")
+    hurried.goto("/w/acme/runs/")
+    buttons = hurried.locator("#now tbody .button")
+    buttons.first.hover()
+    aimed_at = buttons.first.get_attribute("href")
+    api.finish(first if "first" in aimed_at else second)
+    hurried.refresh()
+    expect(hurried.locator("#paused")).to_be_visible()
+    assert buttons.first.get_attribute("href") == aimed_at
+    hurried.mouse.move(5, 5)
+    expect(buttons).to_have_count(1)
+
+
+def test_a_limits_heading_and_the_sidebars_counts_stay_fresh(hurried, api):
+    limit = api.limit(1000)
+    hurried.goto(f"/w/acme/limits/{limit['id']}/")
+    api.edit(limit, name="Renamed")
+    hurried.refresh()
+    expect(hurried.get_by_role("heading", level=1)).to_have_text("Renamed")
+
+    hurried.goto("/w/acme/settings/")
+    api.create(f"/limits/{limit['id']}/increase-requests", amount=5, until="2027-03-18", reason="A launch")
+    hurried.refresh(15)
+    expect(hurried.locator("#sections .count")).to_have_text("1")

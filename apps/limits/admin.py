@@ -22,7 +22,7 @@ from apps.limits.increases import admin as _increases  # noqa: F401 - registers 
 from apps.limits.matrix import Period, Scope, Status
 from apps.limits.meter import Reading
 from apps.limits.models import SUBJECT_FIELDS, Limit, Overshoot, Total
-from apps.limits.rules import Standing, figure
+from apps.limits.rules import Standing, figure, used_figure
 from apps.limits.services import create_limit, delete_limit, update_limit
 from apps.workspaces.access import Access
 from apps.workspaces.permissions import Permission
@@ -112,8 +112,8 @@ class LimitAdmin(AuditedAdmin):
         return f"{text}, of which {figure(cap.kind, cap.increase, exact=True)} is temporary" if cap.increase else text
 
     def used(self, limit: Any) -> str:
-        used = _standing(limit).used
-        return "-" if used is None else figure(limit.kind, used)
+        standing = _standing(limit)
+        return "-" if standing.used is None else used_figure(standing.cap, standing.used)
 
     def resets(self, limit: Any) -> str:
         moment = _standing(limit).resets_at

@@ -123,6 +123,11 @@ def figure(kind: str, count: int, *, exact: bool = False) -> str:
     return f"{count:,}"
 
 
+def used_figure(cap: Cap, used: int) -> str:
+    """Rounded, but it reads as the maximum only if the limit is full."""
+    return money.show_against(used, cap.maximum) if cap.kind == Kind.COST else figure(cap.kind, used)
+
+
 def amount(kind: Kind, count: int) -> str:
     """As in "8,000,000 tokens" or "$250.00", and always exact."""
     if kind == Kind.COST:

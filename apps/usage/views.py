@@ -4,12 +4,11 @@ from typing import Any
 
 from django.http import HttpRequest, HttpResponseBase
 
-from apps.core import money
 from apps.core.errors import Invalid, Refusal
 from apps.limits.amounts import read_typed
 from apps.limits.matrix import Kind, Scope
 from apps.limits.meter import Reading
-from apps.limits.rules import Cap, figure
+from apps.limits.rules import Cap, figure, used_figure
 from apps.runs.models import Run
 from apps.runs.selectors import unpriced_names
 from apps.ui import paging
@@ -166,9 +165,5 @@ class Foresight(UsageSection):
             "replay": found,
             "days": DAYS,
             "maximum": figure(cap.kind, cap.maximum, exact=True),
-            "filled": [(each, _used(cap, each.used)) for each in reversed(found.filled)],
+            "filled": [(each, used_figure(cap, each.used)) for each in reversed(found.filled)],
         }
-
-
-def _used(cap: Cap, used: int) -> str:
-    return money.show_against(used, cap.maximum) if cap.kind == Kind.COST else figure(cap.kind, used)

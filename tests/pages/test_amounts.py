@@ -68,3 +68,10 @@ def test_a_column_of_dollars_has_one_precision(option, amounts, shown):
 
 def test_compact_figures():
     assert [compact(value) for value in (0, 600, 1200, 999_999, 20_000_000)] == ["0", "600", "1.2k", "1M", "20M"]
+
+
+def test_a_limit_with_room_left_does_not_read_as_full(admin, api):
+    limit = api.limit("250", "cost")
+    api.report(api.start(), 2_499_960, model="unpriced")  # $249.996 at the fallback rate
+    for page in ("/w/acme/limits/", f"/w/acme/limits/{limit['id']}/", "/admin/limits/limit/"):
+        assert "$249.99" in admin.get(page).text

@@ -5,7 +5,7 @@ from functools import cached_property
 from urllib.parse import urlencode
 
 from apps.limits.matrix import MATRIX, Kind, Period, Scope
-from apps.limits.rules import Standing, Subject, amount, figure
+from apps.limits.rules import Standing, Subject, amount, figure, used_figure
 from apps.limits.selectors import may_edit
 from apps.ui.navigation import Link
 from apps.ui.views import WorkspacePage
@@ -30,9 +30,7 @@ class LimitRow:
         self.maximum, self.base_maximum, self.increase = (
             figure(kind, each, exact=True) for each in (self.cap.maximum, self.cap.base_maximum, self.cap.increase)
         )
-        used = self.standing.used or 0
-        # Cut to the cent, it could read as less than a maximum with a fraction of one, which it has reached.
-        self.used = figure(kind, used, exact=self.standing.is_full and self.maximum != figure(kind, self.cap.maximum))
+        self.used = used_figure(self.cap, self.standing.used or 0)
         self.room = amount(kind, self.standing.room)
         self.reserved = figure(kind, self.standing.reserved or 0)
 

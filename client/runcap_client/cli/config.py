@@ -64,6 +64,8 @@ def _show(changes: list[Json], ending: str) -> None:
                 print(f"    {line}")
         for restart in change["restarts"]:
             print(f"    ! counter {restart['counter']} restarts at zero. {restart['because']}")
+        for warning in change.get("warnings", ()):  # an earlier server sends none
+            print(f"    ! {warning}")
     print(f"{len(changes):,} change{'' if len(changes) == 1 else 's'} {ending}." if changes else "No changes.")
 
 

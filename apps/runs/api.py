@@ -46,6 +46,7 @@ class LedgerEntrySerializer(serializers.ModelSerializer[Any]):
     id = serializers.CharField(source="report_id")
     model = serializers.CharField(source="model_name")
     cost = MoneyField()
+    details = serializers.DictField(allow_null=True)
 
     class Meta:
         model = LedgerEntry

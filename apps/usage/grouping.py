@@ -1,7 +1,7 @@
 """How ledger entries are summed. The job and the selectors share it, and so cut days alike."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from datetime import date, datetime, time, timedelta
+from datetime import date, datetime, time
 from typing import Any
 
 from django.db.models import BigIntegerField, Count, F, Func, Q, QuerySet, Sum
@@ -12,7 +12,6 @@ from apps.limits.windows import Calendar, Window
 from apps.runs.models import LedgerEntry
 from apps.usage.models import BLOCK, MODEL
 
-INSTANT = timedelta(microseconds=1)
 BLOCK_NUMBER = "block"
 # How the ledger gives each measure of the sums, and each of their keys that is not simply one of its columns.
 _MEASURES = {

@@ -14,10 +14,10 @@ from django.db.models import F, Max, Min, Model, Q, QuerySet
 from apps.core.tables import Table, overwriting
 from apps.limits.matrix import CALENDAR_PERIODS, Scope
 from apps.limits.models import Limit
-from apps.limits.windows import Calendar, Window
+from apps.limits.windows import INSTANT, Calendar, Window
 from apps.llm_models.models import LlmModel
 from apps.runs.models import LedgerEntry, Run
-from apps.usage.grouping import BLOCK_NUMBER, INSTANT, creation_number, day_number, days_of, grouped
+from apps.usage.grouping import BLOCK_NUMBER, creation_number, day_number, days_of, grouped
 from apps.usage.models import (
     BLOCK_KEY,
     BLOCK_MEASURES,

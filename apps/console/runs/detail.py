@@ -3,7 +3,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 from django import forms
-from django.db.models import F, Sum
+from django.db.models import Count, F, Q, QuerySet, Sum
 
 from apps.console.runs.notes import notes_on
 from apps.console.runs.rows import RunRow, run_rows
@@ -67,7 +67,7 @@ class RunPage(OnOneRun):
             "limits": self._limits(row),
             "timeline": _timeline(row),
             "usage": usage[:_MOST_GROUPS],
-            "cost_is_estimated": bool(entries.exclude(cost_estimated=None).aggregate(sum=Sum("tokens"))["sum"]),
+            "cost_is_estimated": _has_estimates(entries),
             "page": page,
             "voided": set(voided.values_list("report_id", flat=True)),
             "may_void": self.access.has(Permission.LIMIT_EDIT),
@@ -96,6 +96,13 @@ class RunPage(OnOneRun):
     def _payload(self) -> str | None:
         text = selectors.payload_of(self.run) if selectors.may_see_payload(self.access, self.run) else None
         return msgspec.json.format(text) if text and len(text) <= _LONGEST_INDENTED_PAYLOAD else text
+
+
+def _has_estimates(entries: QuerySet[LedgerEntry]) -> bool:
+    """A marked entry may have no tokens, and one that was taken back no longer counts."""
+    taken_back = Q(kind__in=(LedgerEntry.Kind.VOID, LedgerEntry.Kind.CORRECTION))
+    marked = entries.exclude(cost_estimated=None).aggregate(all=Count("pk"), undone=Count("pk", filter=taken_back))
+    return bool(marked["all"] > 2 * marked["undone"])
 
 
 def _written(amount: int | str | None) -> str:

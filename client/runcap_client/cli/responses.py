@@ -11,7 +11,7 @@ from runcap_metering.responses import Response, id_of, is_stream_event, response
 from runcap_client.answers import Json
 
 # Providers' own ids are long and random. Those of some compatible servers are short, and come again.
-_SHORTEST_UNIQUE_ID = 24
+SHORTEST_UNIQUE_ID = 24
 _FIRST_EVENTS = ("message_start", "response.created", "interaction.start", "interaction.created")
 
 
@@ -78,6 +78,6 @@ def _report_id(response: Response, created: object) -> str | None:
     if not response.id:
         return None
     identity: list[object] = [response.id]
-    if len(response.id) < _SHORTEST_UNIQUE_ID:
+    if len(response.id) < SHORTEST_UNIQUE_ID:
         identity += [created, response.model, response.usage, sorted(each.hex() for each in response.text_digests)]
     return "response." + hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:32]

@@ -9,10 +9,10 @@ from runcap_metering.usage import Json, without_context_suffix
 from runcap_client.cli.agents.claude_messages import Message, input_of
 from runcap_client.cli.agents.claude_totals import Totals
 from runcap_client.cli.agents.common import logger, missing_usage, report_id
+from runcap_client.cli.responses import SHORTEST_UNIQUE_ID
 from runcap_client.link import new_id
 
 _LINES = ("system", "assistant", "user", "stream_event")
-_SHORTEST_UNIQUE_ID = 24  # Anthropic's own ids are longer
 
 
 class ClaudeCode:
@@ -109,7 +109,7 @@ class _Session:
     def _begin(self, agent: str | None, first: Json, *, is_streamed: bool = False) -> Message | None:
         """None for a message that this input has had already."""
         name = text_in(first, "id") or new_id()
-        is_unique = len(name) >= _SHORTEST_UNIQUE_ID
+        is_unique = len(name) >= SHORTEST_UNIQUE_ID
         its_id = report_id(name) if is_unique else report_id(name, self.id, self._last_line, len(self._report_ids))
         if its_id in self._report_ids:
             self._latest.pop(agent, None)
@@ -142,4 +142,4 @@ def _is_part_of(message: Message, line: Json) -> bool:
     if not name or name != message.response.id:
         return False
     is_same_call = input_of(message.response.usage) == input_of(line["usage"])
-    return message.is_streamed or len(name) >= _SHORTEST_UNIQUE_ID or is_same_call
+    return message.is_streamed or len(name) >= SHORTEST_UNIQUE_ID or is_same_call

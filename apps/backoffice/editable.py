@@ -47,7 +47,7 @@ class ServiceForm(forms.ModelForm[Any]):
         self._clashes = []
         if self.is_bound and self.instance.pk:
             self.data = self.data.copy()  # type: ignore[attr-defined]
-            self._clashes = merging.merge([self], self.data)  # type: ignore[arg-type]
+            self._clashes = merging.merge([self], self.data)
         super().full_clean()
 
     def _post_clean(self) -> None:

@@ -230,9 +230,10 @@ class FormPage(WorkspacePage):
             return self.show_again(form, Conflict(_FACTS_CHANGED))
         if not form.is_valid():
             return self.render(form=form, status=400)
+        stops: list[int] = []
         try:
             with locked(self.workspace.pk):
-                with counting_stops(self.workspace.pk, stops := []):
+                with counting_stops(self.workspace.pk, stops):
                     outcome = self.save(form)
                 require_confirmed_stops(stops, request.POST)
         except (Refusal, Error) as error:

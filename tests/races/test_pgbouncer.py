@@ -10,12 +10,13 @@ from tests.processes import eventually, is_listening
 from tests.races.bursts import burst_of_triggers
 from tests.tools import require_programs
 
-pytestmark = pytest.mark.postgresql
+pytestmark = [pytest.mark.postgresql, pytest.mark.slow]
 
 
 @pytest.fixture
-def pooled(installation, monkeypatch):
+def pooled(empty_installation, monkeypatch):
     """The installation, behind a PgBouncer that lends a connection for one transaction at a time."""
+    installation = empty_installation
     monkeypatch.setenv("PATH", f"{os.environ['PATH']}:/usr/sbin")
     require_programs("pgbouncer")
     url, port = urlsplit(installation.environment["RUNCAP_DATABASE_URL"]), free_port()

@@ -1,5 +1,6 @@
 """Bounds the input of a request: by its bytes, and more closely by what earlier calls showed about the same text."""
 
+import itertools
 import threading
 from collections import Counter, deque
 from typing import Any, NamedTuple
@@ -20,6 +21,7 @@ _AUDIO_BYTES_FOR_A_TOKEN = 32
 _NOT_PROMPT = frozenset(("metadata", "stream_options", "user", "safety_identifier", "prompt_cache_key", "model"))
 _LONGEST_PLAIN_KEY = 40
 _REMEMBERED_CALLS, _COMPARED_CALLS, _REMEMBERED_IDS = 64, 4, 4096
+_serial_numbers = itertools.count()
 
 
 class Bound(NamedTuple):
@@ -54,7 +56,7 @@ class Prompt:
         elif name == "thread" and isinstance(value, dict) and "previous_message_id" in value:
             self._add_unsized("response", value["previous_message_id"])
         elif name == "conversation" or (name == "prompt" and isinstance(value, dict)):
-            self._add_unsized("stored", id(self))  # it can change between calls
+            self._add_unsized("stored", next(_serial_numbers))  # it can change, so no earlier call vouches for it
             self._add(value)
         elif name == "tools" and isinstance(value, list):
             self._add_tools(value)

@@ -55,6 +55,10 @@ def test_what_only_the_provider_can_size_is_no_sure_bound(body):
     assert not bound(body).is_sure
 
 
+def test_a_stored_conversation_may_have_grown_since_the_last_call():
+    assert not bound({"conversation": "conv_1"}, after({"conversation": "conv_1"}, 500)).is_sure
+
+
 def test_an_earlier_call_vouches_for_its_prompt_and_its_answer_and_nothing_else():
     prompt, answer = "a" * 40_000, "b" * 4000
     history = after(said(prompt, cache_control={"type": "ephemeral"}), 10_000, answer, 1000)

@@ -219,7 +219,7 @@ class Exchange:
         seconds = (call.given_up_at or time.monotonic()) - self._began
         output = max(response.text_bytes, (seen.output_tokens or 0) if seen else 0)
         output += math.ceil(seconds * UNSEEN_TOKENS_A_SECOND)
-        if self._request.body.get("background"):  # it goes on whoever is listening
+        if self._request.body.get("background") and not self._is_reported:  # it goes on whoever is listening
             output = MOST_TOKENS
         if seen and seen.input_tokens:
             room = (

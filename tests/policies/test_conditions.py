@@ -55,6 +55,12 @@ def evaluate(source, attributes):
         ("action.matches(attributes.pattern)", "written out"),
         ("action.matches('a' + attributes.pattern)", "written out"),
         ("matches(action, attributes.pattern)", "after its value"),
+        ("timestamp(attributes.a).getHours('London') > 9", "At character 34: 'London' is not a time zone"),
+        ("timestamp(attributes.a) > timestamp('2027-01-01')", "write a time in full"),
+        ("duration(attributes.a) > duration('1d')", "'1d' is not a duration"),
+        ("duration(attributes.a) > duration('1h 30m')", "'1h 30m' is not a duration"),
+        ("size(1) > 0", "values of different types"),
+        ("standard_size(action) > 0", "no function standard_size()"),
         ("action.matches('(')", "not valid: unclosed group"),
         ("action.matches('(a{1000}){1000}')", "too costly"),
         ("action.matches(r'\\w{200}')", "too costly"),
@@ -90,6 +96,36 @@ def test_what_is_refused_on_saving(source, problem):
 )
 def test_what_people_really_write_is_within_the_bounds(source, attributes):
     assert evaluate(source, attributes) is True
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "size('éé') == 2 && 'a\U0001f600'.size() == 2 && size(bytes('éé')) == 4 && size([[1, 2]]) + size({1: 2}) == 2",
+        "attributes.size.all(size, size(size) == 1) && 'size(' == 'siz' + 'e('",
+        "AT.getHours() == 23 && AT.getMinutes() == 0 && AT.getSeconds() == 15 && AT.getMilliseconds() == 250",
+        "AT.getFullYear() == 2027 && AT.getMonth() == 5 && AT.getDate() == 30 && AT.getDayOfMonth() == 29",
+        "AT.getDayOfWeek() == 3 && AT.getDayOfYear() == 180",
+        "AT.getHours('Europe/London') == 0 && AT.getDate('Europe/London') == 1 && AT.getHours('UTC') == 23",
+        "AT.getHours('-08:00') == 15 && AT.getMinutes('+05:45') == 45 && AT.getHours(attributes.zone) == 8",
+        "string(AT) == '2027-06-30T23:00:15.25Z' && int(timestamp('1970-01-01T01:01:00+01:00')) == 60",
+        "string(AT + duration('-15.25s')) == '2027-06-30T23:00:00Z'",
+        "duration('1h30m').getHours() == 1 && duration('-90.5s').getSeconds() == -90",
+        "duration('1.234s').getMilliseconds() == 234 && string(duration('1h30m')) == '5400s'",
+        "string(true) == 'true' && string(2.50) == '2.5' && string(100.0) == '100' && string(7u) == '7'",
+        "int('-12') == -12 && int(-1.9) == -1 && int(7u) == 7",
+    ],
+    ids=range(13),
+)
+def test_functions_answer_as_the_specification_says(source):
+    attributes = {"at": "2027-07-01T04:30:15.250+05:30", "zone": "Asia/Tokyo", "size": ["é"]}
+    assert evaluate(source.replace("AT", "timestamp(attributes.at)"), attributes) is True
+
+
+def test_a_callers_unknown_time_zone_is_explained_and_not_logged(caplog):
+    with pytest.raises(CannotEvaluate, match=r"^'Mars' is not a time zone, such as 'Europe/London' or '\+05:30'$"):
+        evaluate("timestamp('2027-01-01T00:00:00Z').getHours(attributes.zone) == 1", {"zone": "Mars"})
+    assert not caplog.records
 
 
 MEGABYTE = "ab" * 500_000

@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Any
 
 from apps.policies.attributes import Attributes, CannotEvaluate
-from apps.policies.conditions import cost, library
+from apps.policies.conditions import calls, cost, library
 from apps.policies.conditions.library import Malformed
 from apps.policies.conditions.outline import check_depth, outline_of, tokens_of
 
@@ -24,6 +24,10 @@ class Condition:
         check_depth(tokens)
         self._program = library.parse(source)
         self._outline = outline_of(source, tokens)
+        self._source = source
+        standard, self._functions = calls.with_standard_functions(source, tokens)
+        if self._functions:  # only now, so that a syntax error has its place in the author's text
+            self._program = library.parse(standard)
         mentioned = {*self._outline.once.attributes, *self._outline.repeated.attributes}
         self.attribute_paths = tuple(
             path for path in sorted(mentioned) if not any(path[:depth] in mentioned for depth in range(len(path)))
@@ -40,6 +44,7 @@ class Condition:
             if len(path) != 2 or path[1] not in COUNTER_VALUES:
                 given = f"A counter has no value {'.'.join(path[1:])!r}" if path[1:] else "Name a counter and a value"
                 raise Malformed(f"{given}; the values are {', '.join(COUNTER_VALUES)}.", offset)
+        calls.check_written_arguments(tokens_of(self._source))
         if cost.steps_for(self._outline, Attributes(b"")) > cost.STEPS_PER_DECISION // 2:
             raise Malformed("This condition takes too much work. Use shorter lists or simpler patterns.")
         if not self.attribute_paths:
@@ -48,7 +53,7 @@ class Condition:
     def _check_gives_true_or_false(self) -> None:
         counters = {name: dict.fromkeys(COUNTER_VALUES, 1) for name in self.counter_names}
         try:
-            result = library.execute(self._program, {"action": "", "counters": counters})
+            result = library.execute(self._program, {"action": "", "counters": counters, **self._functions})
         except CannotEvaluate as error:
             # Anything else, such as a division by zero, may be the fault of these sample values.
             if str(error) == library.WRONG_TYPES:
@@ -61,7 +66,7 @@ class Condition:
         self, action: str, attributes: Attributes, counters: Mapping[str, Any], allowance: cost.Allowance
     ) -> bool:
         allowance.spend(cost.steps_for(self._outline, attributes))
-        variables: dict[str, Any] = {"action": action}
+        variables: dict[str, Any] = {"action": action, **self._functions}
         if self.attribute_paths:
             variables["attributes"] = attributes.only(self.attribute_paths)
         if self.counter_names:

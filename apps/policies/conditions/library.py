@@ -1,5 +1,6 @@
 """The CEL library, behind errors that say what went wrong in a policy's own terms."""
 
+import logging
 import re
 from functools import cache
 from typing import Any
@@ -10,6 +11,7 @@ WRONG_TYPES = "it combines values of different types, such as text with a number
 
 _SYNTAX_ERROR = re.compile(r"ERROR: <input>:(\d+):(\d+): (?:Syntax error: )?([^\n]*)")
 _UNEXPECTED = re.compile(r"(?:mismatched input|extraneous input|token recognition error at:) '(.*?)'(?: expecting|$)")
+_FUNCTION_FAILED = re.compile(r"Function '\w+' error: Python function call failed: (\w+):? ?")
 _MEANT = {"and": "&&", "&": "&&", "or": "||", "|": "||", "=": "==", "≥": ">=", "≤": "<=", "is": "=="}
 
 
@@ -23,6 +25,7 @@ def load() -> Any:
     """It takes a quarter of a second, which an installation without policies should never pay."""
     import cel
 
+    logging.getLogger("cel").setLevel(logging.CRITICAL)  # it would log the values on which a function fails
     return cel
 
 
@@ -68,8 +71,16 @@ def execute(program: Any, variables: dict[str, Any]) -> Any:
         raise CannotEvaluate(_cause(error)) from None
 
 
+def value_of(literal: str) -> Any:
+    return execute(parse(literal), {})
+
+
 def _cause(error: BaseException) -> str:
     text = str(error)[:300]
+    if failed := _FUNCTION_FAILED.match(text):
+        if failed[1] == "TypeError":
+            return WRONG_TYPES
+        text = text[failed.end() :]
     if isinstance(error, TypeError) or text.startswith("Undefined variable or function"):
         return WRONG_TYPES
     if text.startswith("Conversion Error") or "Failed to convert" in text:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from apps.policies.attributes import Path
+from apps.policies.conditions.functions import TIME_GETTERS
 from apps.policies.conditions.library import Malformed
 from apps.policies.conditions.patterns import Pattern, measure
 
@@ -25,9 +26,7 @@ _WORDS = {"true", "false", "null", "in"}
 _TYPES = {"int", "uint", "double", "bool", "string", "bytes", "list", "map", "null_type", "type"}
 _LOOPS = {"all", "exists", "exists_one", "existsOne", "filter", "map"}
 _FUNCTIONS = {"has", "size", "int", "uint", "double", "string", "bytes", "type", "dyn", "timestamp", "duration"}
-_METHODS = {"size", "contains", "startsWith", "endsWith", "matches", *_LOOPS}
-_METHODS |= {f"get{part}" for part in ("FullYear", "Month", "Date", "DayOfMonth", "DayOfWeek", "DayOfYear")}
-_METHODS |= {f"get{part}" for part in ("Hours", "Minutes", "Seconds", "Milliseconds")}
+_METHODS = {"size", "contains", "startsWith", "endsWith", "matches", *_LOOPS, *TIME_GETTERS}
 
 
 class Token(NamedTuple):
@@ -69,12 +68,12 @@ def tokens_of(source: str) -> list[Token]:
 def check_depth(tokens: list[Token]) -> None:
     depth = 0
     for token in tokens:
-        depth += _depth_change(token)
+        depth += depth_change(token)
         if depth > DEEPEST_BRACKETS:
             raise Malformed(f"Brackets may nest at most {DEEPEST_BRACKETS} deep.", token.offset)
 
 
-def _depth_change(token: Token) -> int:
+def depth_change(token: Token) -> int:
     return (token.text in ("(", "[", "{")) - (token.text in (")", "]", "}"))
 
 
@@ -84,7 +83,7 @@ def outline_of(source: str, tokens: list[Token]) -> Outline:
     padded = [*tokens, _END, _END, _END, _END]
     depth, loop_depth, item = 0, 0, None
     for index, token in enumerate(tokens):
-        depth += _depth_change(token)
+        depth += depth_change(token)
         if item and token.text == ")" and depth == loop_depth:
             item = None
         part = outline.repeated if item else outline.once

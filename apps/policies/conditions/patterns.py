@@ -26,7 +26,7 @@ class Pattern(NamedTuple):
 
 
 def measure(literal: str, offset: int) -> Pattern:
-    text = library.execute(library.parse(literal), {})
+    text = library.value_of(literal)
     if not isinstance(text, str):
         raise Malformed("The pattern must be text.", offset)
     flags = "".join(_FLAGS.findall(text))

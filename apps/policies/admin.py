@@ -20,6 +20,7 @@ from apps.policies import selectors, services
 from apps.policies.definitions import Definition, definition_from
 from apps.policies.engine.lifecycle import as_it_stands
 from apps.policies.engine.tallies import moment_at
+from apps.policies.lint import warnings_for
 from apps.policies.models import (
     Decision,
     LargeAttributes,
@@ -71,7 +72,7 @@ class PolicyAdmin(AuditedAdmin):
     fields = ("workspace", "slug", "version", "pages", "draft", "in_force", "revision")
     add_fields, editable_fields = ("slug", "draft"), ("draft", "revision")
     actions = ("publish",)
-    removal_note = "Its rules stop applying at once, and its counts are dropped. Its decisions stay."
+    removal_note = "Its rules stop applying at once, and its counts are dropped. Its versions and decisions stay."
 
     in_force = document("published", "in force")
 
@@ -107,6 +108,9 @@ class PolicyAdmin(AuditedAdmin):
         live = policies.filter(deleted_at=None)
         self.apply_to_each(request, live, lambda access, policy: services.publish(access, policy.slug))
         self.message_user(request, "The drafts are in force.")
+        for policy in live:
+            for warning in warnings_for(policy.draft_definition):
+                self.message_user(request, f"{policy.name}: {warning.detail}", "warning")
 
 
 @admin.register(PolicyVersion)

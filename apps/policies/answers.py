@@ -6,7 +6,9 @@ from typing import Literal
 import msgspec
 
 from apps.policies.definitions import Definition
+from apps.policies.lint import PolicyWarning, warnings_for
 from apps.policies.models import Decision, Outcome, Policy, Result, State
+from apps.policies.reports import EarlierOutcome, Excess
 from apps.policies.restarts import Restart, restarts_between
 from apps.policies.rules import Verdict
 from apps.workspaces.access import Access
@@ -40,6 +42,8 @@ class DecisionAnswer(msgspec.Struct, kw_only=True):
     policies: dict[str, Verdict] | msgspec.UnsetType = msgspec.UNSET
     managed: bool = False
     outcome: Outcome | None = None
+    earlier_outcomes: list[EarlierOutcome] | msgspec.UnsetType = msgspec.UNSET
+    excesses: list[Excess] | msgspec.UnsetType = msgspec.UNSET
     approval: ApprovalAnswer | None = None
     created_at: datetime
     expires_at: datetime | None = None
@@ -79,6 +83,10 @@ def answer_for(decision: Decision, *, in_full: bool = True) -> DecisionAnswer:
     answer.policies = msgspec.Raw(decision.verdicts_json)  # type: ignore[assignment]
     if decision.attributes:
         answer.attributes = msgspec.Raw(decision.attributes)
+    if decision.earlier_outcomes_json:
+        answer.earlier_outcomes = decision.earlier_outcomes
+    if decision.excesses_json:
+        answer.excesses = decision.excesses
     if decision.answered_at:
         approved = bool(decision.approved)
         answer.approval = ApprovalAnswer(approved, decision.answered_by, decision.answered_at, decision.note)
@@ -94,6 +102,7 @@ class PolicyAnswer(msgspec.Struct):
     published: Definition | None
     has_unpublished_changes: bool
     restarts: list[Restart]
+    warnings: list[PolicyWarning]
 
 
 def policy_answer(policy: Policy) -> PolicyAnswer:
@@ -107,6 +116,7 @@ def policy_answer(policy: Policy) -> PolicyAnswer:
         published=published,
         has_unpublished_changes=policy.has_unpublished_changes,
         restarts=restarts_between(published, draft),
+        warnings=warnings_for(draft),
     )
 
 

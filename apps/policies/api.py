@@ -14,7 +14,7 @@ from apps.core.api.json import read_body
 from apps.core.api.large import read_bounded
 from apps.core.api.pages import PageQuery, page_of_rows, without_paging
 from apps.core.api.schema import page_schema
-from apps.core.api.serializers import WaitQuery
+from apps.core.api.serializers import QuerySerializer, TimeParameter, WaitQuery
 from apps.core.waiting import NO_SEAT_HEADERS, wait_until
 from apps.engine.api import CommandView
 from apps.policies import bodies, operations, selectors, services
@@ -39,15 +39,24 @@ class PolicyList(ApiView):
         return page_of_rows(request, PageQuery.read(request), policies, lambda page: list(map(policy_answer, page)))
 
 
+class DraftQuery(QuerySerializer):
+    revision = serializers.IntegerField(
+        required=False, min_value=0, help_text="Refuse if the draft is no longer this one. 0 for a new policy."
+    )
+
+
 class PolicyDetail(ApiView):
     @extend_schema("get_policy", responses=PolicyAnswer)
     def get(self, request: Request, slug: str) -> Response:
         return Response(policy_answer(selectors.policy_by_slug(self.access, slug)))
 
-    @extend_schema("save_policy_draft", request=Definition, responses={201: PolicyAnswer, 200: PolicyAnswer})
+    @extend_schema(
+        "save_policy_draft", [DraftQuery], request=Definition, responses={201: PolicyAnswer, 200: PolicyAnswer}
+    )
     def put(self, request: Request, slug: str) -> Response:
         """Saves the draft. Nothing changes for callers until it is published."""
-        policy, created = services.save_draft(self.access, slug, read_bounded(request, Definition))
+        definition = read_bounded(request, Definition)
+        policy, created = services.save_draft(self.access, slug, definition, **DraftQuery.read(request))
         return Response(policy_answer(policy), 201 if created else 200)
 
     @extend_schema("delete_policy", responses={204: None})
@@ -64,6 +73,22 @@ class PolicyPublish(ApiView):
         return Response(policy_answer(services.publish(self.access, slug, **options)))
 
 
+class PolicyDiscard(ApiView):
+    @extend_schema("discard_policy_draft", request=bodies.OnDraft, responses=PolicyAnswer)
+    def post(self, request: Request, slug: str) -> Response:
+        """Makes the draft the same as the version in force. 409 if there is none."""
+        revision = read_body(request, bodies.OnDraft).revision
+        return Response(policy_answer(services.discard_draft(self.access, slug, revision=revision)))
+
+
+class PolicyRestore(ApiView):
+    @extend_schema("restore_policy_version", request=bodies.OnDraft, responses=PolicyAnswer)
+    def post(self, request: Request, slug: str, number: int) -> Response:
+        """Makes a version the draft, even if its policy was deleted. Nothing changes until it is published."""
+        revision = read_body(request, bodies.OnDraft).revision
+        return Response(policy_answer(services.restore_version(self.access, slug, number, revision=revision)))
+
+
 class PolicyTest(ApiView):
     @extend_schema("test_policy", request=bodies.Trial, responses=DecisionAnswer)
     def post(self, request: Request, slug: str) -> Response:
@@ -75,12 +100,12 @@ class PolicyTest(ApiView):
 class PolicyVersions(ApiView):
     @extend_schema("list_policy_versions", [PageQuery], responses=page_schema(VersionAnswer))
     def get(self, request: Request, slug: str) -> Response:
-        """Newest first."""
+        """Newest first, with those of deleted policies that had this slug."""
 
         def present(page: Sequence[PolicyVersion]) -> list[VersionAnswer]:
             return [VersionAnswer(v.number, v.published_at, v.published_by, v.restarts, v.definition) for v in page]
 
-        versions = selectors.policy_by_slug(self.access, slug).versions.all()
+        versions = selectors.versions_of(selectors.latest_by_slug(self.access, slug))
         return page_of_rows(request, PageQuery.read(request), versions, present, newest_first=True)
 
 
@@ -100,6 +125,10 @@ class DecisionQuery(PageQuery):
     policy = serializers.CharField(required=False)
     verdict = serializers.ChoiceField(Result.values, required=False, help_text="That of the given `policy`.")
     unauthorized = serializers.BooleanField(required=False, help_text="Only those carried out without permission.")
+    exceeded = serializers.BooleanField(required=False, help_text="Only those reported above what was asked for.")
+    attribute = serializers.CharField(required=False, max_length=200, help_text="`name=value`, or a value alone.")
+    since = TimeParameter(required=False, help_text="Included.")
+    until = TimeParameter(required=False, help_text="Excluded.")
     unresolved = serializers.BooleanField(required=False, help_text="Only holds with no outcome yet, oldest first.")
 
 
@@ -179,7 +208,9 @@ routes = [
     path("policies", PolicyList.as_view()),
     path("policies/<id:slug>", PolicyDetail.as_view()),
     path("policies/<id:slug>/publish", PolicyPublish.as_view()),
+    path("policies/<id:slug>/discard", PolicyDiscard.as_view()),
     path("policies/<id:slug>/test", PolicyTest.as_view()),
     path("policies/<id:slug>/versions", PolicyVersions.as_view()),
+    path("policies/<id:slug>/versions/<int:number>/restore", PolicyRestore.as_view()),
     path("policies/<id:slug>/counters/<id:name>", CounterGroups.as_view()),
 ]

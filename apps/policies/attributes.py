@@ -81,6 +81,15 @@ class Attributes:
         reached, text = self.reach(path)
         return text if reached == path and text != b"null" else None
 
+    def number_at(self, path: Path) -> int | float | None:
+        text = self.text_at(path)
+        if text is None or text[:1] in _KINDS:
+            return None
+        try:
+            return msgspec.json.decode(text, type=int | float)
+        except ValueError:  # beyond a float's range
+            return None
+
     def size(self, path: Path) -> tuple[int, int]:
         """At most how many values lie there, and in how many bytes."""
         path, text = self.reach(path)

@@ -77,9 +77,12 @@ class Resolution(WithAttributes, kw_only=True):
     reason: Note
 
 
-class Publish(Body):
-    confirm_restart: bool = False
+class OnDraft(Body):
     revision: Annotated[int, msgspec.Meta(description="Refuse if the draft is no longer this one.")] | None = None
+
+
+class Publish(OnDraft):
+    confirm_restart: bool = False
 
 
 class SuppliedValues(Body):

@@ -9,6 +9,7 @@ from django.db.models import Q
 from apps.core.validation import NAME_LENGTH, name_field, slug_field
 from apps.policies import messages
 from apps.policies.definitions import Definition
+from apps.policies.reports import EarlierOutcome, Excess
 from apps.policies.rules import Share, Verdict
 from apps.workspaces.models import Removable, WorkspaceOwned, hot_reference
 
@@ -100,6 +101,9 @@ class Outcome(models.TextChoices):
     UNKNOWN = "unknown"
 
 
+EXCEEDED = Q(excesses_json__isnull=False)
+
+
 class Decision(models.Model):
     """Its JSON is kept as text: PostgreSQL's jsonb would reorder keys and refuse \\u0000."""
 
@@ -135,10 +139,14 @@ class Decision(models.Model):
     outcome = models.CharField(max_length=16, choices=Outcome, blank=True)
     reported_at = models.DateTimeField(null=True)
     unauthorized = models.BooleanField(default=False)
+    # Null rather than blank, so that SQLite could add them without copying the table.
+    earlier_outcomes_json = models.TextField(null=True)  # noqa: DJ001
+    excesses_json = models.TextField(null=True)  # noqa: DJ001
 
     CHANGING_FIELDS = (
         *("state", "message", "shares_json", "unresolved", "due_at", "approved", "answered_by", "answered_at"),
         *("note", "claim_digest", "claimer_id", "claimed_at", "outcome", "reported_at", "unauthorized"),
+        *("earlier_outcomes_json", "excesses_json"),
     )
 
     class Meta:
@@ -153,6 +161,7 @@ class Decision(models.Model):
             ),
             models.Index(fields=["workspace", "id"], condition=Q(unresolved=True), name="decision_unresolved"),
             models.Index(fields=["workspace", "id"], condition=Q(unauthorized=True), name="decision_unauthorized"),
+            models.Index(fields=["workspace", "id"], condition=EXCEEDED, name="decision_exceeded"),
             models.Index(
                 fields=["workspace", "answered_at"], condition=Q(answered_at__isnull=False), name="decision_answered"
             ),
@@ -169,6 +178,14 @@ class Decision(models.Model):
     @property
     def verdicts(self) -> dict[str, Verdict]:
         return msgspec.json.decode(self.verdicts_json, type=dict[str, Verdict])
+
+    @property
+    def earlier_outcomes(self) -> list[EarlierOutcome]:
+        return msgspec.json.decode(self.earlier_outcomes_json or "[]", type=list[EarlierOutcome])
+
+    @property
+    def excesses(self) -> list[Excess]:
+        return msgspec.json.decode(self.excesses_json or "[]", type=list[Excess])
 
 
 class LargeAttributes(models.Model):

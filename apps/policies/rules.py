@@ -3,12 +3,13 @@
 import hashlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import msgspec
 
 from apps.policies.attributes import Attributes, CannotEvaluate, Path
-from apps.policies.conditions.condition import holds
+from apps.policies.conditions.condition import condition, holds
 from apps.policies.conditions.cost import Allowance
 from apps.policies.definitions import Counter, Definition, Effect, Mode, Rule
 
@@ -47,6 +48,7 @@ class CompiledCounter:
         self.id = counter_id
         self.full_name = f"{slug}.{definition.name}"
         self.definition = definition
+        self.mode = policy.mode
         self.actions = ActionPatterns(definition.actions or policy.actions)
         self.field = path_of(definition.field) if definition.field else None
         self.group_by = {name: path_of(name) for name in sorted(definition.group_by)}
@@ -62,6 +64,12 @@ class CompiledPolicy:
         self.definition = definition
         self.actions = ActionPatterns(definition.actions)
         self.counters = [CompiledCounter(counter_ids[c.name], c, definition, slug) for c in definition.counters]
+
+    @cached_property
+    def amount_paths(self) -> set[Path]:
+        """The attributes that it adds up or that its rules read: where a permission's amounts may lie."""
+        read = {path for rule in self.definition.rules for path in condition(rule.when).attribute_paths}
+        return read | {counter.field for counter in self.counters if counter.field}
 
 
 class Share(msgspec.Struct, array_like=True):

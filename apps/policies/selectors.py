@@ -5,28 +5,90 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 import msgspec
-from django.db.models import Q, QuerySet
+from django.db.models import Max, Q, QuerySet
 
 from apps.core import clock
 from apps.core.database import snapshot
 from apps.core.errors import Invalid, NotFound
-from apps.policies import bodies, messages, rules
+from apps.policies import bodies, messages, rules, searching
 from apps.policies.answers import DecisionAnswer, GroupAnswer, directive_for
 from apps.policies.definitions import Definition
 from apps.policies.engine import lifecycle
 from apps.policies.engine.book import Book
 from apps.policies.matching import Criterion, any_of, matching
-from apps.policies.models import NOT_ALLOWING, Decision, LargeAttributes, Policy, PolicyVerdict, Result, State, Tally
+from apps.policies.models import (
+    EXCEEDED,
+    NOT_ALLOWING,
+    Decision,
+    LargeAttributes,
+    Policy,
+    PolicyVerdict,
+    PolicyVersion,
+    Result,
+    State,
+    Tally,
+)
 from apps.policies.published import published_at
 from apps.workspaces.access import Access
 from apps.workspaces.locks import peek
 from apps.workspaces.permissions import Permission
 
 
-def visible_policies(access: Access) -> QuerySet[Policy]:
-    if not access.has(Permission.POLICY_EDIT):
+def may_read_policies(access: Access) -> bool:
+    return access.has(Permission.POLICY_READ) or access.has(Permission.POLICY_EDIT)
+
+
+def _policies_ever(access: Access) -> QuerySet[Policy]:
+    if not may_read_policies(access):
         access.require(Permission.POLICY_READ)
-    return Policy.objects.filter(workspace_id=access.workspace_id, deleted_at=None)
+    return Policy.objects.filter(workspace_id=access.workspace_id)
+
+
+def visible_policies(access: Access) -> QuerySet[Policy]:
+    return _policies_ever(access).filter(deleted_at=None)
+
+
+def deleted_policies(access: Access) -> QuerySet[Policy]:
+    """Those that left versions behind, and whose slug no later policy has taken."""
+    latest = _policies_ever(access).values("slug").annotate(latest=Max("pk")).values("latest")
+    return Policy.objects.filter(pk__in=latest, deleted_at__isnull=False, version__isnull=False)
+
+
+def latest_by_slug(access: Access, slug: str) -> Policy:
+    """It may have been deleted."""
+    policy = _policies_ever(access).filter(slug=slug).order_by("pk").last()
+    if policy is None:
+        raise NotFound(f"There is no policy {slug!r}.")
+    return policy
+
+
+def versions_of(policy: Policy) -> QuerySet[PolicyVersion]:
+    """With those of the deleted policies that had its slug, since decisions name a version by slug and number."""
+    versions = PolicyVersion.objects.filter(policy__workspace_id=policy.workspace_id, policy__slug=policy.slug)
+    return versions.select_related("policy")
+
+
+def version_of(policy: Policy, number: int, policy_id: int | None = None) -> PolicyVersion:
+    """Earlier releases began at 1 again when a slug was reused. `policy_id` tells such versions apart."""
+    versions = versions_of(policy).filter(Q(policy_id=policy_id) if policy_id else Q(), number=number)
+    version = versions.order_by("pk").last()
+    if version is None:
+        raise NotFound(f"This policy has no version {number}.")
+    return version
+
+
+def next_version(policy: Policy) -> int:
+    return int(policy.version or versions_of(policy).aggregate(last=Max("number"))["last"] or 0) + 1
+
+
+def versions_behind(decisions: Sequence[Decision]) -> dict[tuple[int, str], PolicyVersion]:
+    """By a decision's id and a policy's slug: the version that gave the verdict."""
+    numbers = {(each.pk, slug): verdict.version or 0 for each in decisions for slug, verdict in each.verdicts.items()}
+    rows = PolicyVerdict.objects.filter(decision_id__in=[decision.pk for decision in decisions])
+    policy_ids = {(pk, slug): each for pk, slug, each in rows.values_list("decision_id", "policy__slug", "policy_id")}
+    versions = PolicyVersion.objects.filter(policy_id__in=set(policy_ids.values()), number__in=set(numbers.values()))
+    found = {(version.policy_id, version.number): version for version in versions.select_related("policy")}
+    return {key: found[policy_id, numbers[key]] for key, policy_id in policy_ids.items()}
 
 
 def policy_by_slug(access: Access, slug: str) -> Policy:
@@ -84,9 +146,12 @@ def _criteria(
     search: str = "",
     unresolved: bool = False,
     unauthorized: bool = False,
+    exceeded: bool = False,
 ) -> list[Criterion]:
     exact = {"result": result, "action": action, "unresolved": unresolved, "unauthorized": unauthorized}
     criteria = [[Q(**{name: value})] for name, value in exact.items() if value]
+    if exceeded:
+        criteria.append([EXCEEDED])
     if state:
         criteria.append(_ways_to_be_in(state, clock.now()))
     if search:
@@ -94,18 +159,32 @@ def _criteria(
     return list(filter(None, [*criteria, _readable(access)]))
 
 
-def log(access: Access, *, policy: str = "", verdict: str = "", **filters: Any) -> QuerySet[Any]:
+def log(
+    access: Access,
+    *,
+    policy: str = "",
+    verdict: str = "",
+    attribute: str = "",
+    since: datetime | None = None,
+    until: datetime | None = None,
+    **filters: Any,
+) -> QuerySet[Any]:
     """Rows to page through by id, for `decisions_in`. `verdict` is that of the given `policy`."""
     criteria = _criteria(access, **filters)
+    ids, narrowed = searching.during(access.workspace_id, since, until)
+    if attribute:
+        narrowed &= searching.with_attribute(attribute)
     if not policy:
         if verdict:
             raise Invalid("Give the policy whose verdict this is.", attr="verdict")
-        return matching(access.workspace_id, criteria)
-    found = Policy.objects.filter(workspace_id=access.workspace_id, slug=policy, deleted_at=None).first()
+        return matching(access.workspace_id, criteria, ids=ids).filter(narrowed)
+    found = Policy.objects.filter(workspace_id=access.workspace_id, slug=policy).order_by("pk").last()
     verdicts = PolicyVerdict.objects.filter(policy_id=found.pk if found else 0)
     if verdict:
         verdicts = verdicts.filter(Q() if verdict == Result.ALLOW else NOT_ALLOWING, verdict=verdict)
-    return matching(access.workspace_id, criteria, verdicts) if criteria else verdicts.prefetch_related("decision")
+    if criteria or narrowed:
+        return matching(access.workspace_id, criteria, verdicts, ids).filter(narrowed)
+    return verdicts.prefetch_related("decision")
 
 
 def decisions_in(rows: Sequence[Decision | PolicyVerdict]) -> list[Decision]:

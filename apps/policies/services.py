@@ -1,13 +1,14 @@
 """Changes that people make: drafts, versions, approvals and resolved holds."""
 
 import msgspec
+from django.db.models import Max
 
 from apps.core import clock
 from apps.core.errors import Conflict, Invalid, NotFound
 from apps.core.validation import check
 from apps.engine.commands import Command
 from apps.engine.dispatch import submit
-from apps.policies import bodies, definitions, operations
+from apps.policies import bodies, definitions, operations, selectors
 from apps.policies.attributes import Attributes
 from apps.policies.engine import lifecycle
 from apps.policies.engine.book import Book
@@ -58,13 +59,40 @@ def save_draft(
             and Policy.objects.filter(workspace_id=access.workspace_id, deleted_at=None).count() >= MOST_POLICIES
         ):
             raise Invalid(f"A workspace has at most {MOST_POLICIES} policies.")
-        draft = msgspec.to_builtins(definition)
-        if draft != policy.draft:
-            policy.name, policy.draft = definition.name, draft
-            policy.revision += 1
-            check(policy)
-            policy.save()
+        if created:  # so that nothing meant for a deleted policy's draft is done to this one
+            namesakes = Policy.objects.filter(workspace_id=access.workspace_id, slug=slug)
+            policy.revision = namesakes.aggregate(last=Max("revision"))["last"] or 0
+        _replace_draft(policy, definition)
         return policy, created
+
+
+def _replace_draft(policy: Policy, definition: definitions.Definition) -> None:
+    draft = msgspec.to_builtins(definition)
+    if draft != policy.draft:
+        policy.name, policy.draft = definition.name, draft
+        policy.revision += 1
+        check(policy)
+        policy.save()
+
+
+def discard_draft(access: Access, slug: str, *, revision: int | None = None) -> Policy:
+    """Makes the draft the same as the version in force."""
+    with editing(access) as access:
+        policy = _existing(access, slug)
+        _require_revision(policy, revision)
+        if (published := policy.published_definition) is None:
+            raise Conflict("This policy has never been published, so its draft is all there is. Delete it instead.")
+        _replace_draft(policy, published)
+        return policy
+
+
+def restore_version(
+    access: Access, slug: str, number: int, *, policy_id: int | None = None, revision: int | None = None
+) -> Policy:
+    """Makes a version the draft, of a new policy if its own was deleted."""
+    access.require(Permission.POLICY_EDIT)
+    version = selectors.version_of(selectors.latest_by_slug(access, slug), number, policy_id)
+    return save_draft(access, slug, version.definition, revision=revision)[0]
 
 
 def publish(access: Access, slug: str, *, confirm_restart: bool = False, revision: int | None = None) -> Policy:
@@ -89,7 +117,7 @@ def publish(access: Access, slug: str, *, confirm_restart: bool = False, revisio
         policy.counter_ids = {
             c.name: policy.counter_ids[c.name] if c.name in kept else lock.next_id() for c in draft.counters
         }
-        policy.published, policy.version = policy.draft, (policy.version or 0) + 1
+        policy.published, policy.version = policy.draft, selectors.next_version(policy)
         policy.revision += 1
         policy.save()
         PolicyVersion.objects.create(

@@ -32,6 +32,7 @@ LISTS = [
         for query in (
             *("", "state=pending", "state=expired", "state=awaiting_approval", "result=allow", "result=block"),
             *("action=refund.create", "action=other", "unauthorized=true", "unresolved=true"),
+            *("exceeded=true", "since=2030-01-01T00:00:00Z", "until=2020-01-01T00:00:00Z"),
             *("policy=refunds", "policy=refunds&verdict=block", "policy=refunds&state=rejected"),
         )
     ),

@@ -105,6 +105,8 @@ ROWS = [
     post(f"{POLICY}/test", r.SEES_POLICIES, refund_request(1), only_reads=True),
     Endpoint("PUT", POLICY, EDITS_POLICIES, refunds()),
     post(f"{POLICY}/publish", EDITS_POLICIES),
+    post(f"{POLICY}/discard", EDITS_POLICIES),
+    post(f"{POLICY}/versions/1/restore", EDITS_POLICIES),
     Endpoint("DELETE", POLICY, EDITS_POLICIES),
     get("/decisions", on_workspace(r.POLICY_READ), "ours-hold"),
     get("/decisions/ours-hold", on_workspace(r.POLICY_READ)),

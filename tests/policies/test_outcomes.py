@@ -7,7 +7,7 @@ from apps.events.models import Event
 from apps.policies.models import Decision
 from apps.policies.tasks import expire_decisions
 from tests.api import Api
-from tests.policies.calls import answer, decide, path, refund, report, standing
+from tests.policies.calls import answer, decide, one_rule, path, publish, refund, refunds, report, standing
 
 INSTANT = timedelta(microseconds=1)
 
@@ -32,6 +32,62 @@ def test_a_bad_actual_amount_is_refused_and_changes_nothing(api, agent):
     error = agent.refused(400, "POST", path(decision, "outcome"), {"outcome": "success", "attributes": {"amount": -1}})
     assert (error["attr"], error["detail"]) == ("attributes.amount", "attributes.amount is negative.")
     assert standing(api) == (0, 100)
+
+
+@pytest.mark.parametrize("actual", [19.99, -1, "20", 2**60])
+def test_a_monitoring_policy_refuses_no_report(api, actual):
+    requests = {"name": "refunded", "measure": "count", "group_by": ["customer"], "window_seconds": 60}
+    publish(api, refunds(counters=[requests | {"actions": ["refund.create"]}], rules=[]))
+    publish(api, refunds(mode="monitor"), "watch")
+    settled = report(api, refund(api, 20), attributes={"amount": actual})
+    assert (settled["state"], "excesses" in settled, standing(api)) == ("settled", False, (1, 0))
+    assert [group["settled"] for group in api.results("/policies/watch/counters/refunded")] == [20]
+
+
+@pytest.mark.parametrize(
+    ("amount", "outcome", "message"),
+    [
+        (5, "success", "Carried out, and counted."),
+        (0, "success", "Carried out."),
+        (None, "success", "Carried out."),
+        ("ten", "success", "Carried out without permission."),
+        (300_000, "success", "Carried out without permission, and counted."),
+        (5, "failure", "Not carried out, so its capacity was released."),
+        (None, "failure", "Not carried out."),
+    ],
+)
+def test_a_message_says_counted_or_released_only_if_something_was(agent, amount, outcome, message):
+    decision = decide(agent, "uncovered") if amount is None else refund(agent, amount)
+    assert report(agent, decision, outcome)["message"] == message
+
+
+def test_earlier_outcomes_are_kept(agent):
+    decision = refund(agent, 5)
+    assert "earlier_outcomes" not in report(agent, decision, "unknown")
+    for outcome in ("unknown", "failure", "success", "success"):
+        report(agent, decision, outcome)
+    assert [each["outcome"] for each in agent.get(path(decision))["earlier_outcomes"]] == ["unknown", "failure"]
+
+
+@pytest.mark.parametrize("padding", ["", "x" * 20_000], ids=["small", "large"])
+def test_a_success_above_what_was_approved_is_marked_even_without_a_counter(api, agent, padding):
+    publish(api, one_rule("attributes.amount > 500", "require_approval"), "large")
+    for reported in (599.5, 600, 9000):
+        decision = decide(agent, attributes={"amount": 600, "order": 1, "padding": padding})
+        answer(api, decision)
+        report(agent, decision, attributes={"amount": reported, "order": 2})
+    (found,) = api.results("/decisions?exceeded=true")
+    assert (found["message"], found["unauthorized"]) == ("Carried out for more than was approved.", False)
+    assert found["excesses"] == [{"attribute": "amount", "asked": 600, "reported": 9000}]
+
+
+def test_a_second_approver_is_told_that_their_answer_was_not_recorded(api, agent, workspace):
+    decision, second = refund(agent, 60_000), Api.of(workspace, name="second")
+    first = answer(api, decision, note="Checked")
+    for caller, body in [(second, {}), (second, {"note": "Checked"}), (api, {"note": "Only half"})]:
+        error = caller.refused(409, "POST", path(decision, "approval"), {"approve": True, **body})
+        assert "already approved by test key, so this answer was not recorded" in error["detail"]
+    assert answer(api, decision, note="Checked") == first
 
 
 def test_failure_releases_but_is_refused_after_success(api, agent):

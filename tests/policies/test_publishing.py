@@ -104,7 +104,7 @@ def test_deleting_keeps_decisions_and_frees_the_slug(api, agent):
     api.delete("/policies/refunds")
     api.refused(404, "GET", "/policies/refunds")
     assert refund(agent, 300_000)["result"] == "allow"
-    assert publish(api)["version"] == 1
+    assert publish(api)["version"] == 2
     assert report(agent, hold)["policies"] == agent.get(path(hold))["policies"] == hold["policies"]
     assert standing(api) == (0, 0)
 

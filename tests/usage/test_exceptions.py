@@ -41,6 +41,7 @@ def test_each_kind_of_exception_is_found_once_and_nothing_else(api, workspace, c
     api.edit(limit, enabled=False)
     calls.publish(api)
     calls.report(api, calls.refund(api, 300_000))
+    calls.report(api, calls.refund(api, 600, "c3", id="above"), attributes={"amount": 9000})
     api.post(calls.path(calls.refund(api, 5, "c2"), "resolution"), outcome="success", reason="Seen at the bank")
 
     if rolled:
@@ -53,6 +54,7 @@ def test_each_kind_of_exception_is_found_once_and_nothing_else(api, workspace, c
         ("estimated_cost", "core/review"),
         ("voided", "voided"),
         ("unauthorized", "refund.create"),
+        ("exceeded", "refund.create"),
         ("resolved_hold", "refund.create"),
         ("limit_off", "'=Daily"),
     ]
@@ -60,8 +62,9 @@ def test_each_kind_of_exception_is_found_once_and_nothing_else(api, workspace, c
         "65 tokens over: 1,000,065 against 1,000,000 per day. Report r to gpt-5 used 1,000,000 tokens.",
         "'-twice",
     )
+    assert rows[9]["detail"] == "Decision above, allowed: amount was 9,000, not 600"
     for row in rows:
-        assert "11 in all" in auditor.get("/w/acme/exceptions/", {"category": row["category"]}).text
+        assert "12 in all" in auditor.get("/w/acme/exceptions/", {"category": row["category"]}).text
     assert exported(auditor, days="2027-02") == []
     assert auditor.get("/w/acme/exceptions/export.csv?days=soon").status_code == 400
 

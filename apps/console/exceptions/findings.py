@@ -15,7 +15,7 @@ from apps.limits.matrix import SPENDING_KINDS, Scope
 from apps.limits.meter import Reading
 from apps.limits.models import Limit, Overshoot
 from apps.limits.windows import Window
-from apps.policies.models import Decision, ResolvedHold
+from apps.policies.models import EXCEEDED, Decision, ResolvedHold
 from apps.prices.rules import Estimated
 from apps.runs.models import LedgerEntry, Reason, Run, VoidedReport
 from apps.usage import candidates
@@ -78,7 +78,8 @@ class Exceptions:
             *self._unusual_runs(),
             *self._from_audit_trail(),
             self._estimates(),
-            self._unauthorized(),
+            _queried("unauthorized", self._decisions(Q(unauthorized=True)), wording.unauthorized),
+            _queried("exceeded", self._decisions(EXCEEDED), wording.exceeded),
         ]
         return sorted(found, key=lambda category: list(CATEGORIES).index(category.key))
 
@@ -165,15 +166,14 @@ class Exceptions:
         path = self._path(entry.workflow_id)
         return Finding(entry.counted_at, path, detail, entry.run.external_id, tokens=entry.tokens, cost=entry.cost)
 
-    def _unauthorized(self) -> Category:
+    def _decisions(self, condition: Q) -> QuerySet[Decision]:
         """Decisions belong to no project."""
         workspace_id = self._access.workspace_id
         # The range of ids selects nothing more, but leads SQLite to the partial index.
         decisions = Decision.objects.filter(
-            self._during("reported_at"), workspace_id=workspace_id, unauthorized=True, pk__gt=first_id(workspace_id)
+            self._during("reported_at"), condition, workspace_id=workspace_id, pk__gt=first_id(workspace_id)
         )
-        rows = decisions.order_by("-pk") if self._access.has(Permission.AUDIT_READ) else decisions.none()
-        return _queried("unauthorized", rows, wording.unauthorized)
+        return decisions.order_by("-pk") if self._access.has(Permission.AUDIT_READ) else decisions.none()
 
     def _from_audit_trail(self) -> list[Category]:
         entries = [entry for entry in self._changes if self._span.start <= entry.at < self._span.end]

@@ -20,6 +20,7 @@ CATEGORIES = {
     "estimated_cost": ("Estimated cost", "The part of each day's cost that is not exact."),
     "voided": ("Voided usage", "Someone took a report back."),
     "unauthorized": ("Successes without permission", "An action succeeded that no decision had allowed."),
+    "exceeded": ("Successes above their amount", "An action was reported at more than was allowed or approved."),
     "resolved_hold": ("Holds resolved by hand", "Someone decided an outcome that was never reported."),
     "limit_off": ("Limits turned off", "A limit was turned off, set to monitor only, or removed."),
 }
@@ -92,6 +93,12 @@ def _what_became_of(row: Any) -> str:
 
 def unauthorized(decision: Decision) -> Finding:
     detail = f"Decision {decision.external_id}, whose result was: {decision.get_result_display()}"
+    return Finding(decision.reported_at or decision.created_at, decision.action, detail, actor=decision.requested_by)
+
+
+def exceeded(decision: Decision) -> Finding:
+    permission = f"approved by {decision.answered_by}" if decision.approved else "allowed"
+    detail = f"Decision {decision.external_id}, {permission}: {'; '.join(map(str, decision.excesses))}"
     return Finding(decision.reported_at or decision.created_at, decision.action, detail, actor=decision.requested_by)
 
 

@@ -108,9 +108,9 @@ def outline_of(source: str, tokens: list[Token]) -> Outline:
         elif token.text == item:
             outline.loops[-1] = outline.loops[-1][0], outline.loops[-1][1] + 1
         elif token.text == "attributes":
-            part.attributes.append(_path_after(padded, index))
+            part.attributes.append(path_after(tokens, index)[0])
         elif token.text == "counters":
-            outline.counters.append((_path_after(padded, index), token.offset))
+            outline.counters.append((path_after(tokens, index)[0], token.offset))
         elif token.text == "action":
             part.actions += 1
         elif token.text not in _TYPES:
@@ -152,10 +152,11 @@ def _pattern(argument: Token, after: Token) -> Pattern:
     return measure(argument.text, argument.offset)
 
 
-def _path_after(tokens: list[Token], index: int) -> Path:
+def path_after(tokens: list[Token], index: int) -> tuple[Path, int]:
+    """Also gives the index of the first token that is no part of it."""
     path = []
     while True:
-        opening, key, closing = tokens[index + 1 : index + 4]
+        opening, key, closing = [*tokens[index + 1 : index + 4], _END, _END, _END][:3]
         if opening.text == "." and key.kind == "name" and closing.text != "(":
             path.append(key.text)
             index += 2
@@ -163,4 +164,4 @@ def _path_after(tokens: list[Token], index: int) -> Path:
             path.append(key.text[1:-1])
             index += 3
         else:
-            return tuple(path)
+            return tuple(path), index + 1

@@ -75,6 +75,12 @@ class Book:
             for ruling in rulings
         ]
 
+    def attributes_of(self, decision: Decision) -> bytes:
+        if decision.attributes:
+            return decision.attributes.encode()
+        unwritten = [row for row in self._large_attributes if row.pk == decision.pk]
+        return (unwritten or LARGE_ATTRIBUTES.find(["id"], [(decision.pk,)]))[0].text.encode()
+
     def save(self, decision: Decision, shares: list[Share] | None = None) -> None:
         if shares is not None:
             decision.shares_json = msgspec.json.encode(shares).decode()

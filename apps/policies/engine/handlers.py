@@ -66,11 +66,15 @@ def outcome(book: Book, access: Access, decision: Decision, body: bodies.Outcome
 def approval(book: Book, access: Access, decision: Decision, body: bodies.Approval) -> None:
     if body.approve and is_requester(access, decision):
         raise Forbidden("Whoever asked for a decision cannot approve it.", code="self_approval")
-    if decision.approved == body.approve:
-        return
+    note = (body.note or "").strip()
+    if decision.approved == body.approve and decision.answered_by == access.actor.name and note in ("", decision.note):
+        return  # a retry
+    if decision.answered_at:
+        answer = f"{'approved' if decision.approved else 'rejected'} by {decision.answered_by}"
+        raise Conflict(f"Decision {decision.external_id!r} was already {answer}, so this answer was not recorded.")
     if decision.state != State.AWAITING_APPROVAL:
         raise Conflict(f"Decision {decision.external_id!r} is not awaiting approval. {decision.message}")
-    decision.approved, decision.note = body.approve, (body.note or "").strip()
+    decision.approved, decision.note = body.approve, note
     decision.answered_by, decision.answered_at = access.actor.name, book.now
     state = lifecycle.first_state(Result.ALLOW, managed=decision.managed) if body.approve else State.REJECTED
     message = f"{'Approved' if body.approve else 'Rejected'} by {access.actor.name}"

@@ -2,11 +2,14 @@
 
 from datetime import datetime, timedelta
 
+import msgspec
+
 from apps.core.errors import Conflict, Invalid
 from apps.events.models import EventType
 from apps.policies.attributes import Attributes, CannotEvaluate
 from apps.policies.engine.book import Book
 from apps.policies.models import Decision, Outcome, Result, State
+from apps.policies.reports import MOST_EARLIER_OUTCOMES, EarlierOutcome, Excess, excesses
 from apps.policies.rules import Share
 
 TIME_TO_ANSWER = timedelta(hours=24)
@@ -15,11 +18,11 @@ SECONDS_TO_CLAIM = 300
 # Nothing but a report, or a person, moves a decision on from these.
 AWAITING_OUTCOME = (State.PENDING, State.EXECUTING, State.UNCERTAIN)
 
-_MESSAGES: dict[str, str] = {
-    State.EXECUTING: "Claimed, and being carried out.",
-    State.UNCERTAIN: "The claimer does not know whether it was carried out, so its capacity is still held.",
-    State.SETTLED: "Carried out, and counted.",
-    State.RELEASED: "Not carried out, so its capacity was released.",
+# What to say, and what to add if the decision held any capacity.
+_MESSAGES: dict[str, tuple[str, str]] = {
+    State.EXECUTING: ("Claimed, and being carried out", ""),
+    State.UNCERTAIN: ("The claimer does not know whether it was carried out", ", so its capacity is still held"),
+    State.RELEASED: ("Not carried out", ", so its capacity was released"),
 }
 
 
@@ -31,11 +34,14 @@ def first_state(result: str, *, managed: bool) -> State:
 
 def move(book: Book, decision: Decision, state: State, message: str = "", shares: list[Share] | None = None) -> None:
     shares = decision.shares if shares is None else shares
+    if not message:
+        opening, of_capacity = _MESSAGES[state]
+        message = f"{opening}{of_capacity * any(share.held and book.tallies.counts(share) for share in shares)}."
     if state in (State.REJECTED, State.EXPIRED, State.RELEASED):
         for share in shares:
             book.tallies.release(share)
     decision.state = state
-    decision.message = message or _MESSAGES[state]
+    decision.message = message
     decision.unresolved = state in AWAITING_OUTCOME and any(share.held and share.amount for share in shares)
     decision.due_at = None
     if state == State.AWAITING_APPROVAL:
@@ -80,6 +86,9 @@ def report(book: Book, decision: Decision, outcome: str, actual: Attributes) -> 
         move(book, decision, State.RELEASED)
     elif decision.state == State.EXECUTING:
         move(book, decision, State.UNCERTAIN)
+    if decision.reported_at and decision.outcome != outcome:
+        earlier = [*decision.earlier_outcomes, EarlierOutcome(decision.outcome, decision.reported_at)]
+        decision.earlier_outcomes_json = msgspec.json.encode(earlier[-MOST_EARLIER_OUTCOMES:]).decode()
     decision.outcome, decision.reported_at = outcome, book.now
     book.save(decision)
 
@@ -92,8 +101,21 @@ def _settle(book: Book, decision: Decision, actual: Attributes) -> None:
         share.amount = amount
         book.tallies.settle(share, decision.pk)
     decision.unauthorized = decision.result != Result.ALLOW and not decision.approved
-    message = "Carried out without permission, and counted." if decision.unauthorized else ""
-    move(book, decision, State.SETTLED, message, shares)
+    message = "Carried out without permission" if decision.unauthorized else "Carried out"
+    if not decision.unauthorized and (found := _excesses(book, decision, actual)):
+        decision.excesses_json = msgspec.json.encode(found).decode()
+        message += f" for more than was {'approved' if decision.approved else 'allowed'}"
+    counted = ", and counted" if any(map(book.tallies.counts, shares)) else ""
+    move(book, decision, State.SETTLED, f"{message}{counted}.", shares)
+
+
+def _excesses(book: Book, decision: Decision, actual: Attributes) -> list[Excess]:
+    if actual.text == b"{}":
+        return []
+    enforced = {slug for slug, verdict in decision.verdicts.items() if verdict.mode == "enforce"}
+    paths = {path for policy in book.published.policies if policy.slug in enforced for path in policy.amount_paths}
+    reported = sorted(path for path in paths if actual.number_at(path) is not None)
+    return list(excesses(reported, Attributes(book.attributes_of(decision)), actual)) if reported else []
 
 
 def _actual_amount(book: Book, share: Share, actual: Attributes) -> int:
@@ -103,4 +125,6 @@ def _actual_amount(book: Book, share: Share, actual: Attributes) -> int:
     try:
         return actual.amount(counter.field)
     except CannotEvaluate as error:
+        if counter.mode == "monitor":  # it must change no answer, so it counts what was asked for
+            return share.amount
         raise Invalid(f"{error}.", attr=f"attributes.{counter.definition.field}") from None

@@ -95,13 +95,13 @@ class Tallies:
             self._change_held(share, -share.amount)
 
     def _change_held(self, share: Share, change: int) -> None:
-        if self._counts(share):
+        if self.counts(share):
             group = self._group(share)
             group.held += change
             self._row_to_change(share, group).held = str(group.held)
 
     def settle(self, share: Share, decision_id: int) -> None:
-        if not self._counts(share):
+        if not self.counts(share):
             return
         group = self._group(share)
         row = self._row_to_change(share, group)
@@ -121,7 +121,7 @@ class Tallies:
         row.ever_settled = str(int(row.ever_settled) + share.amount)
         group.settled += share.amount
 
-    def _counts(self, share: Share) -> bool:
+    def counts(self, share: Share) -> bool:
         """Not if its counter has since been restarted or removed."""
         return share.amount > 0 and share.counter_id in self._counters
 

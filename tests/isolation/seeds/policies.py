@@ -28,6 +28,8 @@ def seed(api, mark):
         "policies/<id:slug>/publish": [("POST", f"{policy}/publish", None)],
         "policies/<id:slug>/test": [("POST", f"{policy}/test", refund_request(1))],
         "policies/<id:slug>/versions": [("GET", f"{policy}/versions", None)],
+        "policies/<id:slug>/discard": [("POST", f"{policy}/discard", None)],
+        "policies/<id:slug>/versions/<int:number>/restore": [("POST", f"{policy}/versions/1/restore", None)],
         "policies/<id:slug>/counters/<id:name>": [("GET", f"{policy}/counters/refunded", None)],
         "policies/<id:slug>": [("GET", policy, None), ("DELETE", policy, None), ("PUT", policy, refunds())],
     }

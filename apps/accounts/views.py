@@ -9,7 +9,7 @@ from django import forms
 from django.conf import settings
 from django.contrib.auth.decorators import login_required
 from django.db import transaction
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import redirect, render
 from django.urls import reverse
 from django.views.decorators.cache import never_cache
@@ -20,6 +20,7 @@ from apps.core.errors import Refusal
 from apps.ui import paging
 from apps.ui.forms import show_refusal
 from apps.ui.people import workspaces_of
+from apps.ui.submissions import once
 from apps.workspaces.models import User, Workspace
 
 
@@ -46,7 +47,11 @@ def home(request: HttpRequest) -> HttpResponse:
 
 @never_cache
 @login_required
-def workspaces(request: HttpRequest) -> HttpResponse:
+def workspaces(request: HttpRequest) -> HttpResponseBase:
+    return once(request, lambda: _workspaces(request))
+
+
+def _workspaces(request: HttpRequest) -> HttpResponse:
     assert isinstance(request.user, User)
     form = WorkspaceForm(_posted(request))
     if form.is_valid():

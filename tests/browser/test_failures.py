@@ -122,7 +122,8 @@ def test_a_search_survives_a_refresh_and_a_removal(hurried, api):
     expect(hurried.get_by_role("link", name="Alpha", exact=True)).to_have_count(0)
     hurried.refresh()
     expect(hurried.get_by_role("link", name="Alpha", exact=True)).to_have_count(0)
-    hurried.get_by_role("link", name="Remove Beta too").click()
+    hurried.get_by_role("link", name="Beta too").click()
+    hurried.get_by_role("link", name="Remove", exact=True).click()
     hurried.get_by_role("button", name="Remove limit").click()
     expect(hurried.get_by_text("Limit removed.")).to_be_visible()
     expect(hurried.get_by_role("searchbox")).to_have_value("Beta")
@@ -165,3 +166,16 @@ def test_a_limits_heading_and_the_sidebars_counts_stay_fresh(hurried, api):
     api.create(f"/limits/{limit['id']}/increase-requests", amount=5, until="2027-03-18", reason="A launch")
     hurried.refresh(15)
     expect(hurried.locator("#sections .count")).to_have_text("1")
+
+
+def test_the_admins_form_outlives_a_cut_network(page, api):
+    limit = api.limit(1000)
+    page.goto(f"/admin/limits/limit/{limit['id']}/change/")
+    page.get_by_label("Maximum").fill("2000")
+    page.route("**/admin/**", lambda route: route.abort())
+    page.get_by_role("button", name="Save", exact=True).click()
+    expect(page.get_by_text("did not answer")).to_be_in_viewport()
+    page.unroute("**/admin/**")
+    page.get_by_role("button", name="Save", exact=True).dblclick()
+    expect(page.get_by_text("was changed successfully")).to_be_visible()
+    assert api.standing(limit)["maximum"] == 2000

@@ -7,11 +7,41 @@ function nameAutocompletes() {
   }
 }
 
-// The answer to the first of two clicks may be the only one that shows a secret.
-document.addEventListener("submit", (event) => {
-  const form = event.target;
-  if (form.method === "post" && event.timeStamp - form.sentAt < 3000) event.preventDefault();
-  else form.sentAt = event.timeStamp;
+// The admin's forms replace the page when they are sent, so a failure would lose what was typed. Each is sent only
+// after its page has been read again, and only once: the answer to a first click may be the only one with a secret.
+async function obstacleTo(form) {
+  try {
+    const response = await fetch(location.href, { redirect: "manual", signal: AbortSignal.timeout(15000) });
+    if (response.type === "opaqueredirect") {
+      form.needsNewToken = true;
+      return "You have been signed out, or this no longer exists. Check in another tab, then send this again.";
+    }
+    if (!response.ok) return `Runcap answered with an error (${response.status}). Nothing was sent.`;
+    if (form.needsNewToken) {
+      const page = new DOMParser().parseFromString(await response.text(), "text/html");
+      form.elements.csrfmiddlewaretoken.value = page.querySelector("[name=csrfmiddlewaretoken]").value;
+    }
+  } catch {
+    return "Runcap did not answer. Nothing was sent. Check your connection and try again.";
+  }
+}
+
+document.addEventListener("submit", async (event) => {
+  const { target: form, submitter } = event;
+  if (form.method !== "post" || form.isChecked || event.defaultPrevented) return;
+  event.preventDefault();
+  if (event.timeStamp - form.sentAt < 15000) return;
+  form.sentAt = event.timeStamp;
+  document.querySelector(".failure")?.remove();
+  const obstacle = await obstacleTo(form);
+  if (obstacle) {
+    form.sentAt = undefined;
+    document.body.append(Object.assign(document.createElement("p"), { className: "failure", role: "alert", textContent: obstacle }));
+    return;
+  }
+  form.isChecked = true;
+  form.requestSubmit(submitter);
+  form.isChecked = false;
 });
 
 // In jQuery's queue, behind Django's own call that makes them.

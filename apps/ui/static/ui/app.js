@@ -50,8 +50,19 @@ on("submit", "form[method=post]:not([hx-post])", (form, event) => {
   else form.sentAt = event.timeStamp;
 });
 
-// A form that has been saved takes no more clicks while the next page loads.
-on("htmx:beforeOnLoad", "form", (form, { detail }) => (form.inert = Boolean(detail.xhr.getResponseHeader("HX-Redirect"))));
+// Removing something from its own page leads back to its list, with the filters that it was found by.
+addEventListener("pagehide", () => {
+  if (document.querySelector("form.filters")) sessionStorage.lastList = location.pathname + location.search;
+});
+on("htmx:beforeOnLoad", "form", (form, event) => {
+  const next = event.detail.xhr.getResponseHeader("HX-Redirect");
+  form.inert = Boolean(next); // it is saved, and takes no more clicks while the next page loads
+  const isRemoval = form.querySelector(".form-actions button")?.matches(".danger");
+  if (next && isRemoval && next !== location.pathname && sessionStorage.lastList?.startsWith(`${next}?`)) {
+    event.preventDefault();
+    location.href = sessionStorage.lastList;
+  }
+});
 
 on("click", "[data-copy]", async (button) => {
   const text = button.parentElement.querySelector("pre");

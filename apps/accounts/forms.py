@@ -5,8 +5,10 @@ from django.conf import settings
 from django.contrib.auth.password_validation import validate_password
 from django.utils.text import slugify
 
+from apps.core.slugs import numbered_if_taken
 from apps.core.validation import NAME_LENGTH, SLUG_LENGTH
 from apps.ui.widgets import LongSelect
+from apps.workspaces.models import Workspace
 from apps.workspaces.models.tenants import timezone_names
 
 
@@ -42,14 +44,19 @@ class OperatorForm(NewPasswordForm):
 
 
 class WorkspaceForm(forms.Form):
-    refusal_fields = {"slug": "name"}
-
     name = forms.CharField(label="Workspace name", max_length=NAME_LENGTH, help_text="Usually your company's.")
+    slug = forms.CharField(
+        max_length=SLUG_LENGTH,
+        required=False,
+        help_text="It is part of each page's address, and cannot change. Leave it empty to make one from the name.",
+    )
     timezone = timezone_field({"data-local-timezone": True})
 
     def values(self) -> dict[str, str]:
         name = self.cleaned_data["name"]
-        slug = slugify(name)[:SLUG_LENGTH] or "workspace"
+        # The same name gets the same slug, so that a form that is sent twice is refused.
+        taken = Workspace.objects.exclude(name=name).values_list("slug", flat=True)
+        slug = self.cleaned_data["slug"] or numbered_if_taken(slugify(name)[:SLUG_LENGTH] or "workspace", taken)
         return {"slug": slug, "name": name, "timezone": self.cleaned_data["timezone"]}
 
 

@@ -4,6 +4,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from apps.core.errors import Forbidden
+from apps.core.slugs import numbered_if_taken
 from apps.core.validation import SLUG_LENGTH, apply_changes
 from apps.llm_models import patterns
 from apps.llm_models.models import LlmModel
@@ -35,7 +36,10 @@ def slug_for(name: str) -> str:
 
 def create_model_for_name(access: Access, name: str, warn: Warn | None = None) -> LlmModel:
     """A model that matches exactly one reported name."""
-    return create_model(access, slug=slug_for(name) or "model", name=name, matches=[patterns.for_name(name)], warn=warn)
+    with editing(access) as access:
+        others = LlmModel.objects.filter(workspace_id=access.workspace_id, deleted_at=None).exclude(name=name)
+        slug = numbered_if_taken(slug_for(name) or "model", others.values_list("slug", flat=True))
+        return create_model(access, slug=slug, name=name, matches=[patterns.for_name(name)], warn=warn)
 
 
 def update_model(access: Access, model: LlmModel, *, warn: Warn | None = None, **changes: Any) -> LlmModel:

@@ -65,7 +65,9 @@ class WorkflowHistory(WorkflowTab):
     def context(self) -> dict[str, Any]:
         if not self.access.has(Permission.RUN_READ, self.project.pk):
             return {}
-        return run_history(self, Reading(self.workspace.pk), RunFilters(self.request.GET), workflow=self.workflow.path)
+        reading = Reading(self.workspace.pk)
+        workflow = reading.configuration.subject(Scope.WORKFLOW, self.workflow.pk)
+        return run_history(self, reading, RunFilters(self.request.GET), workflow=workflow)
 
 
 class WorkflowLimits(WorkflowTab):

@@ -8,7 +8,7 @@ from django.db.models import Count, F, QuerySet
 
 from apps.limits.increases.selectors import refusal_checks
 from apps.limits.meter import Meter, Reading
-from apps.limits.rules import Cap
+from apps.limits.rules import Cap, Subject
 from apps.prices.rules import Estimated
 from apps.runs import messages, rules
 from apps.runs.answers import RunAnswer, answer_for
@@ -57,18 +57,18 @@ def find_runs(
     reading: Reading,
     *,
     statuses: Sequence[str] = (),
-    project: str | None = None,
-    workflow: str | None = None,
+    project: str | Subject | None = None,
+    workflow: str | Subject | None = None,
     reason: str | None = None,
 ) -> QuerySet[Run]:
-    """A project or workflow is named by slug, and includes deleted ones that had it."""
+    """A project or workflow that is named by slug includes deleted ones that had it."""
     access.require_anywhere(Permission.RUN_READ)
     routes = [
         route
         for route in reading.configuration.routes.values()
         if access.has(Permission.RUN_READ, route.project.id)
-        and project in (None, route.project.path)
-        and workflow in (None, route.path, route.path.partition("/")[2])
+        and project in (None, route.project, route.project.path)
+        and workflow in (None, route.workflow, route.path, route.path.partition("/")[2])
     ]
     # The range of ids and the list of statuses select nothing more, but let an index give the newest first.
     runs = Run.objects.filter(pk__gt=first_id(access.workspace_id), pk__lt=first_id(access.workspace_id + 1))

@@ -20,6 +20,7 @@ from apps.prices.rules import Estimated
 from apps.runs.models import LedgerEntry, Reason, Run, VoidedReport
 from apps.usage import candidates
 from apps.usage.models import PROJECT, WORKFLOW
+from apps.usage.names import names_in
 from apps.usage.selectors import where_held
 from apps.usage.sums import DAY, Amounts, Summary, inside, summed, unindexed
 from apps.workspaces.access import Access
@@ -64,6 +65,7 @@ class Exceptions:
     def __init__(self, access: Access, reading: Reading, span: Window) -> None:
         access.require_anywhere(Permission.AUDIT_READ)
         self._access, self._reading, self._span = access, reading, span
+        self._workflows = names_in(reading.configuration, Scope.WORKFLOW)
         self._place = where_held(access, Permission.AUDIT_READ, {})
         self._from_id = candidates.id_at(access.workspace_id, span.start)
         audited = [model.entity_type for model in (Limit, VoidedReport, ResolvedHold)]
@@ -87,9 +89,9 @@ class Exceptions:
         return Q((f"{field}__gte", self._span.start), (f"{field}__lt", self._span.end))
 
     def _path(self, workflow_id: int) -> str:
-        if workflow_id not in self._reading.configuration.routes:  # it is newer than the reading
-            self._reading = Reading(self._access.workspace_id)
-        return self._reading.configuration.routes[workflow_id].path
+        if workflow_id not in self._workflows:  # it is newer than the reading
+            self._workflows = names_in(Reading(self._access.workspace_id).configuration, Scope.WORKFLOW)
+        return self._workflows[workflow_id].path or ""
 
     def _runs(self) -> QuerySet[Run]:
         """Triggered in the span. Narrow it by ids or by a partial index, or it reads every one of them."""

@@ -4,13 +4,18 @@ from django import forms
 from django.db.models import F
 
 from apps.console.runs.rows import activity, run_rows
+from apps.limits.configuration import Configuration
+from apps.limits.matrix import Scope
 from apps.limits.meter import Reading
+from apps.limits.rules import Subject
 from apps.runs.models import Reason, Run, RunStatus
 from apps.runs.selectors import find_runs
 from apps.ui import paging
 from apps.ui.forms import FilterForm, filter_field, search_field
 from apps.ui.navigation import Item, Menu
 from apps.ui.views import WorkspacePage
+from apps.usage.names import names_in
+from apps.workspaces.access import Access
 from apps.workspaces.permissions import Permission
 
 _tabs = Menu()
@@ -34,20 +39,29 @@ class WorkspaceRunFilters(RunFilters):
 
     def __init__(self, page: WorkspacePage, reading: Reading) -> None:
         super().__init__(page.request.GET)
-        # Deleted ones too, since their runs stay readable.
-        every_route = reading.configuration.routes.values()
-        routes = [route for route in every_route if page.access.has(Permission.RUN_READ, route.project.id)]
-        projects = {route.project.path: route.project.name for route in routes}
-        self._offer("project", sorted(projects.items(), key=lambda choice: choice[1].lower()))
-        self._offer("workflow", sorted({(route.path, route.path) for route in routes}))
+        self._subjects: dict[tuple[str, str | None], Subject] = {}
+        for scope in (Scope.PROJECT, Scope.WORKFLOW):
+            self._offer(scope, page.access, reading.configuration)
 
-    def _offer(self, name: str, choices: list[Any]) -> None:
-        field = self.fields[name]
+    def _offer(self, scope: Scope, access: Access, configuration: Configuration) -> None:
+        """Deleted ones too, since their runs stay readable."""
+        choices = []
+        for pk, name in names_in(configuration, scope).items():
+            subject = configuration.subject(scope, pk)
+            if access.has(Permission.RUN_READ, subject.project_id):
+                self._subjects[scope, name.path] = subject
+                shown = name._replace(name=name.path or "") if scope == Scope.WORKFLOW else name
+                choices.append((name.path, shown.label))
+        field = self.fields[scope]
         assert isinstance(field, forms.ChoiceField)
-        field.choices = [*field.choices, *choices]  # type: ignore[misc]
+        field.choices = [*field.choices, *sorted(choices, key=lambda choice: choice[1].lower())]  # type: ignore[misc]
+
+    @property
+    def chosen(self) -> dict[str, Any]:
+        return {name: self._subjects.get((name, value), value) for name, value in super().chosen.items()}
 
 
-def run_history(page: WorkspacePage, reading: Reading, filters: RunFilters, **fixed: str) -> dict[str, Any]:
+def run_history(page: WorkspacePage, reading: Reading, filters: RunFilters, **fixed: Subject) -> dict[str, Any]:
     chosen = filters.chosen
     external_id, status = chosen.pop("run", None), chosen.pop("status", None)
     runs = find_runs(page.access, reading, statuses=[status] if status else [], **chosen, **fixed)

@@ -8,8 +8,8 @@ from apps.workspaces.permissions import Permission
 _READERS = [Permission.POLICY_READ, Permission.POLICY_EDIT]
 _APPROVERS = [Permission.POLICY_READ, Permission.DECISION_APPROVE]
 
-sidebar.add(Item("Policies", "policies", 40, "policies", _READERS))
-sidebar.add(Item("Approvals", "approvals", 50, "approvals", _APPROVERS, selectors.count_to_answer))
+sidebar.add(Item("Policies", "policies", 40, "policies", _READERS, workspace_wide=True))
+sidebar.add(Item("Approvals", "approvals", 50, "approvals", _APPROVERS, selectors.count_to_answer, workspace_wide=True))
 policies.section_tabs.add(Item("Policies", "policies", 1, permissions=_READERS))
 policies.section_tabs.add(Item("Decisions", "decisions", 2))
 policies.section_tabs.add(Item("Unresolved holds", "holds", 3))

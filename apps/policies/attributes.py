@@ -77,6 +77,9 @@ class Attributes:
             self._texts[path] = bytes(raw)
         return path, self._texts[path]
 
+    def names(self) -> list[str]:
+        return list(_members(self.text))
+
     def text_at(self, path: Path) -> bytes | None:
         reached, text = self.reach(path)
         return text if reached == path and text != b"null" else None

@@ -1,6 +1,6 @@
 from playwright.sync_api import expect
 
-from tests.policies.calls import path, publish, refund, standing
+from tests.policies.calls import draft, path, publish, refund, refunds, standing
 
 
 def press(where, name):
@@ -52,6 +52,8 @@ def test_write_test_publish_restart_and_approve(page, api, assert_accessible):
     expect(page.get_by_role("article")).to_contain_text("Counter paid_back is at 0 over 2 days for customer c1")
     assert_accessible(page)
     page.get_by_role("link", name="Approve", exact=True).click()
+    expect(page.get_by_role("dialog")).to_contain_text(waiting["id"])
+    assert_accessible(page)
     page.get_by_label("Note").fill("Checked with the courier")
     press(page, "Approve")
     expect(page.get_by_text("Nothing is waiting")).to_be_visible()
@@ -82,6 +84,72 @@ def test_a_mistake_shows_at_its_condition_and_what_was_typed_stays(page, api):
     assert [rule["name"] for rule in api.get("/policies/refunds")["draft"]["rules"]] == ["large", "daily-cap"]
 
 
+def test_each_switch_to_cel_starts_from_the_menus(page, api):
+    publish(api)
+    page.goto("/w/acme/policies/refunds/edit/")
+    rule = row(page, "Rule 2")
+    for value in ("7", "8"):
+        rule.get_by_label("If", exact=True).select_option("c1.held")
+        rule.get_by_label("Value").fill(value)
+        rule.get_by_label("If", exact=True).select_option("cel")
+        expect(rule.get_by_label("Condition in CEL")).to_have_value(f"counters.refunded.held > {value}")
+
+
+def holding_back(page, command):
+    """The requests of this button, which go no further until the test lets them."""
+    held = []
+
+    def handle(route):
+        is_wanted = f"do={command}" in (route.request.post_data or "")
+        held.append(route) if is_wanted else route.continue_()
+
+    page.route("**/edit/", handle)
+    return held
+
+
+def test_typing_and_saving_outlast_a_slow_test(page, api):
+    publish(api)
+    page.goto("/w/acme/policies/refunds/edit/")
+    held, name = holding_back(page, "test"), page.get_by_label("Name", exact=True)
+    press(page, "Run test")
+    name.fill("Typed eanwhile")
+    name.evaluate("field => field.setSelectionRange(6, 6)")
+    held.pop().continue_()
+    expect(page.get_by_text("Something has changed. Run the test again.")).to_be_visible()
+    page.keyboard.type("m")
+    expect(name).to_have_value("Typed meanwhile")
+    press(page, "Run test")
+    press(page, "Save draft")
+    expect(page.get_by_text("The draft was saved.")).to_be_visible()
+    assert api.get("/policies/refunds")["name"] == "Typed meanwhile"
+
+
+def test_a_button_pressed_during_another_takes_its_turn(page, api):
+    publish(api)
+    page.goto("/w/acme/policies/refunds/edit/")
+    held = holding_back(page, "up")
+    press(row(page, "Rule 2"), "Move up")
+    press(page, "Save draft")
+    held.pop().continue_()
+    expect(page.get_by_text("The draft was saved.")).to_be_visible()
+    assert [rule["name"] for rule in api.get("/policies/refunds")["draft"]["rules"]] == ["large", "daily-cap"]
+
+
+def test_two_people_in_one_draft_see_the_clash(page, api, assert_accessible):
+    publish(api)
+    page.goto("/w/acme/policies/refunds/edit/")
+    page.get_by_label("Name", exact=True).fill("Mine")
+    draft(api, refunds(name="Theirs"))
+    press(page, "Save draft")
+    expect(page.get_by_role("alert")).to_contain_text("Name: Theirs")
+    assert_accessible(page)
+    press(page, "Replace theirs with mine")
+    expect(page.get_by_text("The draft was saved.")).to_be_visible()
+    page.get_by_role("link", name="Discard draft").click()
+    press(page, "Discard draft")
+    expect(page.get_by_label("Name", exact=True)).to_have_value("Refunds")
+
+
 def test_leaving_with_unsaved_changes_asks_first(page, api):
     publish(api)
     page.goto("/w/acme/policies/refunds/edit/")
@@ -100,7 +168,7 @@ def test_what_was_typed_outlives_the_policy(page, api):
     page.get_by_label("Name", exact=True).fill("Typed so far")
     api.delete("/policies/refunds")
     press(page, "Save draft")
-    expect(page.get_by_role("alert")).to_contain_text("still here. There is no policy 'refunds'.")
+    expect(page.get_by_role("alert")).to_contain_text("There is no policy 'refunds'.")
     expect(page.get_by_label("Name", exact=True)).to_have_value("Typed so far")
 
 

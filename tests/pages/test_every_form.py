@@ -101,7 +101,7 @@ def test_every_confirmation_names_its_object(admin, world):
     confirmations = {
         name for _, name, _, view in all_routes() if issubclass(getattr(view, "view_class", int), ConfirmPage)
     }
-    for name in confirmations - {"policy_delete"}:
+    for name in confirmations:
         context = admin.get(url_of(name, world)).context
         assert "ours" in f"{context['title']} {context['description']}", name
 

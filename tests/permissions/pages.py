@@ -113,6 +113,8 @@ ROWS = [
     *form("policy_edit", EDITS_POLICIES, RENAME),
     *form("policy_publish", EDITS_POLICIES),
     *form("policy_delete", EDITS_POLICIES),
+    *form("policy_discard", EDITS_POLICIES),
+    *form("policy_restore", EDITS_POLICIES),
     *(page(name, on_workspace(r.POLICY_READ), "ours-hold") for name in ("decisions", "policy_decisions", "holds")),
     page("approvals", on_workspace(r.POLICY_READ, r.APPROVE), "ours-approval"),
     page("decision", on_workspace(r.POLICY_READ, r.APPROVE)),

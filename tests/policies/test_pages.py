@@ -32,6 +32,7 @@ def text(response):
     "policy",
     [
         REFUNDS,
+        refunds(actions=["send email", '"a" \\b', 'a"b']),
         refunds({"name": "paid-back", "window_seconds": 90}, rules=[], mode="monitor", default="block"),
         refunds({"filter": 'attributes.a == "x"\n  && attributes.b', "group_by": ["a.b", "c d"], "actions": None}),
         *(
@@ -40,6 +41,9 @@ def text(response):
                 r"attributes['x-y'].z.startsWith('it\'s')",
                 "attributes['a.b'] == 'x'",
                 "attributes.a == 42",
+                "attributes.a == '1,000'",
+                "attributes.a > 3.142",
+                "attributes.a < -0.00000010",
                 "attributes.a == '42'",
                 "attributes.a == ' x'",
                 "!(attributes.a in [42, '42'])",
@@ -57,7 +61,13 @@ def test_opening_and_saving_changes_nothing(api, client, policy):
 
 @pytest.mark.parametrize(
     ("typed", "matches", "other"),
-    [("42", [42, "42", 42.0], 43), ("true", [True, "true"], False), ("it's \\", ["it's \\"], "its")],
+    [
+        ("42", [42, "42", 42.0], 43),
+        ("1,000", [1000, "1,000"], 1),
+        ("007", ["007"], 7),
+        ("true", [True, "true"], False),
+        ("it's \\", ["it's \\"], "its"),
+    ],
 )
 def test_a_value_from_the_menus_matches_however_the_caller_types_it(typed, matches, other):
     comparison = Comparison("attributes", ("a", "in"), "==", typed)
@@ -115,28 +125,56 @@ def test_a_rule_does_not_pass_to_the_counter_added_after_its_own_was_removed(api
     assert fields_of(response)["counters"] == ["c2"]
 
 
-def test_someone_elses_save_is_noticed_before_it_is_replaced(api, client):
+def test_spaces_part_actions_as_commas_do(api, client):
+    draft(api, REFUNDS)
+    typed = {"actions": 'refund.create refund.void,"send email"', "c1-actions": "a b", "c1-group_by": "customer shop"}
+    client.post(EDIT, fields_of(client.get(EDIT)) | typed)
+    saved = api.get("/policies/refunds")["draft"]
+    assert saved["actions"] == ["refund.create", "refund.void", "send email"]
+    assert [saved["counters"][0][name] for name in ("actions", "group_by")] == [["a", "b"], ["customer", "shop"]]
+
+
+@pytest.mark.parametrize(
+    ("typed", "written"), [("0.8", "0.8"), (".5", "0.5"), ("-5", "-5"), ("1,999.99", "1999.99"), ("1.5k", "1500")]
+)
+def test_the_menus_compare_an_attribute_with_any_number(api, client, typed, written):
+    draft(api, one_rule("attributes.score > 1"))
+    client.post(EDIT, fields_of(client.get(EDIT)) | {"r1-value": typed})
+    assert api.get("/policies/refunds")["draft"]["rules"][0]["when"] == f"attributes.score > {written}"
+    page = client.get(EDIT)
+    assert fields_of(page)["r1-subject"] == ["attributes"]
+    assert client.post(EDIT, fields_of(page) | {"do": "test"}).context["answer"].result == "allow"
+
+
+def test_a_rule_that_never_fires_is_named_while_editing_and_before_and_after_publishing(api, client):
+    rules = [{"name": f"over-{n}", "when": f"attributes.amount > {n}", "effect": "block"} for n in (500, 2000)]
+    draft(api, refunds(rules=rules))
+    editor = client.get(EDIT)
+    pages = [editor, client.post(EDIT, fields_of(editor) | {"do": "check"}), client.get(f"{POLICIES}refunds/publish/")]
+    api.post("/policies/refunds/publish")
+    for page in (*pages, client.get(f"{POLICIES}refunds/")):
+        assert "Rule over-2000 can never fire" in page.text
+
+
+def test_someone_elses_save_is_shown_and_replaced_only_on_purpose(api, client):
     draft(api, REFUNDS)
     mine = {**fields_of(client.get(EDIT)), "name": "Mine"}
     draft(api, refunds(name="Theirs"))
-    refused = client.post(EDIT, mine)
-    assert "Someone else has changed this policy" in refused.text
-    assert api.get("/policies/refunds")["name"] == "Theirs"
-    client.post(EDIT, fields_of(refused))
+    refused = client.post(EDIT, fields_of(client.post(EDIT, mine)))
+    assert (refused.status_code, "Name: Theirs" in refused.text) == (409, True)
+    replace = f"save {refused.context['view'].clash.revision}"
+    revision = draft(api, refunds(name="Theirs again"))["revision"]
+    assert client.post(EDIT, mine | {"do": replace}).status_code == 409
+    assert api.get("/policies/refunds")["name"] == "Theirs again"
+    client.post(EDIT, mine | {"do": f"save {revision}"})
     assert api.get("/policies/refunds")["name"] == "Mine"
 
 
-def test_only_the_draft_that_was_shown_is_published(api, client):
-    publish(api)
-    shown = draft(api, refunds({"unit": "GBP"}))["revision"]
-    draft(api, refunds(rules=[]))
-    response = client.post(f"{POLICIES}refunds/publish/", {"revision": shown, "confirm_restart": "on"})
-    assert "Someone changed the draft" in response.text
-    assert [line.text[:10] for line in response.context["diff"] if line.change == "removed"] == [
-        "Rule daily",
-        "Rule large",
-    ]
-    assert api.get("/policies/refunds")["version"] == 1
+def test_publishing_the_draft_that_is_being_edited_is_no_clash(api, client):
+    draft(api, REFUNDS)
+    mine = {**fields_of(client.get(EDIT)), "name": "Mine"}
+    api.post("/policies/refunds/publish")
+    assert [client.post(EDIT, mine).status_code for _ in range(2)] == [302, 302]
 
 
 def test_callers_text_stays_text_on_every_page(api, client):
@@ -146,6 +184,7 @@ def test_callers_text_stays_text_on_every_page(api, client):
     waiting = refund(api, 60_000, markup)
     decide(api, markup)
     pages = ["", "-/holds/", "-/decisions/", f"-/decisions/{waiting['id']}/", "refunds/", "refunds/edit/"]
+    pages += [f"-/decisions/{waiting['id']}/reject/", "refunds/delete/", "refunds/versions/1/restore/"]
     pages += ["refunds/decisions/", "refunds/versions/1/", "refunds/counters/refunded/?search=<IMG"]
     for url in ("/w/acme/approvals/", *(POLICIES + page for page in pages)):
         response = client.get(url)

@@ -1,7 +1,7 @@
 """The pages that hold the editor."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from django.contrib import messages
 from django.db import Error
@@ -13,7 +13,8 @@ from apps.core.errors import NotFound, Refusal
 from apps.policies import bodies, selectors, services
 from apps.policies.definitions import Definition
 from apps.policies.models import Policy
-from apps.policies.pages.editor import Editor, data_for, rearrange
+from apps.policies.pages import wording
+from apps.policies.pages.editor import Editor, data_for, digest_of, rearrange
 from apps.policies.pages.policies import PoliciesPage, PolicyTab
 from apps.policies.pages.starters import STARTERS
 from apps.ui.forms import show_refusal
@@ -21,16 +22,28 @@ from apps.ui.navigation import Link
 from apps.workspaces.permissions import Permission
 
 
+class Clash(NamedTuple):
+    """Someone else's draft, and what saving over it would change."""
+
+    revision: int
+    diff: list[wording.DiffLine]
+
+
 class EditorPage(PoliciesPage):
     template_name = "policies/editor.html"
     permission: Permission | None = Permission.POLICY_EDIT
     is_new = False
+    clash: Clash | None = None
 
     def first_data(self) -> QueryDict:
         raise NotImplementedError
 
     def slug(self, editor: Editor) -> str:
         raise NotImplementedError
+
+    def revision_to_replace(self, editor: Editor, definition: Definition, replacing: str) -> int:
+        """`replacing` is the revision of a clash that the person has seen, and chosen to overwrite."""
+        return 0
 
     def get(self, request: HttpRequest) -> HttpResponseBase:
         return self._unfinished(self.first_data())
@@ -40,16 +53,17 @@ class EditorPage(PoliciesPage):
         command = str(data.get("do", "save"))
         if command == "check":
             return self._unfinished(data, "policies/editor_feedback.html")
-        if command not in ("save", "publish", "test"):
+        verb, _, replacing = command.partition(" ")
+        if verb not in ("save", "publish", "test"):
             return self._unfinished(data, added=rearrange(data, command))
         editor = Editor(data, is_new=self.is_new)
         definition = editor.definition()
         if definition and command == "test":
             return self._test(editor, definition)
         editor.ignore_trial()
-        if definition and (policy := self._save(editor, data, definition)):
+        if definition and (policy := self._save(editor, definition, replacing)):
             return self._saved(policy, then_publish=command == "publish")
-        return self.render(editor=editor, status=400, refused=True)
+        return self.render(editor=editor, status=409 if self.clash else 400, refused=True)
 
     def _unfinished(self, data: QueryDict, template_name: str = "", added: str | None = None) -> HttpResponseBase:
         editor = Editor(data, is_new=self.is_new)
@@ -68,8 +82,8 @@ class EditorPage(PoliciesPage):
                 show_refusal(editor.trial, refusal)
         return self.render(editor=editor, status=400)
 
-    def _save(self, editor: Editor, data: QueryDict, definition: Definition) -> Policy | None:
-        revision = editor.policy.cleaned_data["revision"]
+    def _save(self, editor: Editor, definition: Definition, replacing: str) -> Policy | None:
+        revision = self.revision_to_replace(editor, definition, replacing)
         try:
             return services.save_draft(self.access, self.slug(editor), definition, revision=revision)[0]
         except (Refusal, Error) as error:
@@ -77,9 +91,10 @@ class EditorPage(PoliciesPage):
             if refusal is None:
                 raise
             if refusal.code == "stale":
-                data["revision"] = str(self.first_data()["revision"])
-                refusal.detail += " Save again to replace their changes with yours, or reload to see theirs."
-            editor.show(refusal)
+                theirs = selectors.policy_by_slug(self.access, self.slug(editor))
+                self.clash = Clash(theirs.revision, wording.differences(theirs.draft_definition, definition))
+            else:
+                editor.show(refusal)
             return None
 
     def _saved(self, policy: Policy, *, then_publish: bool) -> HttpResponseBase:
@@ -118,3 +133,9 @@ class EditPolicy(PolicyTab, EditorPage):
 
     def slug(self, editor: Editor) -> str:
         return self.policy.slug
+
+    def revision_to_replace(self, editor: Editor, definition: Definition, replacing: str) -> int:
+        opened = editor.policy.cleaned_data
+        # Publishing also moves the revision on, but leaves nothing in the draft to lose.
+        loses_nothing = digest_of(self.policy.draft_definition) in (opened["opened_draft"], digest_of(definition))
+        return self.policy.revision if loses_nothing or replacing == str(self.policy.revision) else opened["revision"]

@@ -12,8 +12,10 @@ from django.http import QueryDict
 from apps.core.errors import Invalid, Refusal
 from apps.policies import definitions
 from apps.policies.definitions import MOST_COUNTERS, MOST_RULES, Definition
+from apps.policies.lint import warnings_for
 from apps.policies.pages.forms import CounterForm, PolicyForm, RuleForm, TrialForm
 from apps.policies.pages.wording import sample_request
+from apps.ui.confirming import digest
 from apps.ui.forms import show_refusal
 
 _MOST_ROWS = {"counters": MOST_COUNTERS, "rules": MOST_RULES}
@@ -23,9 +25,13 @@ _NEW_ROWS: dict[str, dict[str, Any]] = {
 }
 
 
+def digest_of(definition: Definition) -> str:
+    return digest(msgspec.json.encode(definition).decode())
+
+
 def data_for(definition: Definition, revision: int) -> QueryDict:
     data = QueryDict(mutable=True)
-    data.update({**PolicyForm.values_for(definition), "revision": str(revision)})
+    data.update({**PolicyForm.values_for(definition), "revision": str(revision), "opened_draft": digest_of(definition)})
     keys = {c.name: _add_row(data, "counters", CounterForm.values_for(c)) for c in definition.counters}
     for rule in definition.rules:
         _add_row(data, "rules", RuleForm.values_for(rule, keys))
@@ -73,6 +79,10 @@ class Editor:
         self.trial = TrialForm(data, names)
         self.can_add_counter = len(self.counters) < MOST_COUNTERS
         self.can_add_rule = len(self.rules) < MOST_RULES
+        self._definition, self._problems = self._read()
+        for warning in warnings_for(self._definition) if self._definition else ():
+            if warning.attr.startswith("rules."):
+                self.rules[int(warning.attr.split(".")[1])].warning = warning.detail
 
     @property
     def rows(self) -> list[CounterForm | RuleForm]:
@@ -82,19 +92,22 @@ class Editor:
     def has_mistakes(self) -> bool:
         return any(form.errors for form in (self.policy, *self.rows))
 
-    def definition(self) -> Definition | None:
-        """None if there are mistakes, each of which is then at its field."""
+    def _read(self) -> tuple[Definition | None, list[Invalid]]:
         if self.has_mistakes:
-            return None
+            return None, []
         rows = {"counters": [form.document() for form in self.counters], "rules": [f.document() for f in self.rules]}
         try:
             definition = definitions.tidied(definitions.definition_from(self.policy.document() | rows))
         except Invalid as problem:
+            return None, [problem]
+        problems = definitions.problems_in(definition)
+        return None if problems else definition, problems
+
+    def definition(self) -> Definition | None:
+        """None if there are mistakes, each of which is then at its field."""
+        for problem in self._problems:
             self.show(problem)
-            return None
-        for each in definitions.problems_in(definition):
-            self.show(each)
-        return None if self.has_mistakes else definition
+        return self._definition
 
     def show(self, refusal: Refusal) -> None:
         form: forms.Form = self.policy

@@ -1,6 +1,7 @@
 """The parts of the editor. Each knows how to fill itself from a policy, and what it adds to one."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import msgspec
@@ -19,6 +20,7 @@ from apps.policies.pages.comparisons import Comparison
 from apps.ui.forms import AmountField
 
 _PLAIN = {"autocomplete": "off", "spellcheck": "false", "autocapitalize": "off"}
+_ITEM = re.compile(r'"((?:\\.|[^"\\])*)"|([^\s,]+)')
 
 
 def line(label: str, placeholder: str = "", **options: Any) -> forms.CharField:
@@ -27,14 +29,24 @@ def line(label: str, placeholder: str = "", **options: Any) -> forms.CharField:
 
 
 def items_of(text: str) -> list[str]:
-    return [item.strip() for item in text.split(",") if item.strip()]
+    """Commas or spaces part them, except inside double quotes."""
+    return [plain or re.sub(r"\\(.)", r"\1", quoted) for quoted, plain in _ITEM.findall(text)]
+
+
+def listed(items: Iterable[str]) -> str:
+    return ", ".join('"{}"'.format(re.sub(r'["\\]', r"\\\g<0>", i)) if re.search(r'\s|^"', i) else i for i in items)
 
 
 class PolicyForm(forms.Form):
     revision = forms.IntegerField(widget=forms.HiddenInput)
+    opened_draft = forms.CharField(widget=forms.HiddenInput, required=False)  # its digest
     name = line("Name", max_length=NAME_LENGTH)
     slug = line("Slug", "From the name", max_length=SLUG_LENGTH, required=False, help_text="Names it in the API.")
-    actions = line("Actions", "refund.*, credit.issue", help_text="With commas between. * stands for any text.")
+    actions = line(
+        "Actions",
+        "refund.*, credit.issue",
+        help_text='With commas or spaces between. * stands for any text. Put a name that has a space "in quotes".',
+    )
     mode = forms.ChoiceField(
         label="Mode", choices=[("enforce", "Enforce"), ("monitor", "Monitor: only record the verdict")]
     )
@@ -43,7 +55,7 @@ class PolicyForm(forms.Form):
     @staticmethod
     def values_for(definition: Definition) -> dict[str, Any]:
         values = {name: getattr(definition, name) for name in ("name", "mode", "default")}
-        return {**values, "actions": ", ".join(definition.actions)}
+        return {**values, "actions": listed(definition.actions)}
 
     def clean_slug(self) -> str:
         name = self.cleaned_data.get("name", "")
@@ -72,7 +84,7 @@ class ConditionForm(forms.Form):
         """`counter_names` is by each counter's prefix, so that a rule follows a counter that is renamed."""
         super().__init__(data, prefix=prefix)
         self.counter_names = counter_names
-        self.condition = ""
+        self.condition = self.warning = ""
         of_counters = [
             (f"{key}.{value}", f"{name or 'Unnamed counter'}, {words}")
             for key, name in (counter_names or {}).items()
@@ -98,12 +110,12 @@ class ConditionForm(forms.Form):
         comparison = comparisons.comparison_in(source or "")
         if comparison is None:
             return {"subject": "cel" if source else "", "source": source or "", "operator": "=="}
-        root, path, value = comparison.root, comparison.path, comparison.value
+        root, path = comparison.root, comparison.path
         return {
             "subject": f"{counter_keys[path[0]]}.{path[1]}" if root == "counters" else root,
             "attribute": ".".join(path) if root == "attributes" else "",
             "operator": comparison.operator,
-            "value": f"{value:,}" if isinstance(value, int) else value,
+            "value": comparison.typed_value,
         }
 
     def clean(self) -> None:
@@ -125,7 +137,10 @@ class ConditionForm(forms.Form):
         operator = self._given("operator", "Choose a comparison.")
         root, path = self._subject(subject, operator)
         text = self._given("value", "Enter the value to compare with.")
-        value = AmountField().clean(text) if comparisons.takes_a_number(root, operator) else text
+        try:
+            value = comparisons.read_number(root, text) if comparisons.takes_a_number(root, operator) else text
+        except ValueError as error:
+            raise ValidationError(str(error)) from None
         return Comparison(root, path, operator, value).source()
 
     def _subject(self, subject: str, operator: str) -> tuple[str, tuple[str, ...]]:
@@ -173,7 +188,7 @@ class CounterForm(ConditionForm):
         window, window_unit = messages.in_largest_unit(counter.window_seconds)
         return {
             **{name: getattr(counter, name) or "" for name in ("name", "measure", "field", "unit")},
-            **{name: ", ".join(getattr(counter, name) or []) for name in ("group_by", "actions")},
+            **{name: listed(getattr(counter, name) or []) for name in ("group_by", "actions")},
             **cls.values_for_condition(counter.filter, {}),
             "window": window,
             "window_unit": window_unit,

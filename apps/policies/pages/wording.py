@@ -1,6 +1,7 @@
 """Policies and decisions in words, for templates."""
 
 import difflib
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 import msgspec
@@ -72,6 +73,10 @@ def differences(before: Definition | None, after: Definition) -> list[DiffLine]:
     return lines
 
 
+def _sample(value: int | Decimal | str) -> float | str:
+    return float(value) if isinstance(value, Decimal) else value
+
+
 def sample_request(policy: Definition) -> tuple[str, str]:
     """An action and attributes for the test panel, with everything that the policy looks at."""
     samples: dict[tuple[str, ...], Any] = {}
@@ -81,7 +86,7 @@ def sample_request(policy: Definition) -> tuple[str, str]:
     for source in [*(c.filter for c in policy.counters if c.filter), *(rule.when for rule in policy.rules)]:
         comparison = comparison_in(source)
         for path in filter(None, condition(source).attribute_paths):
-            samples.setdefault(path, comparison.value if comparison else "example")
+            samples.setdefault(path, _sample(comparison.value) if comparison else "example")
     actions = next((counter.actions for counter in policy.counters if counter.actions), policy.actions)
     action = actions[0].replace("*", "example") if actions else ""
     return action, msgspec.json.format(Attributes.with_values(samples).text).decode()

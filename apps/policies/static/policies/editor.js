@@ -20,11 +20,25 @@
       }
       editor().querySelector(`[data-name-of="${key}"]`).textContent = name;
     }
-    // Going over to CEL starts from what the menus had written.
-    if (field === "subject" && target.value === "cel") {
-      const source = editor().elements[`${key}-source`];
-      source.value ||= document.querySelector(`#${key}-feedback code`)?.textContent ?? "";
-    }
+  });
+
+  // Going over to CEL starts from what the menus say now. The feedback under them may be a moment behind.
+  document.addEventListener("change", async ({ target }) => {
+    if (!target.name.endsWith("-subject")) return;
+    const before = target.dataset.before ?? [...target.options].find((option) => option.defaultSelected)?.value;
+    target.dataset.before = target.value;
+    if (target.value !== "cel" || !before) return;
+    const key = target.name.split("-")[0];
+    const source = () => editor().elements[`${key}-source`];
+    const written = (page) => page.querySelector(`#${key}-feedback code`)?.textContent ?? source().value;
+    const guess = (source().value = written(document));
+    const body = new FormData(editor());
+    body.set("do", "check");
+    body.set(target.name, before);
+    const answer = await fetch(location.href, { method: "POST", body }).then((response) => response.text(), () => "");
+    if (source()?.value !== guess) return;
+    source().value = written(new DOMParser().parseFromString(answer, "text/html"));
+    source().dispatchEvent(new Event("input", { bubbles: true }));
   });
 
   document.addEventListener("keydown", (event) => {
@@ -34,21 +48,13 @@
   });
 
   document.addEventListener("submit", ({ submitter }) => {
-    if (editor().contains(submitter) && !["test", "save", "publish"].includes(submitter.value)) unsaved = true;
+    if (editor().contains(submitter) && !/^(test|save|publish)/.test(submitter.value)) unsaved = true;
   }, true);
-  document.addEventListener("htmx:beforeOnLoad", ({ detail }) => {
-    // A save leads on within the workspace. Anywhere else is the sign-in page, and nothing was saved.
-    if (detail.target.id === "editor" && detail.xhr.getResponseHeader("HX-Redirect")?.startsWith("/w/")) unsaved = false;
+  document.addEventListener("click", ({ target }) => {
+    if (target.closest("[data-drops-edits]")) unsaved = false;
   });
-  // An answer without the editor (the policy was deleted, a permission was taken away) must not replace it.
-  document.addEventListener("htmx:beforeSwap", ({ detail }) => {
-    if (detail.target.id !== "editor" || detail.xhr.status < 400 || detail.serverResponse.includes('id="editor"')) return;
-    detail.shouldSwap = false;
-    const reason = new DOMParser().parseFromString(detail.serverResponse, "text/html").querySelector("main p:not(.muted)");
-    const notice = document.getElementById("editor-refused");
-    notice.querySelector("span").textContent = detail.xhr.status < 500 ? (reason?.textContent ?? "") : "";
-    notice.hidden = false;
-    notice.scrollIntoView({ block: "center" });
+  document.addEventListener("htmx:beforeOnLoad", ({ detail }) => {
+    if (detail.xhr.getResponseHeader("HX-Redirect")?.startsWith("/w/")) unsaved = false; // saved or discarded
   });
   addEventListener("beforeunload", (event) => unsaved && event.preventDefault());
 

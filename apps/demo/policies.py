@@ -16,6 +16,7 @@ from apps.workspaces.access import Access
 
 _LEFT_WAITING = 3
 _LEFT_UNRESOLVED = 4
+_ABOVE_ANY_REQUEST = msgspec.Raw(b'{"amount": 145000}')  # now and then, for Exceptions to show
 
 
 def _refunds(daily_cap: int) -> Definition:
@@ -83,6 +84,9 @@ def act(service: Access, approver: Access, chance: random.Random) -> None:
     outcomes = {id: chance.choices(["success", "failure", "unknown"], [90, 6, 4])[0] for id in sorted(fresh)}
     outcomes |= dict.fromkeys([*older, *(str(answer.target) for answer in answers if answer.body.approve)], "success")
     reports = {id: msgspec.convert({"outcome": outcome}, bodies.OutcomeReport) for id, outcome in outcomes.items()}
+    approved = next((str(answer.target) for answer in answers if answer.body.approve), None)
+    if approved and not selectors.log(approver, exceeded=True, since=clock.now() - timedelta(days=14)).exists():
+        reports[approved] = bodies.OutcomeReport(outcome="success", attributes=_ABOVE_ANY_REQUEST)
     submit_all(service, [Command(operations.OUTCOME, report, id) for id, report in reports.items()])
 
 

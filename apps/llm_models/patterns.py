@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
 from itertools import zip_longest
 
+from runcap_metering.usage import CONTEXT_SUFFIX
+
 # After it, brackets also stand for one of their characters, as in a shell, and a comma is text.
 GLOB = "glob:"
-# As in claude-opus-4-6[1m], which is how Claude Code names a model with a larger context.
-CONTEXT_SUFFIX = re.compile(r"\[\d+[km]\]\Z", re.IGNORECASE)
 _COMMA_OUTSIDE_BRACKETS = re.compile(r",(?![^\[]*\])")
 _BRACKETS = re.compile(r"\[(.)[^\]]*\]")
 

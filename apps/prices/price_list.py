@@ -41,7 +41,7 @@ class PriceList:
         model = self._resolver.resolve(name)
         if model and (price := self.own_price(model.id, moment)):
             plain = listing.at(moment, NO_TERMS) if listing else None
-            extras = Extras(listed, plain.tiers) if listed and plain else None
+            extras = Extras(listed, plain.tiers[0][1]) if listed and plain else None
             return Quote("own", ((0, price.rates.by_unit()),), extras=extras)
         if listed and not (for_tokens and listed.tiers[0][1].is_not_by_the_token):
             return Quote("list", listed.tiers, None if listed.is_exact else Estimated.UNLISTED_RATE)

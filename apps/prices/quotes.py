@@ -6,22 +6,22 @@ from typing import Literal, NamedTuple
 from runcap_metering.usage import NO_DETAILS, Count, Part
 
 from apps.prices.catalogue import ListPrice
-from apps.prices.rules import CallRates, Cost, Estimated, Feature, Tiers, rates_for
+from apps.prices.rules import CallRates, Cost, Estimated, Feature, Tiers, UnitRates, rates_for
 
 
 class Extras(NamedTuple):
     """What the list charges for a call beyond its plain tokens. An own price has no rates for these."""
 
     as_called: ListPrice
-    plain: Tiers
+    plain: UnitRates  # for a short call on standard terms
 
     def of_parts(self, part: Part, length: int) -> int:
         as_called = rates_for(self.as_called.tiers, length).of_parts(part.tokens, part.details)
-        return max(as_called - rates_for(self.plain, length).of_parts(part.tokens, NO_DETAILS), 0)
+        return max(as_called - self.plain.of_parts(part.tokens, NO_DETAILS), 0)
 
     def of_call(self, input_tokens: int, tool_calls: int, features: Collection[Feature] | None) -> CallRates:
         as_called = rates_for(self.as_called.tiers, input_tokens).of_call(input_tokens, tool_calls, features)
-        plain = rates_for(self.plain, input_tokens).basic
+        plain = self.plain.basic
         return CallRates(max(as_called.fixed - plain.input * input_tokens, 0), max(as_called.output - plain.output, 0))
 
 

@@ -1,12 +1,15 @@
 """One LLM call of a run, from its reservation to its report."""
 
+import atexit
 import logging
+import os
 import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack
 
 from runcap_client.answers import Json
-from runcap_client.errors import ApiError
+from runcap_client.errors import ApiError, RuncapError
 
 if TYPE_CHECKING:
     from runcap_metering.formats import Format
@@ -77,6 +80,15 @@ class Call:
     def __exit__(self, *_: object) -> None:
         self.give_up()
 
+    def open(self) -> None:
+        self.is_reserved = True
+        self._run.open_calls[self.id] = self
+        _open_calls[self] = os.getpid()
+
+    def _close(self) -> None:
+        self._run.open_calls.pop(self.id, None)
+        _open_calls.pop(self, None)
+
     def report(self, model: str | None = None, **amounts: Unpack[Amounts]) -> None:
         self.settle({**as_json(amounts), "model": model or self.model})
 
@@ -95,13 +107,26 @@ class Call:
                 self.settle(guess | {"estimated": True})
         except ApiError as error:
             logger.warning("Runcap did not take the estimate of call %s: %s", self.id, error)
-        self._run.open_calls.pop(self.id, None)
+        self._close()
 
     def settle(self, report: Json) -> None:
         self._run.send_usage({"id": self.id, "step": self._step, "model": self.model, **self.terms, **report})
-        self._run.open_calls.pop(self.id, None)
+        self._close()
 
     def _as_reserved(self) -> Json:
         if self.input_tokens is not None:
             return {"input_tokens": self.input_tokens, "output_tokens": self.output_tokens}
         return {"tokens": self.estimate} if self.estimate else {}
+
+
+# Of every run, each with the process that made it.
+_open_calls: dict[Call, int] = {}
+
+
+@atexit.register
+def _count_calls_left_open() -> None:
+    """In a run that something else finishes, they would count as all that was reserved for them."""
+    for call, process in list(_open_calls.items()):
+        if process == os.getpid():
+            with suppress(RuncapError):
+                call.count_at_estimate()

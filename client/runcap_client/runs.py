@@ -120,8 +120,7 @@ class Run:
             if state.directive != "go":
                 return
             call.output_tokens, call.is_capped = answer.get("output_tokens"), state.capped
-        call.is_reserved = True
-        self.open_calls[call.id] = call
+        call.open()
 
     def report(self, model: str | None = None, *, id: str | None = None, **amounts: Unpack[Amounts]) -> None:
         """Counts usage that was not reserved. It does not raise Stopped: the next call or check does."""

@@ -30,7 +30,6 @@ _SPENDING = re.compile(
     r"|(?P<sessions>sessions|automations|dreams|deployments/[^/]+/(?:run|unpause)$|deployments$)|(?P<runs>runs)"
     r"|(?P<fine_tuning>fine_tuning)|(?P<decisions>decisions))(?=/|$)"
 )
-ALLOWABLE = tuple(_SPENDING.groupindex)
 _FREE = re.compile(
     r"/(?:agents|assistants|compliance|containers|deployments(?=/[^/]+$)|content_provenance_checks|conversations|environments|evals|files|memory_stores|moderations"
     r"|organizations?|projects/[^/]+/(?:groups|roles|users)|skills|threads|tunnels|uploads|user_profiles|vaults"

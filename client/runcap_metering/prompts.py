@@ -45,6 +45,7 @@ class Prompt:
         for name, value in body.items():
             if name not in _NOT_PROMPT and isinstance(value, str | list | dict):
                 self._add_field(name, value)
+        self._note_cache(body)
         self.pieces = Counter(self._keys)
         del self._keys
         for key in self.pieces.keys() - self.sizes.keys():
@@ -66,6 +67,8 @@ class Prompt:
     def _add_tools(self, tools: list[Any]) -> None:
         self._add_sized(("tools", ""), TOOLS_PROMPT if tools else 0)
         for tool in tools:
+            if isinstance(tool, dict):
+                self._note_cache(tool)
             kind = str(tool.get("type") or "function") if isinstance(tool, dict) else "function"
             if kind not in ("function", "custom", "namespace"):
                 self._add_sized(("tool", kind), _TOOLSET_PROMPT if "toolset" in kind else _DEFINED_TOOL_PROMPT)
@@ -95,8 +98,8 @@ class Prompt:
 
     def _add_special(self, value: Json) -> bool:
         """Media is charged by its pixels, pages or seconds, and a reference by what it refers to."""
-        if isinstance(cache := value.get("cache_control"), dict):
-            self.cache_lifetimes.add(str(cache.get("ttl", "5m")))
+        if "cache_control" in value:
+            self._note_cache(value)
         kind = value.get("type")
         if kind == "tool_use":  # its arguments are the model's own JSON, which may look like anything
             self._add(value, is_plain=True)
@@ -116,6 +119,10 @@ class Prompt:
             return False
         self.has_media = True
         return True
+
+    def _note_cache(self, holder: Json) -> None:
+        if isinstance(cache := holder.get("cache_control"), dict):
+            self.cache_lifetimes.add(str(cache.get("ttl", "5m")))
 
     def _add_sized(self, key: object, size: int | None) -> None:
         self._keys.append(key)

@@ -6,6 +6,7 @@ from typing import Any
 
 from runcap_metering.endpoints import Api
 from runcap_metering.fields import items_in, object_in, text_in
+from runcap_metering.formats.openai import always_searches
 from runcap_metering.prompts import TOOLS_PROMPT, Prompt
 from runcap_metering.usage import Json, Terms
 
@@ -25,6 +26,7 @@ _LIMIT_FIELDS: dict[Api, tuple[str, ...]] = {
     "messages": ("max_tokens",),
 }
 _OPENAIS_HOST = re.compile(r"https://[^/]*(?:\.openai\.com|\.azure\.com|\.azure-api\.net)(?:[:/]|$)")
+_AZURES_HOST = re.compile(r"https://[^/]*\.azure\.com(?:[:/]|$)")
 _OPENAIS_MODEL = re.compile(r"(?:^|[/:])(?:gpt-(?!oss)|chatgpt|o\d)")
 _SERVER_TOOL = re.compile(
     r"web_search|web_fetch|x_search|file_search|code_interpreter|code_execution|image_generation|mcp|advisor"
@@ -32,11 +34,13 @@ _SERVER_TOOL = re.compile(
 )
 # As OpenAI, vLLM, Anthropic, Groq, DeepSeek and Gemini say that an output limit is above the model's own.
 _LIMIT_TOO_HIGH = re.compile(
-    r"(?=.*(?:max_(?:completion_|output_)?tokens|maxOutputTokens|in the (?:completion|output)))"
+    r"(?=.*(?:max_(?:completion_|output_|new_)?tokens|maxOutputTokens|in the (?:completion|output)))"
     r".*?(?:supports at most|maximum context length is|> (?=\d+, which is the maximum)|less than or equal to|<="
     r"|valid range of max_tokens is \[1,|\(inclusive\) to)\W{0,3}(?P<most>\d+)",
     re.DOTALL,
 )
+# As OpenAI and Groq say that a request could never fit the account's tokens for a minute, which count its output limit.
+_ABOVE_THE_QUOTA = re.compile(r"Request too large.*?Limit (?P<quota>\d+), Requested (?P<asked>\d+)", re.DOTALL)
 _COUNTED_FIELDS: dict[Api, tuple[str, ...]] = {
     "messages": (
         *("model", "messages", "system", "tools", "tool_choice", "thinking", "output_config", "mcp_servers"),
@@ -59,7 +63,7 @@ class Request:
         self.choices = _number(body, "n", 1) * _prompts(api, body)
         # How many answers the provider writes. With `best_of` it returns fewer.
         self._answers = max(self.choices, _number(body, "best_of", 1) * _prompts(api, body))
-        self._limits = [name for name in _LIMIT_FIELDS.get(api, ()) if type(body.get(name)) is int and body[name] >= 0]
+        self._limits = [name for name in _LIMIT_FIELDS.get(api, ()) if _number(body, name, -1) >= 0]
 
     @property
     def terms(self) -> Terms:
@@ -67,11 +71,31 @@ class Request:
         return Terms(self.origin, None if tier == "auto" else tier, False, text_in(self.body, "inference_geo"))
 
     @property
+    def possible_terms(self) -> Terms:
+        """Until an answer shows them, the account's defaults may be dearer than the standard ones."""
+        is_anthropics = self.origin.startswith("https://api.anthropic.com")
+        return Terms(
+            service_tier="auto" if _OPENAIS_HOST.match(self.origin) else None,
+            inference_geo="auto" if is_anthropics else None,
+        )
+
+    def is_answered_by(self, model: str) -> bool:
+        """Whether every such request is answered by this model. A gateway's fallback or a router may change."""
+        return model.startswith(self.model) or bool(_AZURES_HOST.match(self.origin) and "router" not in self.model)
+
+    def unfinished_usage(self, input: int, output: int) -> Json:
+        """In OpenAI's format, for a call that reported nothing. It may have written all of its input to the cache."""
+        features = self.features
+        lifetime = "ephemeral_1h_input_tokens" if self.api == "messages" else "ttl_12h_tokens"
+        details: Json = {"cache_write_tokens": input} if "cache_write" in features else {}
+        if "long_cache_write" in features:
+            details["cache_write_tokens_details"] = {lifetime: input}
+        return {"prompt_tokens": input, "completion_tokens": output, "prompt_tokens_details": details}
+
+    @property
     def features(self) -> list[str]:
         """What it uses that has a dearer rate."""
         lifetimes = {*self.prompt.cache_lifetimes}
-        if "cache_control" in self.body:
-            lifetimes.add(str(object_in(self.body, "cache_control").get("ttl", "5m")))
         if self.api != "messages":  # OpenAI caches without being asked
             lifetimes.add(str(object_in(self.body, "prompt_cache_options").get("ttl", "5m")))
         uses = {
@@ -89,6 +113,7 @@ class Request:
             any(map(_is_server_tool, items_in(body, "tools")))
             or any(body.get(name) for name in ("mcp_servers", "fallbacks"))
             or "web_search_options" in body
+            or always_searches(self.model)
             or self.api == "compaction"
             or self._edits_context("compact")
         )
@@ -195,6 +220,13 @@ def models_most_output(status: int, error: str) -> int | None:
     return int(match["most"]) if match else None
 
 
+def output_within_quota(status: int, error: str, output: int) -> int | None:
+    """From a refusal of a request that allowed `output` tokens: a limit that leaves half of the quota for others."""
+    match = _ABOVE_THE_QUOTA.search(error[:2000]) if status in (413, 429) else None
+    room = int(match["quota"]) - max(int(match["asked"]) - output, 0) if match else 0
+    return min(max(room // 2, LEAST_OUTPUT), room, output) if room > 0 else None
+
+
 def _is_server_tool(tool: Json) -> bool:
     kind = str(tool.get("type"))
     if kind == "shell":
@@ -211,7 +243,8 @@ def _image_tokens(api: Api, model: str) -> int:
 
 def _number(body: Json, name: str, least: int) -> int:
     value = body.get(name)
-    return max(value, least) if type(value) is int else least
+    is_whole = type(value) is int or (type(value) is float and value.is_integer())
+    return max(int(value), least) if is_whole else least  # type: ignore[arg-type]
 
 
 def _prompts(api: Api, body: Json) -> int:

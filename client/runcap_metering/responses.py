@@ -9,7 +9,7 @@ from runcap_metering.formats import format_of
 from runcap_metering.usage import Json
 
 _USAGE = ("usage", "usageMetadata", "usage_metadata")
-_WRAPPERS = ("response", "message", "metadata", "interaction", "x_groq", "modelOutput", "result", "body")
+_WRAPPERS = ("response", "message", "interaction", "x_groq", "modelOutput", "result", "body")
 _MOST_WRAPPERS = 3
 _LAST_EVENTS = (
     *("message_stop", "response.completed", "response.incomplete", "response.failed", "response.done"),
@@ -38,7 +38,9 @@ _TOOL_CALLS = {
 def response_in(document: Json) -> Json:
     """Events, agents' lines and the lines of a batch's results wrap the response."""
     for _ in range(_MOST_WRAPPERS):
-        if objects_in(document, *_USAGE) or not (inner := objects_in(document, *_WRAPPERS)):
+        # Bedrock's last event is called metadata. Elsewhere that field is the caller's own.
+        wrappers = ("metadata",) if objects_in(object_in(document, "metadata"), "usage") else _WRAPPERS
+        if objects_in(document, *_USAGE) or not (inner := objects_in(document, *wrappers)):
             break
         document = inner[0]
     return document
@@ -118,8 +120,7 @@ class Response:
                 _merge(self._usage, usage)
         self._read_answer(document, response)
         self.ended |= text_in(document, "type", "event_type") in _LAST_EVENTS
-        if response is not document and not is_stream_event(document):
-            self._is_of_a_batch |= not document.keys().isdisjoint(("custom_id", "recordId", "key", "request"))
+        self._is_of_a_batch |= response is not document and _is_a_batchs_result(document)
 
     def _read_names(self, holder: Json) -> None:
         metadata = object_in(holder, "response_metadata")  # LangChain's
@@ -200,6 +201,16 @@ class Response:
         if reason:
             self._finished_choices += 1
             self.reached_output_limit |= reason in _OUTPUT_LIMIT_REACHED
+
+
+def _is_a_batchs_result(line: Json) -> bool:
+    """By the whole of each provider's shape, since a program's own log may wrap a response too."""
+    response = object_in(line, "response")
+    if "usageMetadata" in response:  # the Gemini API's, or Vertex's
+        return line.keys() == {"key", "response"} or line.keys() >= {"request", "processed_time"}
+    if "custom_id" in line:  # OpenAI's, or Anthropic's
+        return response.keys() >= {"status_code", "body"} or object_in(line, "result").get("type") == "succeeded"
+    return line.keys() >= {"modelInput", "modelOutput"}  # Bedrock's
 
 
 def _merge(usage: Json, later: Json) -> None:

@@ -1,5 +1,6 @@
 """What a call used, in the same terms for every provider."""
 
+import re
 from collections.abc import Iterable, Mapping
 from functools import reduce
 from types import MappingProxyType
@@ -10,6 +11,8 @@ Json = dict[str, Any]
 Details = Mapping[str, float]
 
 MOST_TOKENS = 10**12
+# As in claude-opus-5[1m], which is how Claude Code names a model with a larger context. The model is the same.
+CONTEXT_SUFFIX = re.compile(r"\[\d+[km]\]\Z", re.IGNORECASE)
 NO_DETAILS: Details = MappingProxyType({})
 
 
@@ -75,5 +78,4 @@ def total_of(parts: Iterable[Part]) -> Count:
 
 
 def without_context_suffix(model: str) -> str:
-    """Claude Code adds the size of the context to some names, as in claude-opus-5[1m]. The model is the same."""
-    return model.rpartition("[")[0] or model if model.endswith("]") else model
+    return CONTEXT_SUFFIX.sub("", model) or model

@@ -82,6 +82,7 @@ class Honest:
         response = self.stored[f"resp_{name}"] = {
             "id": f"resp_{name}",
             "model": body["model"],
+            "metadata": {},
             "status": "incomplete" if is_cut else "completed",
             "incomplete_details": {"reason": "max_output_tokens"} if is_cut else None,
             "output": [item],

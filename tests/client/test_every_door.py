@@ -128,12 +128,12 @@ def call(run, api, http, stream):
 
 @pytest.fixture
 def save(runcap, tmp_path):
-    def save(run, text):
+    def save(run, text, expected=0):
         (path := tmp_path / "saved").write_text(text, newline="")
         before = signal.getsignal(signal.SIGTERM)
         status = report_usage(runcap, _parse(["usage", "--run", run.id, str(path)]))
         signal.signal(signal.SIGTERM, before)
-        assert status == 0
+        assert status == expected
 
     return save
 
@@ -240,3 +240,20 @@ def test_bedrocks_stream_is_counted_and_a_lowered_request_is_signed_again(live, 
     again.context["timestamp"] = request.headers["x-amz-date"]
     auth = SigV4Auth(Credentials("id", "secret"), "bedrock", "us-east-1")
     assert auth.signature(auth.string_to_sign(again, auth.canonical_request(again)), again) == signature
+
+
+def test_a_programs_own_log_is_no_batch(through, save):
+    logged = {"request": {"model": "gpt-5.5"}, "key": "k", "response": chat("Yes", 10**5)}
+    assert [entry["cost"] for entry in through(lambda run: save(run, lines(logged)))] == ["0.50"]
+
+
+def test_a_stream_without_usage_is_named_among_good_responses(through, save, caplog):
+    chunk = {"id": "c", "model": "gpt-5.5", "choices": [{"delta": {"content": "Yes"}, "finish_reason": "stop"}]}
+    assert len(through(lambda run: save(run, lines(chat("Yes", 100), chunk), expected=65))) == 1
+    assert "line 2 has no token counts" in caplog.text
+
+
+def test_a_repeated_id_under_another_model_counts(through, save):
+    first = chat("Yes", 100, "chatcmpl-" + "0" * 30)
+    second = first | {"model": "gpt-5", "usage": {"prompt_tokens": 70}}
+    assert [entry["tokens"] for entry in through(lambda run: save(run, lines(first, second)))] == [100, 70]

@@ -1,11 +1,14 @@
 """A metered agent never passes its cap, and gets to use nearly all of it."""
 
 import asyncio
+import json
 import random
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from decimal import Decimal
 
+import httpx2
 import openai
 import pytest
 from runcap_client import AsyncRuncap, NotMetered, Stopped
@@ -241,3 +244,83 @@ def test_websockets_are_refused(runcap, resource):
     with pytest.raises(NotMetered, match="realtime"):
         enter(getattr(llm, resource).connect())
     assert runcap.meter(llm, allow=["realtime"]).websocket_base_url is original.websocket_base_url is None
+
+
+def test_a_cache_marker_on_a_tool_is_reserved_for(live, runcap):
+    live.limit("0.40", "cost", subject=live.path)
+    tool = {"name": "t", "description": words(50_000), "cache_control": {"type": "ephemeral", "ttl": "1h"}}
+    with pytest.raises(Stopped), runcap.run(live.path) as run:
+        run.meter(Honest().anthropic()).messages.create(
+            model="claude-opus-4-6", messages=HI, max_tokens=9, tools=[tool]
+        )
+
+
+def answering(*answers):
+    """A client of a server that gives these answers in turn, and the requests that it gets."""
+    answers, requests = list(answers), []
+
+    def answer(request):
+        requests.append(json.loads(request.read()))
+        return answers.pop(0)
+
+    http = httpx2.Client(transport=httpx2.MockTransport(answer))
+    return openai.OpenAI(api_key="test", base_url="http://127.0.0.1:1/v1", http_client=http, max_retries=0), requests
+
+
+def chat_from(model, **usage):
+    return {"model": model, "choices": [{"message": {"content": "Yes"}}], "usage": usage}
+
+
+def test_a_cheap_fallback_does_not_lower_the_next_reservation(live, runcap):
+    live.limit("0.05", "cost", subject=live.path)
+    client, requests = answering(
+        *(httpx2.Response(200, json=chat_from("gpt-5-nano", prompt_tokens=9)) for _ in range(2))
+    )
+    with runcap.run(live.path) as run:
+        llm = run.meter(client)
+        for _ in range(2):
+            llm.chat.completions.create(model="claude-opus-4-6", messages=HI)
+    assert [body["max_tokens"] < 2000 for body in requests] == [True, True]
+
+
+def test_a_limit_above_the_accounts_quota_is_lowered(live, runcap):
+    live.limit(10**6, subject=live.path)
+    message = "Request too large for model `m` on tokens per minute (TPM): Limit 12000, Requested 128010."
+    refusal = httpx2.Response(413, json={"error": {"message": message}})
+    client, requests = answering(
+        refusal, *(httpx2.Response(200, json=chat_from("m", prompt_tokens=9)) for _ in range(3))
+    )
+    with runcap.run(live.path) as run:
+        llm = run.meter(client)
+        for own in ({}, {}, {"max_tokens": 100.0}):
+            llm.chat.completions.create(model="m", messages=HI, **own)
+    assert [body["max_tokens"] for body in requests] == [128_000, 5995, 5995, 100]
+
+
+def test_careless_answers_are_never_a_zero(live, runcap):
+    as_text = httpx2.Response(200, text=json.dumps(chat_from("m", prompt_tokens=5000)))
+    zeros = httpx2.Response(200, json={"data": [{"embedding": [0.5]}], "usage": {"prompt_tokens": 0}})
+    with runcap.run(live.path) as run:
+        llm = run.meter(answering(as_text, zeros)[0])
+        llm.chat.completions.create(model="m", messages=HI)
+        llm.embeddings.create(model="m", input="word " * 1000)
+    (_, reported), (kind, estimated) = live.ledger(run.id)
+    assert (reported, kind, 5000 < estimated < 5100) == (5000, "estimate", True)
+
+
+def test_a_call_that_timed_out_may_have_written_the_cache(live, runcap):
+    cached = [{"role": "user", "content": [{"type": "text", "text": "hi", "cache_control": {"ttl": "1h"}}]}]
+    with runcap.run(live.path) as run, pytest.raises(openai.InternalServerError):
+        run.meter(answering(httpx2.Response(504))[0]).chat.completions.create(model="claude-opus-4-6", messages=cached)
+    (entry,) = live.results(f"/runs/{run.id}/usage")
+    assert entry["cache_write_tokens"] == entry["input_tokens"] > 0
+
+
+def test_a_stream_that_a_wrapped_program_abandons_counts_what_it_can_have_used(live, provider, ctl):
+    provider.mishaps = ["stall"]
+    program = (
+        "import openai, runcap_client; llm = runcap_client.Runcap().meter(openai.OpenAI()); "
+        "next(llm.responses.create(model='gpt-5', input='hi', stream=True))"
+    )
+    assert ctl("run", live.path, "--", sys.executable, "-c", program).returncode == 0
+    assert 0 < live.listed()[0]["tokens"] < 5000

@@ -111,6 +111,11 @@ def test_an_own_price_is_charged_the_lists_extras_on_top(api, bill):
     assert [entry["cost_estimated"] for entry in entries] == [None, None, "list_extras", "list_extras"]
 
 
+def test_a_long_context_is_one_of_those_extras(api, bill):
+    api.create("/prices", model="gpt", input="2.5", output="15")
+    assert bill("gpt-5.4", "openai", {"prompt_tokens": 300_000, "completion_tokens": 1000})[0]["cost"] == "1.5225"
+
+
 ADVISED = {
     "input_tokens": 1000,
     "output_tokens": 100,

@@ -80,7 +80,7 @@ def test_the_page_asks_first_and_again_if_the_form_changes(client, opus):
 def confirm_in_the_admin(client, address, form, warning, is_saved):
     asked = client.post(address, form)
     confirmation = asked.context["adminform"].form.confirmation
-    assert (warning in asked.text, f'value="{confirmation}"' in asked.text, is_saved()) == (True, True, False)
+    assert (warning in asked.text, f'value="{confirmation}:0"' in asked.text, is_saved()) == (True, True, False)
     assert (client.post(address, form | {"confirmed": confirmation}).status_code, is_saved()) == (302, True)
 
 

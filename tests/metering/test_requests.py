@@ -119,4 +119,5 @@ def test_every_endpoint_of_the_sdks_is_known(sdk, prefix, counted):
     kinds = {path: endpoints.classify("POST", prefix + path) for path in posted_paths(sdk)}
     assert {path for path, kind in kinds.items() if isinstance(kind, endpoints.Counted)} == counted
     names = {kind.name for kind in kinds.values() if isinstance(kind, endpoints.Uncounted)}
-    assert {"batches", "sessions"} <= names <= set(endpoints.ALLOWABLE)
+    assert {"batches", "sessions"} <= names
+    assert all(f"`{name}`" in (Path(__file__).parents[2] / "docs" / "python.md").read_text() for name in names)

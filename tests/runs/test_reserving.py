@@ -63,6 +63,8 @@ def test_it_waits_for_others_reservations_rather_than_take_less_than_is_ample(ap
         ({"features": [], "inference_geo": "us"}, "0.825"),
         ({"features": [], "tool_calls": 5}, "0.80"),
         ({"model": "gpt-5.4", "service_tier": "flex"}, "0.40"),
+        ({"model": "gpt-5.4", "service_tier": "auto"}, "0.80"),
+        ({"features": [], "inference_geo": "auto"}, "0.825"),
     ],
 )
 def test_input_is_priced_at_the_dearest_input_rate_that_it_can_meet(api, ask, more, reserved):
@@ -124,6 +126,7 @@ def test_an_answer_that_is_cut_short_leaves_a_run_with_room_running(api, ask):
         ({"input_tokens": 10**12, "output_tokens": 1}, "output_tokens"),
         ({"input_tokens": 1.5, "output_tokens": 1}, "input_tokens"),
         ({"provider": "gorq"}, "provider"),
+        ({"id": f"total.{'0' * 24}.0000000000100-retry"}, "id"),
     ],
 )
 def test_a_bad_reservation_names_its_field(api, body, attr):

@@ -14,6 +14,7 @@ from apps.runs import bodies, messages, rules
 from apps.runs.answers import RunAnswer, answer_for
 from apps.runs.engine import admission, calls, consequences, lifecycle, reports, running_totals
 from apps.runs.engine.book import Book
+from apps.runs.engine.shares import require_callers_id
 from apps.runs.engine.store import RUNS
 from apps.runs.models import Reason, Run, RunStatus
 from apps.runs.selectors import describe
@@ -104,6 +105,7 @@ def call(book: Book, access: Access, run: Run, body: bodies.CallRequest) -> RunA
     body.check()
     terms = normalised(body.terms())
     call_id = _given_or_new_id(book, run, body.id)
+    require_callers_id(call_id, "id")
     earlier_call, entries = book.store.report(run, call_id)
     if earlier_call:
         calls.require_same_call(earlier_call, body)

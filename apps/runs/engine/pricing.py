@@ -33,6 +33,13 @@ def of_total(book: Book, model_name: str, tokens: int, terms: Terms) -> Cost:
 
 def of_call(book: Book, body: bodies.CallRequest, terms: Terms) -> tuple[CallRates, Estimated]:
     """The dearest rates that a call can meet, and how its cost is marked if it is never reported."""
+    # "auto" leaves them to the account's own defaults.
+    terms = terms.over(
+        Terms(
+            service_tier="priority" if body.service_tier == "auto" else None,
+            inference_geo="us" if body.inference_geo == "auto" else None,
+        )
+    )
     quotes = _possible_quotes(book, body.model, terms)
     rates = dearest_of(*(quote.of_call(body.input_tokens or 0, body.tool_calls, body.features) for quote in quotes))
     return rates, Estimated.NO_PRICE if quotes[0].source == "fallback" else Estimated.UNREPORTED

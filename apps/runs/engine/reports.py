@@ -15,7 +15,7 @@ from apps.prices.rules import Cost, Estimated
 from apps.runs import bodies
 from apps.runs.engine import calls, ledger, pricing, running_totals
 from apps.runs.engine.book import Book
-from apps.runs.engine.shares import Share
+from apps.runs.engine.shares import FURTHER_SHARE, Share, require_callers_id
 from apps.runs.models import Call, LedgerEntry, Run
 
 
@@ -38,6 +38,7 @@ def record(book: Book, run: Run, report_id: str, body: bodies.Report, prefix: st
             _require_same_report(reported, *next(iter(by_model.items())), body.step or "")
         return []
     else:
+        require_callers_id(report_id, f"{prefix}id")
         shares = [Share(share_id(report_id, index), *share) for index, share in enumerate(by_model.items())]
 
     if run.tokens + sum(part.tokens.tokens for share in shares for part in share.parts) > LARGEST_AMOUNT:
@@ -70,7 +71,7 @@ def record(book: Book, run: Run, report_id: str, body: bodies.Report, prefix: st
 
 def share_id(report_id: str, index: int) -> str:
     """A report has an entry for each model that ran. Those after the first have ids that are made from its own."""
-    return f"part.{hashlib.sha256(report_id.encode()).hexdigest()[:24]}.{index}" if index else report_id
+    return f"{FURTHER_SHARE}{hashlib.sha256(report_id.encode()).hexdigest()[:24]}.{index}" if index else report_id
 
 
 def further_shares(book: Book, run: Run, report_id: str) -> list[str]:
@@ -82,7 +83,7 @@ def further_shares(book: Book, run: Run, report_id: str) -> list[str]:
 
 def _require_same_report(entry: LedgerEntry, model: str, parts: Sequence[Part], step: str) -> None:
     compared = {name: (getattr(entry, name), amount) for name, amount in total_of(parts)._asdict().items()}
-    require_same("Report", entry.report_id or "", model=(entry.model_name, model), step=(entry.step, step), **compared)
+    require_same("Report", entry.report_id or "", **compared, model=(entry.model_name, model), step=(entry.step, step))
 
 
 def _details(parts: Sequence[Part], terms: Terms) -> dict[str, Any]:

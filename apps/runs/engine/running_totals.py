@@ -13,18 +13,23 @@ from runcap_metering.usage import Count, Part, without_context_suffix
 
 from apps.runs.bodies import RunningTotal
 from apps.runs.engine.book import Book
-from apps.runs.engine.shares import Share
+from apps.runs.engine.shares import RUNNING_TOTAL, Share
 from apps.runs.engine.store import LEDGER
 from apps.runs.models import LedgerEntry, Run
 
-_PREFIX = "total."
 _REACHED = "running_total"
 _HIGHEST = 10**13 - 1
 _IN_RANGE = "run_id = %s AND report_id >= %s AND report_id < %s"
+_STANDS = """
+    kind = 'report' AND NOT EXISTS (
+        SELECT 1 FROM runs_ledgerentry AS voiding
+        WHERE voiding.run_id = row_.run_id AND voiding.report_id = row_.report_id AND voiding.kind = 'void'
+    )
+"""
 
 
 def is_one_of(entry: LedgerEntry) -> bool:
-    return (entry.report_id or "").startswith(_PREFIX)
+    return (entry.report_id or "").startswith(RUNNING_TOTAL)
 
 
 def growth(book: Book, run: Run, report: RunningTotal, parts: list[Part]) -> list[Share]:
@@ -51,19 +56,18 @@ def growth(book: Book, run: Run, report: RunningTotal, parts: list[Part]) -> lis
 class _Series:
     def __init__(self, book: Book, run: Run, session: str, model: str) -> None:
         self._book, self._run = book, run
-        self._name = _PREFIX + hashlib.sha256(f"{session}\n{model}".encode()).hexdigest()[:24]
+        self._name = RUNNING_TOTAL + hashlib.sha256(f"{session}\n{model}".encode()).hexdigest()[:24]
 
     def next_entry(self, total: Part) -> tuple[str, Part | None] | None:
         """Its id and the total before it, if this total is news."""
         tokens = total.tokens.tokens
-        entries = LEDGER.where(f"{_IN_RANGE} ORDER BY position", self._run.id, self._id(tokens), self._id(_HIGHEST))
-        voided = {entry.report_id for entry in entries if entry.kind == LedgerEntry.Kind.VOID}
-        reports = [entry for entry in entries if entry.kind == LedgerEntry.Kind.REPORT]
         # A higher total that was voided may have been a mistake, so it hides nothing.
-        if any(self._tokens_of(entry) > tokens and entry.report_id not in voided for entry in reports):
+        if LEDGER.where(f"{_IN_RANGE} AND {_STANDS} LIMIT 1", self._run.id, self._id(tokens + 1), self._id(_HIGHEST)):
             return None
         # Seconds of audio and searches can grow while the tokens do not.
-        equal = [(entry, self._reached(entry)) for entry in reports if self._tokens_of(entry) == tokens]
+        entries = LEDGER.where(f"{_IN_RANGE} ORDER BY position", self._run.id, self._id(tokens), self._id(tokens + 1))
+        voided = {entry.report_id for entry in entries if entry.kind == LedgerEntry.Kind.VOID}
+        equal = [(entry, self._reached(entry)) for entry in entries if entry.kind == LedgerEntry.Kind.REPORT]
         passed = [its for entry, its in equal if entry.report_id not in voided or not excess(its, total).details]
         before = passed[-1] if passed else self._latest_below(tokens)
         if any(is_empty(_growth(total, its)) for its in (*passed, before or NOTHING)):
@@ -85,9 +89,6 @@ class _Series:
 
     def _id(self, tokens: int) -> str:
         return f"{self._name}.{tokens:013}"
-
-    def _tokens_of(self, entry: LedgerEntry) -> int:
-        return int((entry.report_id or "").split(".")[2])
 
 
 def _key(part: Part) -> str:

@@ -2,9 +2,9 @@
 
 from apps.limits.matrix import Kind, Scope
 from apps.limits.rules import Cap, Spend
+from apps.runs.engine.shares import FURTHER_SHARE
 from apps.runs.models import LedgerEntry
 
-_FURTHER_SHARE = "part."  # as `reports.share_id` begins their ids
 _CORRECTION = LedgerEntry.Kind.CORRECTION
 
 
@@ -22,7 +22,7 @@ class WholeReport:
 
     def follow(self, entry: LedgerEntry) -> None:
         # A report's first entry has a position of its own, unless it takes an estimate's place.
-        may_belong = entry.position != entry.id or (entry.report_id or "").startswith(_FURTHER_SHARE)
+        may_belong = entry.position != entry.id or (entry.report_id or "").startswith(FURTHER_SHARE)
         if may_belong and self._entries and self._belongs(entry):
             self._entries.append(entry)
         else:
@@ -32,7 +32,7 @@ class WholeReport:
         first, last = self._entries[0], self._entries[-1]
         if (last.run_id, last.recorded_at) != (entry.run_id, entry.recorded_at):
             return False
-        is_further_share = (entry.report_id or "").startswith(_FURTHER_SHARE)
+        is_further_share = (entry.report_id or "").startswith(FURTHER_SHARE)
         return is_further_share or (last.kind == _CORRECTION and first.position == entry.position)
 
     @property

@@ -56,7 +56,7 @@ class Migration(migrations.Migration):
                     ("summed", "May be short: a sum of calls does not show which paid the rates for a long context"),
                     (
                         "list_extras",
-                        "Your own price, plus the list's extra charges for its tier, cache, media or tools",
+                        "Your own price, plus the list's extras for its tier, length, cache, media or tools",
                     ),
                 ],
                 max_length=16,
@@ -80,7 +80,7 @@ class Migration(migrations.Migration):
                     ("summed", "May be short: a sum of calls does not show which paid the rates for a long context"),
                     (
                         "list_extras",
-                        "Your own price, plus the list's extra charges for its tier, cache, media or tools",
+                        "Your own price, plus the list's extras for its tier, length, cache, media or tools",
                     ),
                 ],
                 max_length=16,

@@ -87,6 +87,7 @@ def _parser() -> ArgumentParser:
     usage.add_argument("--model", help="default: the one that the input names")
     usage.add_argument("--provider", help="whose prices apply, such as groq; default: the model's maker")
     usage.add_argument("--service-tier", help="such as priority; default: the one that the input names")
+    usage.add_argument("--batch", action="store_true", help="the calls were in a batch; default: told from the lines")
     usage.add_argument("--step", help="a name for this part of the run")
     usage.add_argument("--session", help="counts this input apart from others that have the same session id")
     usage.add_argument("--run", metavar="ID", help="default: RUNCAP_RUN")

@@ -66,6 +66,8 @@ class ResponseReader:
             if is_broken:  # how much more was written is not known
                 report = response.report_with_output(response.text_bytes) | {"estimated": True, "incomplete": True}
             yield report | {"id": _report_id(response, created)}
+        elif response.text_bytes and response.model and not response.usage:  # it was written, and so paid for
+            yield response.report()
 
 
 def _is_of_gemini(document: Json) -> bool:

@@ -27,7 +27,7 @@ class _Reporter:
     def __init__(self, client: Runcap, options: Namespace) -> None:
         self.run = client.attach(options.run)
         self.options = options
-        self.terms = {"provider": options.provider, "service_tier": options.service_tier}
+        self.terms = {"provider": options.provider, "service_tier": options.service_tier, "batch": options.batch}
         self.problems = self.reports = 0
 
     def complain(self, problem: str) -> None:
@@ -52,7 +52,9 @@ class _Reporter:
             report["session"] = f"{self.options.session} {report['session']}"[:200]
         if is_missing_usage(report) and not model:
             return
-        if not report["format"]:
+        if report.get("usage") == {}:
+            self.complain(f"A response that ends by line {number} has no token counts, so it was not counted.")
+        elif not report["format"]:
             self.complain(f"Line {number}: the usage is in no known format.")
         elif not model and report["format"] != "claude-agent-sdk":
             self.complain(f"Line {number} does not name its model. Give it with --model.")

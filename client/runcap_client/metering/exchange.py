@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from runcap_metering import formats, streams
 from runcap_metering.fields import BadUsage
-from runcap_metering.requests import UNSEEN_TOKENS_A_SECOND, Request, edited, models_most_output
+from runcap_metering.requests import UNSEEN_TOKENS_A_SECOND, Request, edited, models_most_output, output_within_quota
 from runcap_metering.responses import Response
 from runcap_metering.usage import MOST_TOKENS, Terms, Usage
 
@@ -44,7 +44,7 @@ class Exchange:
         """Returns the provider's response. A stream is reported as the SDK reads it."""
         try:
             response = yield from self._send()
-            yield from self.take(response)
+            yield from self.take(response, self._provider)
         except BaseException as error:
             self._call.give_up()
             if http.was_never_sent(error):
@@ -56,29 +56,37 @@ class Exchange:
         request, call = self._request, self._call
         for_usage = request.asking_for_usage()
         self._hides_usage = bool(for_usage)
-        limit: Json = {}
         output = call.output_tokens
-        if call.is_capped and output is not None and not request.stays_within(output, self._known.most_output):
-            limit = request.held_to(output)
-        response = yield from self._send_with(for_usage | limit)
-        if limit and request.sets_no_limit and response.is_client_error:
+        if not call.is_capped or output is None or request.stays_within(output, self._known.most_output):
+            return (yield from self._send_with(for_usage))
+        response = yield from self._send_with(for_usage | request.held_to(output))
+        if request.sets_no_limit and response.is_client_error:  # the limit that was added may be what it refuses
             yield http.read(response)
             if most := models_most_output(response.status_code, response.text):
                 self._known.most_output = most
-                response = yield from self._send_with(for_usage)
+                return (yield from self._send_with(for_usage))
+            if lower := output_within_quota(response.status_code, response.text, output):
+                self._known.output_within_quota = lower
+                return (yield from self._send_with(for_usage | request.held_to(lower)))
         return response
 
     def _send_with(self, changes: Json) -> Steps[Any]:
         provider = self._provider
         return provider.send(edited(provider.request.read(), self._request.body, changes) if changes else None)
 
-    def take(self, response: Any) -> Steps[None]:
-        if http.is_stream(response):
+    def take(self, response: Any, provider: http.Provider) -> Steps[None]:
+        is_stream = http.is_stream(response, was_asked_for=bool(self._request.body.get("stream")))
+        if is_stream and provider.is_streaming:
             self._follow(response)
         elif response.is_success:
             yield http.read(response)
-            with suppress(ValueError, TypeError):
-                self._response.read(dict(json.loads(response.content)))
+            if is_stream:  # which the SDK has read whole
+                reader = streams.reader_for(response.headers.get("content-type", ""), self._response)
+                reader.feed(response.content)
+                reader.rest()
+            else:
+                with suppress(ValueError, TypeError):
+                    self._response.read(dict(json.loads(response.content)))
             yield blocking(self._report)
         elif self._response.is_pending:
             pass  # it could not be fetched, and goes on all the same
@@ -191,8 +199,7 @@ class Exchange:
         if not (format := formats.format_of(usage)):
             return None
         read = formats.read(format, usage, self._response.model or "")
-        has_answer = self._response.text_bytes > 0
-        return read if not has_answer or any(part.tokens.tokens for part in read.parts) else None
+        return read if any(part.tokens.tokens or part.details for part in read.parts) else None
 
     def _naming(self) -> Json:
         """Bedrock prices a model by the id that it was called under, which its answer leaves out."""
@@ -202,8 +209,7 @@ class Exchange:
     def _learn_from(self, usage: Usage) -> None:
         request, known = self._request, self._known
         name = self._naming()["model"]
-        # A router, or a model with fallbacks, answers under several names. None of them can stand for the next call.
-        known.reported_name = name if known.reported_name in (None, name) else request.model
+        known.reported_name = name if request.is_answered_by(name) else None
         if not (request.terms.service_tier or request.terms.inference_geo):
             known.terms = Terms(service_tier=usage.terms.service_tier, inference_geo=usage.terms.inference_geo)
         if request.shows_its_size:
@@ -228,4 +234,5 @@ class Exchange:
             return response.report_with_output(min(output, room)) | self._naming()
         if call.output_tokens is None:  # the caller's own estimate, which has no parts
             return {"tokens": call.estimate}
-        return {"input_tokens": call.input_tokens, "output_tokens": min(output, call.output_tokens), **self._naming()}
+        usage_at_most = self._request.unfinished_usage(call.input_tokens or 0, min(output, call.output_tokens))
+        return {"format": "openai", "usage": usage_at_most, **self._naming()}

@@ -18,6 +18,7 @@ class Provider:
 
     def __init__(self, http: Any, sign: Callable[[Any], Any], request: Any, options: Json) -> None:
         self.request = request
+        self.is_streaming = bool(options.get("stream"))
         self._http, self._sign, self._options = http, sign, options
 
     def send(self, content: bytes | None = None) -> Steps[Any]:
@@ -63,8 +64,10 @@ def _step(method: Callable[..., Any], *arguments: Any, **options: Any) -> Step:
     return Step(call, call)
 
 
-def is_stream(response: Any) -> bool:
-    return bool(response.is_success) and "json" not in response.headers.get("content-type", "")
+def is_stream(response: Any, *, was_asked_for: bool) -> bool:
+    """Compatible servers are careless with the content type, and some answer whole when asked for a stream."""
+    kind = response.headers.get("content-type", "")
+    return bool(response.is_success) and ("event" in kind or (was_asked_for and "json" not in kind))
 
 
 def is_refusal(status: int) -> bool:

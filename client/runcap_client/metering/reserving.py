@@ -23,7 +23,7 @@ _TRY_AGAIN_LATER = (0, 408, 429, 500, 502, 503, 504, 529)
 def reserve(run: "Run", meter: Meter, request: Request, known: KnownModel, provider: Provider) -> Steps[Call]:
     model = known.reported_name or request.model
     terms = Terms(meter.provider).over(request.terms)
-    ask: Json = terms.over(known.terms).as_json()
+    ask: Json = terms.over(request.possible_terms if known.terms is None else known.terms).as_json()
 
     def fetch_background_responses() -> Steps[None]:
         """Their reservations may be what this call waits for, and its caller may fetch none until it returns."""
@@ -37,7 +37,7 @@ def reserve(run: "Run", meter: Meter, request: Request, known: KnownModel, provi
     if meter.estimate:
         return (yield from reserved(estimated_tokens=meter.estimate(request.body)))
 
-    wanted = request.wanted_output(known.most_output)
+    wanted = request.wanted_output(known.output_within_quota or known.most_output)
     ask |= {"output_tokens": wanted, "min_output_tokens": request.least_output(wanted), "features": request.features}
 
     def input_of(bound: prompts.Bound) -> Json:

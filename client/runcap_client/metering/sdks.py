@@ -148,5 +148,5 @@ def _send(meter: Meter, provider: Provider) -> Steps[Any]:
         raise refusal(endpoint.name, f"{method} {url.path}")
     response = yield from provider.send()
     if isinstance(endpoint, endpoints.StoredResponse) and (exchange := background.get(endpoint.id)):
-        yield from exchange.take(response)
+        yield from exchange.take(response, provider)
     return response

@@ -29,8 +29,9 @@ class KnownModel:
     """Each field saves a later call from reserving too little or too much."""
 
     reported_name: str | None = None  # an alias or a deployment can hide which model it is
-    terms: Terms = field(default_factory=Terms)  # an account can have a dearer tier as its default
+    terms: Terms | None = None  # an account can have a dearer tier as its default
     most_output: int | None = None
+    output_within_quota: int | None = None
     can_count_tokens: bool = True
 
 

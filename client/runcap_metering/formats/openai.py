@@ -33,13 +33,17 @@ def read(usage: Fields, model: str) -> Usage:
         or inputs.count("web_search_requests")
         or usage.count("num_search_queries")
         or usage.inner("tool_calls_details").inner("search_web").count("invocation")
-        or int("-search-" in model and "prompt_tokens" in usage.values)  # these models search for every call
+        or int(always_searches(model) and "prompt_tokens" in usage.values)
     )
     parts = [_part(usage, fees)]
     if (images := tools.inner("image_gen")).count("total_tokens"):
         parts.append(_part(images, {}, images.name("model") or "gpt-image-1"))
     langchains_tier = next((tier for tier in ("priority", "flex") if tier in inputs.values), None)
     return Usage(parts, Terms(service_tier=usage.name("service_tier") or langchains_tier))
+
+
+def always_searches(model: str) -> bool:
+    return "-search-" in model
 
 
 def _input_details(usage: Fields) -> Fields:

@@ -19,9 +19,7 @@ from apps.core.waiting import LONGEST_WAIT_SECONDS, NO_SEAT_HEADERS, Watch
 from apps.engine.commands import Body
 from apps.events import feed, selectors, services
 from apps.events.models import SUBSCRIBABLE, URL_LENGTH, Delivery, Webhook
-from apps.workspaces.access import confirmed
 from apps.workspaces.api import ApiView
-from apps.workspaces.locks import peek
 from apps.workspaces.resources import DetailView, ListView, document
 
 
@@ -55,8 +53,8 @@ class Feed(ApiView):
         while not page.results and (seconds := deadline - time.monotonic()) > 0:
             if not _news.wait((workspace_id, int(page.cursor)), seconds):
                 return Response(page, headers=NO_SEAT_HEADERS)
-            # The key may have been revoked in the meantime.
-            page, more = feed.read(confirmed(access, peek(workspace_id)), int(page.cursor), most)
+            self.confirm_access_again()
+            page, more = feed.read(self.access, int(page.cursor), most)
         if more:
             page.next = absolute_url(f"{request.path}?after={page.cursor}&page_size={most}")
         return Response(page)

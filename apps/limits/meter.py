@@ -71,7 +71,8 @@ class Reading(Meter):
     """A meter for those who only look. Totals that cannot be read show as unavailable, never as zero."""
 
     def __init__(self, workspace_id: int) -> None:
-        super().__init__(peek(workspace_id))
+        self.lock = peek(workspace_id)
+        super().__init__(self.lock)
 
     def load(self, keys: Iterable[str]) -> None:
         try:

@@ -167,6 +167,7 @@ class DecisionDetail(ApiView):
         if seconds and decision.state == State.AWAITING_APPROVAL:
             row = Decision.objects.filter(pk=decision.pk)
             if wait_until(lambda: not row.filter(selectors.in_state(decision.state, clock.now())).exists(), seconds):
+                self.confirm_access_again()
                 decision = selectors.decision_by_id(self.access, id)
             else:
                 headers = NO_SEAT_HEADERS

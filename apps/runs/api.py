@@ -105,16 +105,16 @@ class RunDetail(ApiView):
         """With `wait`, answers as soon as the run is no longer On Hold. It may answer earlier."""
         seconds = WaitQuery.read(request)["wait"]
         run = selectors.run_by_id(self.access, id)
-        headers = {}
-        if seconds and run.status == RunStatus.ON_HOLD:
-            if _turns.wait((run.workspace_id, id), seconds):
-                run.refresh_from_db()
-            else:
-                headers = NO_SEAT_HEADERS
-        (answer,) = _describe(run.workspace_id, [run])
+        waits = seconds and run.status == RunStatus.ON_HOLD
+        waited = waits and _turns.wait((run.workspace_id, id), seconds)
+        reading = Reading(run.workspace_id)
+        if waited:
+            self.confirm_access_again(reading.lock)
+            run = selectors.run_by_id(self.access, id)
+        (answer,) = selectors.describe(reading, [run])
         if selectors.may_see_payload(self.access, run):
             answer.payload = msgspec.Raw(selectors.payload_of(run) or "null")
-        return Response(answer, headers=headers)
+        return Response(answer, headers=NO_SEAT_HEADERS if waits and not waited else None)
 
 
 class Heartbeat(CommandView):

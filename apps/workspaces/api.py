@@ -13,7 +13,7 @@ from apps.core.api.serializers import BodySerializer, QuerySerializer
 from apps.core.errors import NotAuthenticated, Refusal
 from apps.core.validation import NAME_LENGTH
 from apps.workspaces.access import Access, confirmed
-from apps.workspaces.locks import peek
+from apps.workspaces.locks import Lock, peek
 from apps.workspaces.models import Workspace
 from apps.workspaces.services import workspaces
 
@@ -29,6 +29,10 @@ class ApiView(APIView):
     @cached_property
     def access(self) -> Access:
         return confirmed(self.unconfirmed_access, peek(self.unconfirmed_access.workspace_id))
+
+    def confirm_access_again(self, lock: Lock | None = None) -> None:
+        """After a wait, during which the key may have been revoked, have expired or have lost a role."""
+        self.access = confirmed(self.access, lock or peek(self.access.workspace_id))
 
     def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
         super().initial(request, *args, **kwargs)

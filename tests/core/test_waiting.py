@@ -1,7 +1,15 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from apps.core import waiting
+from apps.workspaces.models import ApiKey, Grant
+from apps.workspaces.services.grants import revoke_grant
+from apps.workspaces.services.keys import revoke_key
+from tests.api import Api
+from tests.factories import operator
+from tests.policies.calls import answer, publish, refund
 from tests.processes import eventually
 
 
@@ -41,3 +49,34 @@ def test_a_wait_ends_on_time_and_a_fault_frees_its_seat(db, monkeypatch):
         assert not world.watch.wait("c", 30)
         world.happened |= {"a", "b"}
     assert (first.result(), second.result()) == (True, True)
+
+
+@pytest.mark.parametrize("loss", ["key", "role"])
+@pytest.mark.parametrize(
+    "asked", ["GET /runs/b?", "POST /runs/b/heartbeat?", "GET /decisions/d?", "GET /events?after=now&"]
+)
+def test_a_key_that_loses_access_during_a_wait_is_told_nothing(api, workspace, monkeypatch, asked, loss):
+    publish(api)
+    api.limit(1, "parallel", "core")
+    waiter, running = Api.of(workspace, name="waiter"), api.start()
+    waiter.start(id="b")
+    decision, key = refund(waiter, 60_000, id="d"), ApiKey.objects.get(name="waiter")
+    happened = []
+
+    def meanwhile(*_):
+        if happened:
+            return False
+        if loss == "key":
+            revoke_key(operator(workspace), key)
+        else:
+            revoke_grant(operator(workspace), Grant.objects.get(user=key.user))
+        happened.extend([api.finish(running), answer(api, decision)])
+        return True
+
+    monkeypatch.setattr(waiting.Watch, "wait", meanwhile)
+    response = waiter.request(*f"{asked}wait=5".split())
+    assert happened
+    if loss == "key":
+        assert response.status_code == 401
+    else:
+        assert response.status_code in (403, 404) or response.json()["results"] == []

@@ -3,11 +3,10 @@
 import threading
 from contextlib import suppress
 from typing import Any, Literal, Self
-from urllib.parse import quote
 
 from runcap_client.answers import DecisionState, Json, decision_state
 from runcap_client.errors import Blocked, Busy, RuncapError, Unreachable
-from runcap_client.link import Link
+from runcap_client.link import Link, in_path
 from runcap_client.waiting import Pace
 
 Outcome = Literal["success", "failure", "cancelled", "unknown"]
@@ -30,7 +29,7 @@ class Decision:
     ) -> None:
         self.id = id
         self._link = link
-        self._path = f"/decisions/{quote(id, safe=':')}"
+        self._path = f"/decisions/{in_path(id)}"
         self._question = question
         self._claim_id = claim_id
         self._timeout = timeout

@@ -8,6 +8,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
+from urllib.parse import quote
 
 from runcap_client.answers import Json
 from runcap_client.errors import ApiError, Busy, RuncapError, SetupError, Unreachable
@@ -26,6 +27,11 @@ _CATCH_UP_SECONDS = 2
 
 def variable(name: str) -> str:
     return os.environ.get(f"RUNCAP_{name}", "").strip()
+
+
+def in_path(id: str) -> str:
+    """HTTP libraries resolve "." and ".." in a path, so the server takes these two with a "~" in front."""
+    return f"~{id}" if id in (".", "..") else quote(id, safe=":")
 
 
 def new_id() -> str:

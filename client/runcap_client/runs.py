@@ -7,13 +7,12 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Self, TypeVar, Unpack
-from urllib.parse import quote
 
 from runcap_client.answers import Json, RunState, run_state
 from runcap_client.calls import Amounts, Call, Reservation, as_json
 from runcap_client.current import current_run
 from runcap_client.errors import ApiError, Busy, RuncapError, SetupError, Skipped, Stopped, Unreachable
-from runcap_client.link import Link, new_id
+from runcap_client.link import Link, in_path, new_id
 from runcap_client.steps import Steps, blocking, pause, run_steps
 from runcap_client.waiting import FRONT_OF_LINE, Pace
 
@@ -47,7 +46,7 @@ class Run:
         self.state = RunState(id, "new", "wait")
         self.open_calls: dict[str, Call] = {}
         self._link = link
-        self._path = f"/runs/{quote(id, safe=':')}"
+        self._path = f"/runs/{in_path(id)}"
         self._trigger = trigger
         self._timeout = timeout
         self._on_wait = on_wait

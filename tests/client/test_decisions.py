@@ -102,3 +102,10 @@ def test_an_execution_that_raises_stays_held(runcap, refund, counted):
     with pytest.raises(TimeoutError), runcap.execute(runcap.authorize(ACTION, refund(100)).id) as execution:
         raise TimeoutError
     assert (execution.state.state, counted()) == ("uncertain", (0, 100))
+
+
+@pytest.mark.parametrize("name", [".", ".."])
+def test_an_id_of_dots_reaches_its_own_run_and_decision(runcap, live, refund, name):
+    with runcap.run(live.path, id=name), runcap.decide(ACTION, refund(1), id=name) as decision:
+        pass
+    assert (decision.state.state, [run["status"] for run in live.listed()]) == ("settled", ["completed"])

@@ -13,7 +13,14 @@ ID_PATTERN = r"[A-Za-z0-9._:-]{1,128}"
 class IdConverter(StringConverter):
     """A slug or a caller's id. Anything else names nothing, and never reaches the database."""
 
-    regex = ID_PATTERN
+    # Browsers and HTTP libraries resolve "." and ".." in a path, even if encoded. So these two get a "~" in front.
+    regex = rf"{ID_PATTERN}|~\.\.?"
+
+    def to_python(self, value: str) -> str:
+        return value.removeprefix("~")
+
+    def to_url(self, value: str) -> str:
+        return f"~{value}" if value in (".", "..") else value
 
 
 def with_optional_slash(routes: list[URLPattern]) -> list[URLPattern]:

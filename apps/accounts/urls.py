@@ -46,7 +46,7 @@ _two_factor_pages = [
     for route, view, name in [
         ("code", "apps.accounts.two_factor.views.authenticate", "mfa_authenticate"),
         ("confirm", "allauth.mfa.base.views.reauthenticate", "mfa_reauthenticate"),
-        ("on", "allauth.mfa.totp.views.activate_totp", "mfa_activate_totp"),
+        ("on", "apps.accounts.two_factor.views.activate", "mfa_activate_totp"),
         ("off", "allauth.mfa.totp.views.deactivate_totp", "mfa_deactivate_totp"),
         ("recovery-codes", "allauth.mfa.recovery_codes.views.view_recovery_codes", "mfa_view_recovery_codes"),
         (

@@ -74,6 +74,8 @@ GOOGLE = {"iss": "https://accounts.google.com", "email_verified": True}
     [
         pytest.param({"email": ADMIN}, {"email": ADMIN, "email_verified": True}, ADMIN, id="Okta"),
         pytest.param({"email": ADMIN, "xms_edov": True}, {"email": ADMIN}, ADMIN, id="Entra ID"),
+        pytest.param({"email": ADMIN, "xms_edov": "1"}, {"email": ADMIN}, ADMIN, id="Entra ID, as text"),
+        pytest.param({"email": ADMIN, "xms_edov": "0"}, {"email": ADMIN}, None, id="Entra ID, denied as text"),
         pytest.param({"email": ADMIN, "xms_edov": False}, {"email": ADMIN}, None, id="Entra ID, another's domain"),
         pytest.param({"email": NEW, "email_verified": True}, {"email": ADMIN}, NEW, id="only the one verified"),
         pytest.param({**GOOGLE, "email": ADMIN, "hd": "example.com"}, {}, ADMIN, id="Google Workspace"),

@@ -25,4 +25,5 @@ def verified_address(id_token: Claims, userinfo: Claims) -> str | None:
 
 
 def _is_true(value: object) -> bool:
-    return value is True or value == "true"
+    # Microsoft documents `xms_edov` as a boolean, but Entra ID has also been seen to send "1".
+    return value is True or value in ("true", "1")

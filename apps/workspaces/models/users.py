@@ -1,3 +1,4 @@
+from collections.abc import Iterator
 from typing import Any, ClassVar
 
 from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
@@ -30,6 +31,8 @@ class User(AbstractBaseUser, PermissionsMixin):
     is_active = models.BooleanField(default=True)
     is_key = models.BooleanField(default=False, editable=False)
     date_joined = models.DateTimeField(default=clock.now, editable=False)
+    # Part of the hash that each session holds, so raising it ends them all.
+    session_version = models.PositiveIntegerField(default=0, editable=False)
 
     objects: ClassVar[UserManager] = UserManager()
 
@@ -42,3 +45,17 @@ class User(AbstractBaseUser, PermissionsMixin):
     def is_staff(self) -> bool:
         """Any person may open the Django admin, and sees there what their grants give them."""
         return not self.is_key
+
+    def end_sessions(self) -> None:
+        User.objects.filter(pk=self.pk).update(session_version=models.F("session_version") + 1)
+        self.refresh_from_db(fields=["session_version"])
+
+    def get_session_auth_hash(self) -> str:
+        return self._with_session_version(super().get_session_auth_hash())
+
+    def get_session_auth_fallback_hash(self) -> Iterator[str]:
+        return map(self._with_session_version, super().get_session_auth_fallback_hash())
+
+    def _with_session_version(self, digest: str) -> str:
+        # At 0 it is Django's own hash, so an upgrade signs nobody out.
+        return f"{digest}:{self.session_version}" if self.session_version else digest

@@ -1,3 +1,5 @@
+from typing import Any
+
 from django.apps import apps
 from django.db import models
 from django.db.models.functions import Lower
@@ -7,9 +9,12 @@ from apps.workspaces.actors import ActorKind, Via
 from apps.workspaces.models import Audited, Workspace
 
 
+def audited_models() -> list[type[Audited]]:
+    return [model for model in apps.get_models() if issubclass(model, Audited)]
+
+
 def entity_types() -> dict[str, str]:
-    audited = [model for model in apps.get_models() if issubclass(model, Audited)]
-    return dict(sorted((model.entity_type, capfirst(str(model._meta.verbose_name))) for model in audited))
+    return dict(sorted((model.entity_type, capfirst(str(model._meta.verbose_name))) for model in audited_models()))
 
 
 class AuditEntry(models.Model):
@@ -51,6 +56,15 @@ class AuditEntry(models.Model):
 
     def __str__(self) -> str:
         return f"{self.actor} {self.action} {self.entity_name}"
+
+    @property
+    def actor_label(self) -> str:
+        return f"API key {self.actor}" if self.actor_kind == ActorKind.KEY else self.actor
+
+    @property
+    def values(self) -> dict[str, Any]:
+        """The last that the entity had."""
+        return self.after or self.before or {}
 
 
 class ChainHead(models.Model):

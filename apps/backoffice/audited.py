@@ -1,22 +1,19 @@
 """An admin for a model with django-simple-history's records."""
 
+from operator import attrgetter
 from typing import Any
 
 from django.contrib.admin.utils import unquote
 from django.db.models import OuterRef, QuerySet, Subquery
 from django.http import Http404, HttpRequest
+from django.utils.text import capfirst
 from simple_history.admin import SimpleHistoryAdmin
-from simple_history.template_utils import HistoricalRecordContextHelper
 
 from apps.backoffice.editable import ServiceAdmin
 from apps.backoffice.visitor import visitor_of
+from apps.ui.changes import changes_between
 from apps.workspaces.models import User
 from apps.workspaces.permissions import Permission
-
-
-class _ReadableValues(HistoricalRecordContextHelper):
-    def prepare_delta_change_value(self, change: Any, value: Any) -> Any:
-        return f"{value:,}" if type(value) is int else super().prepare_delta_change_value(change, value)
 
 
 class AuditedAdmin(ServiceAdmin, SimpleHistoryAdmin):
@@ -41,11 +38,29 @@ class AuditedAdmin(ServiceAdmin, SimpleHistoryAdmin):
         visitor_of(request).access_to(row.workspace_id).require(Permission.AUDIT_READ, row.audit_project_id)
         return SimpleHistoryAdmin.history_view(self, request, object_id, extra_context)
 
-    def get_historical_record_context_helper(self, request: HttpRequest, historical_record: Any) -> Any:
-        return _ReadableValues(self.model, historical_record, max_displayed_delta_change_chars=1000)
+    def related_history(self, row_id: int) -> QuerySet[Any] | None:
+        """The records of other rows that belong in this one's History."""
+        return None
 
-    def get_history_queryset(self, *args: Any, **kwargs: Any) -> QuerySet[Any]:
-        editor = User.objects.filter(pk=OuterRef("history_user_id"))
-        named = {f"editor_{name}": Subquery(editor.values(name)) for name in ("email", "name", "is_key")}
-        records: QuerySet[Any] = super().get_history_queryset(*args, **kwargs).annotate(**named)
-        return records
+    def get_history_queryset(self, request: HttpRequest, history_manager: Any, pk_name: str, object_id: Any) -> Any:
+        records = _with_editors(super().get_history_queryset(request, history_manager, pk_name, object_id))
+        if (related := self.related_history(int(object_id))) is None:
+            return records
+        return sorted([*_with_editors(related), *records], key=attrgetter("history_date"), reverse=True)
+
+    def set_history_delta_changes(self, request: HttpRequest, historical_records: Any, **_: Any) -> None:
+        """From the audit values and not the columns, so that History reads as the audit trail does."""
+        for record in historical_records:
+            row, older = record.instance, type(record).objects.filter(id=record.id, history_id__lt=record.history_id)
+            if earlier := older.order_by("history_id").last():
+                before, after = earlier.instance.audit_values(), row.audit_values()
+                record.history_delta_changes = changes_between(before, after, row.dollar_values)
+            if not isinstance(row, self.model):
+                record.related_row = f"{capfirst(row._meta.verbose_name)}: {row}"
+
+
+def _with_editors(records: QuerySet[Any]) -> QuerySet[Any]:
+    editor = User.objects.filter(pk=OuterRef("history_user_id"))
+    named = {f"editor_{name}": Subquery(editor.values(name)) for name in ("email", "name", "is_key")}
+    records = records.annotate(**named)
+    return records

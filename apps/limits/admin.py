@@ -21,7 +21,7 @@ from apps.limits.forms import amount_field
 from apps.limits.increases import admin as _increases  # noqa: F401 - registers it
 from apps.limits.matrix import Period, Scope, Status
 from apps.limits.meter import Reading
-from apps.limits.models import SUBJECT_FIELDS, Limit, Overshoot, Total
+from apps.limits.models import SUBJECT_FIELDS, Increase, Limit, Overshoot, Total
 from apps.limits.rules import Standing, figure, used_figure
 from apps.limits.services import create_limit, delete_limit, update_limit
 from apps.workspaces.access import Access
@@ -65,6 +65,10 @@ class LimitAdmin(AuditedAdmin):
     removal_note = "Runs that it holds back may then start. Its count is lost: a new limit starts from nothing."
 
     state = status(Status, lambda limit: _standing(limit).status.label)
+
+    def related_history(self, row_id: int) -> QuerySet[Any]:
+        increases: QuerySet[Any] = Increase.history.filter(limit_id=row_id)
+        return increases
 
     def visible(self, access: Access) -> Q:
         if any(map(access.has, self.view_permissions)):

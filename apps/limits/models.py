@@ -49,6 +49,7 @@ class Limit(WorkspaceOwned):
     """Holds no usage, so saving one can never disturb a count."""
 
     entity_type = "usage_limit"
+    dollar_values = ("maximum",)
 
     name = name_field()
     kind = models.CharField(max_length=16, choices=Kind)
@@ -133,6 +134,7 @@ class Increase(WorkspaceOwned):
     """More room in a limit for a while, or a request for it. It counts while it is granted and `until` is ahead."""
 
     entity_type = "limit_increase"
+    dollar_values = ("amount",)
 
     class Status(models.TextChoices):
         REQUESTED = "requested", "Requested"

@@ -19,6 +19,7 @@ class Price(WorkspaceOwned):
     """What a workspace pays for a model from a day on, in place of the list price."""
 
     entity_type = "price"
+    dollar_values = Rates._fields
 
     llm_model = models.ForeignKey(LlmModel, models.PROTECT, related_name="+", verbose_name="LLM model")
     starts_on = models.DateField(help_text="From the start of this day, in the workspace's timezone.")
@@ -52,6 +53,7 @@ class FallbackRate(WorkspaceOwned):
     """What a model with no price costs. A workspace has a row only once it has changed the default."""
 
     entity_type = "fallback_rate"
+    dollar_values = ("rate",)
 
     rate = _rate_field()
 

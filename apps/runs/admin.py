@@ -35,8 +35,8 @@ class RunAdmin(ByRunAdmin):
     list_display = ("external_id", "project", "workflow", "state", "reason", "used", "spent", "created_at")
     list_filter = ("status", "reason", "project")
     fields = (
-        *("external_id", "workspace", "project", "workflow", "state", "reason", "message", "used", "held", "behind"),
-        *("spent", "monitored_by", "runner", "supervisor", "unchecked", "revived", "lease_seconds"),
+        *("external_id", "workspace", "project", "workflow", "state", "reason", "shown_message", "used", "held"),
+        *("behind", "spent", "monitored_by", "runner", "supervisor", "unchecked", "revived", "lease_seconds"),
         *("created_at", "started_at", "stopped_at", "finished_at"),
     )
 
@@ -61,6 +61,10 @@ class RunAdmin(ByRunAdmin):
     def get_fields(self, request: HttpRequest, obj: Any = None) -> Any:
         sees_payload = obj and selectors.may_see_payload(visitor_of(request).access_to(obj.workspace_id), obj)
         return [*self.fields, *(["payload"] if sees_payload else [])]
+
+    @admin.display(description="message")
+    def shown_message(self, run: Run) -> str:
+        return preformatted(run.message) if "\n" in run.message else run.message or "-"
 
     def payload(self, run: Run) -> str:
         return preformatted(selectors.payload_of(run) or "-")

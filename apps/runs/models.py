@@ -240,6 +240,7 @@ class VoidedReport(WorkspaceOwned):
     """Why a report was voided. The reversing entry itself is in the ledger."""
 
     entity_type = "voided_report"
+    dollar_values = ("cost",)
 
     project = models.ForeignKey("projects.Project", models.PROTECT, related_name="+")
     run_external_id = models.CharField(max_length=128)

@@ -149,8 +149,9 @@ def test_a_voided_report_stays_listed_and_a_later_crossing_is_its_own(api, liste
     api.report(api.start(id="a"), 500, "r")
     api.post("/runs/a/usage/r/void", reason="A mistake")
     api.report(api.start(id="b"), 101, "r")
+    voided = "It has since been voided by API key test key: “A mistake”."
     assert listed() == [
-        ("a", "400 tokens over: 500 against 100 per day. Report r to opus used 500 tokens. It has since been voided."),
+        ("a", f"400 tokens over: 500 against 100 per day. Report r to opus used 500 tokens. {voided}"),
         ("b", "1 token over: 101 against 100 per day. Report r to opus used 101 tokens."),
     ]
 

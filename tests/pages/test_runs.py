@@ -1,6 +1,13 @@
+from urllib.parse import urljoin
+
+import pytest
+from django.urls import reverse
+
+from apps.runs.models import Run
 from tests.pages.forms import submit
 from tests.pages.world import text_of
 from tests.people import member, signed_in
+from tests.policies.calls import publish, refund
 
 
 def ids(rows):
@@ -61,3 +68,39 @@ def test_runs_of_a_deleted_project_stay_readable(admin, api):
     for path in ("runs/r/", "runs/", "runs/-/history/?project=core"):
         assert "core/review" in text_of(admin.get(f"/w/acme/{path}"))
     assert admin.get("/w/acme/").context["month"]["tokens"] == 5
+
+
+def test_a_void_shows_who_and_why(admin, api, workspace):
+    run = api.start(id="a")
+    api.report(run, 400, id="typo")
+    api.call(run, "guess", estimate=50)
+    api.finish(run)
+    api.report(api.start(id="b"), 5, id="typo")
+    submit(admin, "/w/acme/runs/a/reports/typo/void/", reason="Sent <twice>")
+    api.post("/runs/a/usage/guess/void", reason="Never called")
+    reader = signed_in(member(workspace, permissions=["run.read"]))
+    text = text_of(reader.get("/w/acme/runs/a/"))
+    assert all(words in text for words in ("Sent &lt;twice&gt;", "admin@example.com", "Never called", "API key test"))
+    assert "twice" not in text_of(reader.get("/w/acme/runs/b/"))
+    assert "voided by API key test key: “Never called”" in text_of(admin.get("/w/acme/exceptions/?category=estimated"))
+
+
+def test_a_traceback_keeps_its_lines_and_indents(admin, api):
+    api.finish(api.start(id="r"), "failed", message="Traceback:\n  File <job>\n    fail()")
+    for page in ("/w/acme/runs/r/", f"/admin/runs/run/{Run.objects.get().pk}/change/"):
+        assert ">Traceback:\n  File &lt;job&gt;\n    fail()</pre>" in text_of(admin.get(page))
+
+
+@pytest.mark.parametrize("name", [".", "..", "...", "-"])
+def test_an_id_of_dots_has_links_that_a_browser_can_follow(admin, api, name):
+    publish(api)
+    refund(api, 60_000, id=name)
+    api.start(id=name)
+    api.batch({"op": "usage", "run": name, "id": name, "model": "opus", "tokens": 5})
+    for page, *ids in (("run", name), ("stop_run", name), ("void_report", name, name), ("decision", name)):
+        link = reverse(page, args=["acme", *ids])
+        assert admin.get(urljoin("http://testserver/", link)).resolver_match.url_name == page
+        assert admin.get(link).status_code == 200
+    in_path = reverse("run", args=["acme", name]).split("/")[-2]
+    assert api.post(f"/runs/{in_path}/usage/{in_path}/void", reason="Wrong")["id"] == name
+    assert api.get(f"/runs/{name}")["id"] == api.get(f"/decisions/{in_path}")["id"] == name

@@ -1,17 +1,16 @@
-from datetime import date, datetime, time, timedelta
 from typing import Any
 
 from django import forms
 from django.db.models import QuerySet
 from django.http import HttpRequest, StreamingHttpResponse
-from django.utils import timezone
 from django.utils.http import content_disposition_header
 
 from apps.audit.models import AuditEntry, ChainHead, entity_types
-from apps.audit.selectors import find_entries
+from apps.audit.rows import entry_rows
+from apps.audit.selectors import find_entries, naming
 from apps.console.audit import export
-from apps.console.audit.changes import EntryRow
 from apps.core.errors import NotFound
+from apps.limits.models import Increase, Limit
 from apps.ui import paging
 from apps.ui.forms import DateField, FilterForm, filter_field, search_field
 from apps.ui.searching import containing
@@ -34,21 +33,14 @@ class AuditFilters(FilterForm):
     until = DateField(label="To")
 
     def entries(self, access: Access) -> QuerySet[AuditEntry]:
-        chosen = self.chosen
-        entries = find_entries(
-            access,
-            entity_type=chosen.get("entity_type"),
-            entity_id=chosen.get("entity_id"),
-            since=_midnight(chosen["since"]) if "since" in chosen else None,
-            until=_midnight(chosen["until"] + timedelta(days=1)) if "until" in chosen else None,
-        )
-        return entries.filter(
-            containing(chosen.get("entity", ""), "entity_name"), containing(chosen.get("actor", ""), "actor")
-        )
-
-
-def _midnight(day: date) -> datetime:
-    return datetime.combine(day, time(), timezone.get_current_timezone())
+        chosen = dict(self.chosen)
+        words = naming(access, chosen.pop("entity", "")) & containing(chosen.pop("actor", ""), "actor")
+        if chosen.get("entity_type") != Limit.entity_type:
+            return find_entries(access, **chosen).filter(words)
+        # An increase raises a limit too.
+        del chosen["entity_type"]
+        entries = find_entries(access, limit_id=chosen.pop("entity_id", None), **chosen)
+        return entries.filter(words, entity_type__in=[Limit.entity_type, Increase.entity_type])
 
 
 class AuditTrail(WorkspacePage):
@@ -58,12 +50,12 @@ class AuditTrail(WorkspacePage):
     permission = Permission.AUDIT_READ
 
     def context(self) -> dict[str, Any]:
-        filters, type_labels = AuditFilters(self.request.GET), entity_types()
+        filters = AuditFilters(self.request.GET)
         page = paging.newest_first(self.request, filters.entries(self.access), size=25)
         return {
             "filters": filters,
             "page": page,
-            "entries": [EntryRow(entry, type_labels) for entry in page.items],
+            "entries": entry_rows(page.items),
             "head": ChainHead.objects.filter(workspace=self.workspace).first(),
         }
 

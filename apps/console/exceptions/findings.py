@@ -72,6 +72,11 @@ class Exceptions:
         # Sorted here, or the database would walk the whole trail for the sake of its order.
         changes = find_entries(access, since=span.start).filter(entity_type__in=audited)
         self._changes = sorted(changes, key=lambda entry: -entry.pk)
+        self._voids = {
+            (entry.values["run"], entry.values["report"]): entry
+            for entry in reversed(self._changes)
+            if entry.entity_type == VoidedReport.entity_type
+        }
 
     def categories(self) -> list[Category]:
         found = [
@@ -126,7 +131,12 @@ class Exceptions:
     def _overshoots(self) -> Category:
         visible = Overshoot.objects.filter(self._access.rows_with(Permission.AUDIT_READ))
         rows = overshoots.listed(visible.filter(self._during("at")))
-        return _queried("overshoot", rows, lambda row: wording.overshoot(row, overshoots.cause_of(row, visible)))
+
+        def describe(row: Overshoot) -> Finding:
+            cause = overshoots.cause_of(row, visible)
+            return wording.overshoot(row, cause, self._voids.get((cause.run_external_id, cause.report_id)))
+
+        return _queried("overshoot", rows, describe)
 
     def _estimated_costs(self, summary: Summary) -> Category:
         projects = [pk for (pk,), amounts in summary.sums([PROJECT], self._place).items() if amounts.estimated_cost]
@@ -166,7 +176,9 @@ class Exceptions:
         if entry.cost_estimated:
             detail += f". {entry.get_cost_estimated_display()}."
         path = self._path(entry.workflow_id)
-        return Finding(entry.counted_at, path, detail, entry.run.external_id, tokens=entry.tokens, cost=entry.cost)
+        void = self._voids.get((entry.run.external_id, entry.report_id))
+        finding = Finding(entry.counted_at, path, detail, entry.run.external_id, tokens=entry.tokens, cost=entry.cost)
+        return finding._replace(explanation=wording.since_voided(void)) if void else finding
 
     def _decisions(self, condition: Q) -> QuerySet[Decision]:
         """Decisions belong to no project."""

@@ -4,6 +4,7 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from apps.audit.models import AuditEntry
+from apps.audit.rows import applies_to
 from apps.core import money
 from apps.limits.matrix import Kind, Mode, Period
 from apps.limits.models import Overshoot
@@ -37,18 +38,18 @@ class Finding(NamedTuple):
     explanation: str = ""  # sentences that follow the detail
 
 
-def overshoot(row: Overshoot, cause: Overshoot) -> Finding:
+def overshoot(row: Overshoot, cause: Overshoot, void: AuditEntry | None) -> Finding:
     kind, over = Kind(row.kind), row.used - row.maximum
     used, maximum = (figure(kind, each, exact=True) for each in (row.used, row.maximum))
     excess = f"{amount(kind, row.excess)} further" if row.excess < over else amount(kind, over)
     detail = f"{excess} over: {used} against {maximum} {Period(row.period).label.lower()}"
-    explanation = " ".join(filter(None, _explain(row, cause)))
+    explanation = " ".join(filter(None, _explain(row, cause, void)))
     tokens, cost = (None, None) if kind == Kind.EXECUTIONS else (cause.tokens, cause.cost)
     return Finding(row.at, row.limit_name, detail, cause.run_external_id, "", tokens, cost, explanation)
 
 
-def _explain(row: Overshoot, cause: Overshoot) -> list[str]:
-    sentences = [_what_was_counted(cause), _what_became_of(cause)]
+def _explain(row: Overshoot, cause: Overshoot, void: AuditEntry | None) -> list[str]:
+    sentences = [_what_was_counted(cause), _what_became_of(cause, void)]
     if cause is not row:
         sentences.append(
             f"It took room that was reserved for call {row.report_id} of run {row.run_external_id}, "
@@ -82,11 +83,16 @@ def _what_was_counted(row: Overshoot) -> str:
     return text
 
 
-def _what_became_of(row: Any) -> str:
+def since_voided(void: AuditEntry | None) -> str:
+    by = f" by {void.actor_label}: “{void.values['reason']}”" if void else ""
+    return f"It has since been voided{by}."
+
+
+def _what_became_of(row: Any, void: AuditEntry | None) -> str:
     if not row.is_estimate:
-        return "It has since been voided." if row.voided else ""
+        return since_voided(void) if row.voided else ""
     if row.reported_tokens is None or row.voided:
-        return "It has since been voided." if row.corrected else ""
+        return since_voided(void) if row.corrected else ""
     reported = Spend(row.reported_tokens, row.reported_cost).of(Kind(row.kind))
     return f"A report has since corrected that to {amount(Kind(row.kind), reported)}."
 
@@ -106,14 +112,14 @@ def voided(entry: AuditEntry) -> Finding:
     after = entry.after or {}
     cost = money.parse(after["cost"])
     return Finding(
-        entry.at, f"Report {after['report']}", after["reason"], after["run"], entry.actor, after["tokens"], cost
+        entry.at, f"Report {after['report']}", after["reason"], after["run"], entry.actor_label, after["tokens"], cost
     )
 
 
 def resolved_hold(entry: AuditEntry) -> Finding:
     after = entry.after or {}
     detail = "Decision {decision}, resolved as {outcome}: {reason}".format(**after)
-    return Finding(entry.at, after["action"], detail, actor=entry.actor)
+    return Finding(entry.at, after["action"], detail, actor=entry.actor_label)
 
 
 def loosening(entry: AuditEntry) -> str:
@@ -128,4 +134,6 @@ def loosening(entry: AuditEntry) -> str:
 
 
 def limit_off(entry: AuditEntry) -> Finding:
-    return Finding(entry.at, entry.entity_name, loosening(entry), actor=entry.actor)
+    return Finding(
+        entry.at, entry.entity_name, loosening(entry), actor=entry.actor_label, explanation=applies_to(entry)
+    )

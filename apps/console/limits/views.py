@@ -1,7 +1,7 @@
 from typing import Any
 
+from apps.audit.rows import entry_rows
 from apps.audit.selectors import find_entries
-from apps.console.audit.changes import EntryRow
 from apps.console.limits.filters import LimitFilters, ParentsFilter
 from apps.console.limits.increases import increase_rows
 from apps.console.limits.rows import LimitRow, in_table_order, ways_to_add
@@ -12,7 +12,6 @@ from apps.limits import selectors
 from apps.limits.increases.selectors import find_increases
 from apps.limits.matrix import SPENDING_KINDS, Period
 from apps.limits.meter import Reading
-from apps.limits.models import Limit
 from apps.limits.rules import Subject, allowance
 from apps.runs.models import Intervention
 from apps.ui import paging
@@ -102,8 +101,7 @@ class LimitPage(WorkspacePage):
             runs = run_rows(self, [each.run for each in page.items])
             context |= {"page": page, "interventions": list(zip(page.items, runs, strict=True))}
         if access.has(Permission.AUDIT_READ, cap.subject.project_id):
-            entries = find_entries(access, entity_type=Limit.entity_type, entity_id=cap.id).order_by("-pk")[:10]
-            context["entries"] = [EntryRow(entry) for entry in entries]
+            context["entries"] = entry_rows(find_entries(access, limit_id=cap.id).order_by("-pk")[:10])
         return context
 
     def _chart(self) -> DayChart | None:

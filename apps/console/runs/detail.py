@@ -5,6 +5,7 @@ import msgspec
 from django import forms
 from django.db.models import Count, F, Q, QuerySet, Sum
 
+from apps.audit.selectors import voids_of
 from apps.console.runs.notes import notes_on
 from apps.console.runs.rows import RunRow, run_rows
 from apps.core import money
@@ -70,6 +71,7 @@ class RunPage(OnOneRun):
             "cost_is_estimated": _has_estimates(entries),
             "page": page,
             "voided": set(voided.values_list("report_id", flat=True)),
+            "voids": voids_of(run).order_by("-pk")[:_MOST_GROUPS],
             "may_void": self.access.has(Permission.LIMIT_EDIT),
             "may_see_payload": selectors.may_see_payload(self.access, run),
             "payload": self._payload,

@@ -1,9 +1,11 @@
 """Serializers that refuse what Django REST framework would ignore or coerce."""
 
 import math
+from datetime import UTC, date, datetime
 from typing import Any
 
 import msgspec
+from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 from rest_framework.request import Request
 
@@ -70,12 +72,29 @@ class QuerySerializer(serializers.Serializer[Any]):
         return dict(serializer.validated_data)
 
 
-class TimeParameter(serializers.DateTimeField):
-    def to_internal_value(self, value: Any) -> Any:
+def parse_day_or_time(text: str) -> date | datetime:
+    """A time without an offset is refused, since its writer may mean UTC or the workspace's timezone."""
+    try:
+        parsed = date.fromisoformat(text) if len(text) <= len("2027-03-31") else datetime.fromisoformat(text)
+    except ValueError:
+        raise serializers.ValidationError("Write a date or a time, as in 2027-03-31T18:00:00Z.") from None
+    if isinstance(parsed, datetime) and parsed.tzinfo is None:
+        raise serializers.ValidationError("Give the time's offset, as in 2027-03-31T18:00:00Z.")
+    return parsed
+
+
+@extend_schema_field({"type": "string", "anyOf": [{"format": "date"}, {"format": "date-time"}]})
+class DayOrTimeParameter(serializers.CharField):
+    def to_internal_value(self, data: Any) -> Any:
         # A "+" that was not percent-encoded arrives as a space.
-        if "T" in value:
-            value = value.replace(" ", "+")
-        return super().to_internal_value(value)
+        parsed = parse_day_or_time(data.upper().replace(" ", "+") if "T" in data.upper() else data)
+        # The first and the last day of the calendar overflow when they are moved to another timezone.
+        if not isinstance(parsed, datetime):
+            return min(max(parsed, date(1, 1, 3)), date(9999, 12, 29))
+        try:
+            return parsed.astimezone(UTC)
+        except OverflowError:
+            raise serializers.ValidationError("This time is out of range.") from None
 
 
 class WaitQuery(QuerySerializer):

@@ -10,7 +10,7 @@ from rest_framework.response import Response
 from apps.core.api.json import read_body
 from apps.core.api.pages import PageQuery, page_of_rows, serialized_by, without_paging
 from apps.core.api.schema import page_schema
-from apps.core.api.serializers import BodySerializer
+from apps.core.api.serializers import BodySerializer, parse_day_or_time
 from apps.core.validation import LARGEST_AMOUNT
 from apps.engine.commands import Body
 from apps.limits.amounts import read_amount
@@ -31,13 +31,7 @@ class NewIncreaseSerializer(BodySerializer):
     reason = serializers.CharField(max_length=1000, allow_blank=True, default="", help_text="Required in a request.")
 
     def validate_until(self, text: str) -> date | datetime:
-        try:
-            until = date.fromisoformat(text) if len(text) == len("2027-03-31") else datetime.fromisoformat(text)
-        except ValueError:
-            raise serializers.ValidationError("Write a date or a time, as in 2027-03-31T18:00:00Z.") from None
-        if isinstance(until, datetime) and until.tzinfo is None:
-            raise serializers.ValidationError("Give the time's offset, as in 2027-03-31T18:00:00Z.")
-        return until
+        return parse_day_or_time(text)
 
 
 class AnswerSerializer(BodySerializer):

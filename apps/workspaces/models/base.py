@@ -29,6 +29,8 @@ class Audited(models.Model):
 
     entity_type: ClassVar[str]
     unaudited_fields: ClassVar[tuple[str, ...]] = ()
+    # The audit values that are dollars whenever they are strings.
+    dollar_values: ClassVar[tuple[str, ...]] = ()
 
     # A plain id rather than a foreign key, so that history outlives the person.
     history = History(

@@ -7,9 +7,11 @@ import pytest
 import time_machine
 from hypothesis import settings as hypothesis_settings
 
+from apps.events import outbound
 from apps.runs.engine.recount import differences
 from apps.workspaces.locks import peek
 from tests.api import Api
+from tests.certificates import Authority
 from tests.environment import POSTGRESQL_URL
 from tests.events.receiver import Receiver, serving
 from tests.factories import WorkspaceFactory
@@ -129,3 +131,13 @@ def receiver(settings):
     settings.WEBHOOK_ALLOWED_NETWORKS = [ip_network("127.0.0.1")]
     with serving(Receiver()) as receiver:
         yield receiver
+
+
+@pytest.fixture
+def authority(tmp_path, monkeypatch):
+    """Runcap trusts it in the way that an operator adds one of their own."""
+    authority = Authority(tmp_path)
+    monkeypatch.setenv("SSL_CERT_FILE", str(authority.file))
+    outbound._tls.cache_clear()
+    yield authority
+    outbound._tls.cache_clear()

@@ -11,6 +11,7 @@ from allauth.mfa.utils import is_mfa_enabled
 from django.http import HttpRequest
 from django.urls import reverse
 
+from apps.accounts import mail
 from apps.accounts.links import password_link_for_key
 from apps.workspaces.models import User
 
@@ -34,6 +35,9 @@ class AccountAdapter(DefaultAccountAdapter):
 
     def get_reset_password_from_key_url(self, key: str) -> str:
         return password_link_for_key(key)
+
+    def send_mail(self, template_prefix: str, email: str, context: dict[str, Any]) -> None:
+        mail.send(self.render_mail(template_prefix, email, context))
 
     def add_message(self, request: HttpRequest, level: int, message_template: str = "", *args: Any, **kw: Any) -> None:
         if not message_template.endswith(_UNSAID):

@@ -27,6 +27,9 @@ class Invitation(WorkspaceOwned):
     emailed = models.BooleanField(default=False, editable=False)
     expires_at = models.DateTimeField(editable=False)
 
+    # Set just before it is deleted, so that the audit trail can tell this from a withdrawal.
+    accepted = False
+
     def __str__(self) -> str:
         return self.email
 
@@ -39,7 +42,8 @@ class Invitation(WorkspaceOwned):
 
     def audit_values(self) -> dict[str, Any]:
         slugs = list(self.projects().values_list("slug", flat=True))
-        return {"email": self.email, "role": self.role.name, "projects": slugs or None}
+        values = {"email": self.email, "role": self.role.name, "projects": slugs or None}
+        return values | ({"accepted": True} if self.accepted else {})
 
 
 class UnprovenAddress(models.Model):

@@ -16,6 +16,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
 from apps.accounts import links, mail
+from apps.events.outbound import NotSent
 from apps.workspaces.models import User
 
 logger = logging.getLogger(__name__)
@@ -47,8 +48,8 @@ class ResetPassword(allauth.PasswordResetView):
     def form_valid(self, form: forms.Form) -> Any:
         try:
             return super().form_valid(form)
-        except OSError as error:
-            logger.error("The mail server did not take a password reset: %s", error)
+        except NotSent as error:
+            logger.error("The mail server did not take a password reset: %s %s", error, error.body.text)
             form.add_error(None, "The email could not be sent. Try again, or ask whoever runs Runcap for a link.")
             return self.form_invalid(form)
 

@@ -84,8 +84,7 @@ def invite(
         access.require(Permission.WORKSPACE_MANAGE)
         role = fresh(access, role)
         project_ids = [fresh(access, project).pk for project in projects]
-        for project_id in project_ids or _WHOLE_WORKSPACE:
-            require_held(access, role.permissions, project_id)
+        _require_may_offer(access, role, project_ids)
         if Membership.objects.filter(workspace_id=access.workspace_id, user__email=email).exists():
             raise Conflict(f"{email} is already a member.", attr="email")
         Invitation.objects.filter(workspace_id=access.workspace_id, email=email).delete()
@@ -104,6 +103,11 @@ def invite(
     return invitation, absolute_url(reverse("invitation", args=[token]))
 
 
+def _require_may_offer(access: Access, role: Role, project_ids: Sequence[int]) -> None:
+    for project_id in project_ids or _WHOLE_WORKSPACE:
+        require_held(access, role.permissions, project_id)
+
+
 def withdraw_invitation(access: Access, invitation: Invitation) -> None:
     with editing(access) as access:
         access.require(Permission.WORKSPACE_MANAGE)
@@ -112,11 +116,29 @@ def withdraw_invitation(access: Access, invitation: Invitation) -> None:
 
 def open_invitation(token: str) -> Invitation | None:
     invitations = Invitation.objects.select_related("workspace", "role", "invited_by")
-    return invitations.filter(digest=key_digest(token), expires_at__gt=clock.now()).first()
+    return next(filter(can_be_accepted, invitations.filter(digest=key_digest(token))), None)
 
 
 def is_invited(email: str) -> bool:
-    return Invitation.objects.filter(email=email, expires_at__gt=clock.now()).exists()
+    return any(map(can_be_accepted, Invitation.objects.filter(email=email)))
+
+
+def can_be_accepted(invitation: Invitation) -> bool:
+    try:
+        _projects_on_offer(_access_of_sender(invitation), invitation)
+    except (Forbidden, NotFound):
+        return False
+    return not invitation.has_expired
+
+
+def _projects_on_offer(sender: Access, invitation: Invitation) -> list[Project]:
+    """Raises Forbidden or NotFound if its sender can no longer give what it offers."""
+    sender.require(Permission.WORKSPACE_MANAGE)
+    projects = list(invitation.projects().filter(deleted_at=None))
+    if invitation.project_ids and not projects:
+        raise NotFound  # rather than let no projects mean the whole workspace
+    _require_may_offer(sender, invitation.role, [project.pk for project in projects])
+    return projects
 
 
 def accept_as_new_person(invitation: Invitation, password: str) -> User:
@@ -140,12 +162,13 @@ def accept(invitation: Invitation, person: User) -> None:
     try:
         with editing(_access_of_sender(invitation)) as access:
             invitation = fresh(access, invitation)
-            projects = list(invitation.projects().filter(deleted_at=None))
-            if invitation.project_ids and not projects:
-                raise NotFound  # rather than let no projects mean the whole workspace
+            projects = _projects_on_offer(access, invitation)
             add_member(access, person.email)
             grant_in(access, person, invitation.role, projects)
-            invitation.delete()
+            # The role is the sender's gift, but the acceptance is the new member's own act.
+            with editing(person_access(person, invitation.workspace_id, Via.PAGE)):
+                invitation.accepted = True
+                invitation.delete()
     except (Forbidden, NotFound):
         raise Conflict("What this invitation offered can no longer be given. Ask for a new one.") from None
 

@@ -3,6 +3,7 @@
 from django.db.models import Q, QuerySet
 
 from apps.alerts.models import Alert, Notification, Recipient, Threshold
+from apps.events.models import OutgoingQuerySet
 from apps.workspaces.access import Access
 from apps.workspaces.permissions import Permission
 from apps.workspaces.selectors import one
@@ -69,7 +70,7 @@ def recipient_by_id(access: Access, recipient_id: int) -> Recipient:
     return one(recipients(access).filter(pk=recipient_id), f"recipient {recipient_id}")
 
 
-def notifications_of(recipient: Recipient) -> QuerySet[Notification]:
+def notifications_of(recipient: Recipient) -> OutgoingQuerySet[Notification]:
     return Notification.objects.filter(recipient=recipient).select_related("alert")
 
 

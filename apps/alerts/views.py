@@ -5,6 +5,7 @@ from apps.accounts import mail
 from apps.alerts import channels, selectors, services
 from apps.alerts.forms import RecipientChanges, RecipientForm, ThresholdForm
 from apps.alerts.models import Notification, Recipient, Threshold
+from apps.events.forms import DeliveryFilters
 from apps.limits.meter import Reading
 from apps.limits.selectors import may_edit
 from apps.projects.selectors import visible_projects
@@ -147,8 +148,10 @@ class RecipientPage(OfRecipient, PageWithButton):
     success_message = "A test alert is queued."
 
     def context(self) -> dict[str, Any]:
-        page = paging.newest_first(self.request, selectors.notifications_of(self.recipient))
-        return super().context() | {"title": self.recipient.name, "page": page}
+        filters = DeliveryFilters(self.request.GET)
+        notifications = selectors.notifications_of(self.recipient).shown_as(filters.chosen.get("status"))
+        page = paging.newest_first(self.request, notifications)
+        return super().context() | {"title": self.recipient.name, "filters": filters, "page": page}
 
     def save(self, form: Any) -> None:
         services.send_test(self.access, self.recipient)
@@ -205,7 +208,11 @@ class NotificationPage(UnderRecipient, FormPage):
         self.title = str(self.notification)
 
     def context(self) -> dict[str, Any]:
-        return super().context() | {"delivery": self.notification}
+        return super().context() | {
+            "delivery": self.notification,
+            "request_body": channels.body_of(self.notification),
+            "response_body": self.notification.response_body_for(self.access),
+        }
 
     def save(self, form: Any) -> None:
         services.send_again(self.access, self.recipient, self.notification.pk)

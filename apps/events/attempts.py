@@ -38,10 +38,10 @@ def take_turn(parcels: Iterable[Parcel]) -> None:
 
 def post_json(url: str, body: bytes, headers: Mapping[str, str]) -> int:
     release_connection()
-    status = outbound.post(url, body, {"Content-Type": "application/json", "User-Agent": "Runcap", **headers})
+    status, said = outbound.post(url, body, {"Content-Type": "application/json", "User-Agent": "Runcap", **headers})
     if not 200 <= status < 300:
         note = " Redirects are not followed." if 300 <= status < 400 else ""
-        raise outbound.NotSent(f"Answered {status}.{note}", status)
+        raise outbound.NotSent(f"Answered {status}.{note}", status, said)
     return status
 
 
@@ -54,7 +54,8 @@ def _attempt(parcel: Parcel) -> outbound.NotSent | None:
         answer: dict[str, Any] = {"status_code": parcel.send(), "error": None}
     except outbound.NotSent as error:
         answer, failure = {"status_code": error.status_code, "error": str(error)}, error
-    _record(parcel.outgoing, {"at": at.isoformat(), **answer, "milliseconds": round(1000 * (time.monotonic() - began))})
+    attempt = {"at": at.isoformat(), **answer, "milliseconds": round(1000 * (time.monotonic() - began))}
+    _record(parcel.outgoing, attempt, failure.body if failure else outbound.ResponseBody())
     return failure
 
 
@@ -68,7 +69,7 @@ def _claim(outgoing: Outgoing, seconds: float) -> bool:
     return bool(claimed)
 
 
-def _record(outgoing: Outgoing, attempt: dict[str, Any]) -> None:
+def _record(outgoing: Outgoing, attempt: dict[str, Any], body: outbound.ResponseBody) -> None:
     row = type(outgoing)._default_manager.filter(pk=outgoing.pk)
     status, due_at = Outgoing.Status.DELIVERED, None
     if attempt["error"]:
@@ -78,4 +79,11 @@ def _record(outgoing: Outgoing, attempt: dict[str, Any]) -> None:
             status, due_at = Outgoing.Status.PENDING, clock.now() + RETRY_AFTER[outgoing.attempts]
     log = [*outgoing.log, attempt][-_LOGGED_ATTEMPTS:]
     with transaction.atomic():
-        row.update(status=status, due_at=due_at, attempts=outgoing.attempts + 1, log=log)
+        row.update(
+            status=status,
+            due_at=due_at,
+            attempts=outgoing.attempts + 1,
+            log=log,
+            response_body=body.text,
+            response_is_private=body.is_private,
+        )

@@ -3,7 +3,7 @@ from typing import Any
 from django import forms
 
 from apps.core.validation import NAME_LENGTH
-from apps.events.models import SUBSCRIBABLE, URL_LENGTH, Delivery
+from apps.events.models import SUBSCRIBABLE, URL_LENGTH
 from apps.ui.forms import FilterForm, filter_field
 
 
@@ -36,4 +36,6 @@ class WebhookForm(forms.Form):
 
 
 class DeliveryFilters(FilterForm):
-    status = filter_field("Status", "Any status", Delivery.Status.choices)
+    status = filter_field(
+        "Status", "Any status", [("pending", "Pending"), ("delivered", "Delivered"), ("failed", "Failed or retrying")]
+    )

@@ -1,16 +1,19 @@
 """Events, the endpoints that they are sent to, and the record of sending them."""
 
 from datetime import datetime
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from django.db import models
 from django.db.models import OuterRef, Q, Subquery
 
 from apps.core import clock
 from apps.core.validation import name_field
+from apps.workspaces.access import Access
 from apps.workspaces.models import Removable, hot_reference
 
 URL_LENGTH = 2000
+
+Row = TypeVar("Row", bound="Outgoing")
 
 
 class EventType(models.TextChoices):
@@ -71,9 +74,15 @@ class Webhook(Removable):
         return {name: getattr(self, name) for name in names} | {"secret_made_at": self.secret_made_at.isoformat()}
 
 
-class OutgoingQuerySet(models.QuerySet[Any]):
+class OutgoingQuerySet(models.QuerySet[Row]):
     def give_up(self) -> None:
         self.filter(due_at__isnull=False).update(status=Outgoing.Status.FAILED, due_at=None)
+
+    def shown_as(self, status: str | None) -> Self:
+        """For a page's filter, where Failed also holds those that are waiting for a retry."""
+        if status == Outgoing.Status.FAILED:
+            return self.filter(Q(status=status) | Q(status=Outgoing.Status.PENDING, attempts__gt=0))
+        return self.filter(status=status) if status else self
 
     def tried(self) -> Self:
         """These tell how a receiver is doing, which those that wait their turn do not."""
@@ -101,6 +110,9 @@ class Outgoing(models.Model):
     due_at = models.DateTimeField(null=True)
     # The newest attempts, oldest first: `at`, `status_code`, `error`, `milliseconds`.
     log = models.JSONField(default=list)
+    # What the receiver said to the newest attempt, if that failed. See `outbound.ResponseBody`.
+    response_body = models.TextField(blank=True, default="")
+    response_is_private = models.BooleanField(default=False)
 
     objects = OutgoingQuerySet.as_manager()
 
@@ -114,6 +126,9 @@ class Outgoing(models.Model):
     @property
     def newest_attempts(self) -> list[dict[str, Any]]:
         return [attempt | {"at": datetime.fromisoformat(attempt["at"])} for attempt in reversed(self.log)]
+
+    def response_body_for(self, access: Access) -> str:
+        return self.response_body if access.is_operator or not self.response_is_private else ""
 
     def send_again(self) -> None:
         """Now, whether it is waiting for a retry, was given up, or has arrived already."""

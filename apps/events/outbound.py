@@ -7,8 +7,9 @@ import time
 from collections.abc import Mapping
 from contextlib import closing, suppress
 from functools import cache
-from http.client import HTTPConnection, HTTPException
+from http.client import HTTPConnection, HTTPException, HTTPResponse
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
+from typing import NamedTuple, Self
 from urllib.parse import unquote
 
 from django.conf import settings
@@ -22,14 +23,29 @@ _IPV6_UNICAST = ip_network("2000::/3")
 # Python calls these global: protocol assignments, 6to4 relays, Azure's host agent, and 6to4 itself.
 _NOT_PUBLIC = [ip_network(text) for text in ("192.0.0.0/24", "192.88.99.0/24", "168.63.129.16/32", "2002::/16")]
 _NOT_ALLOWED = "is not a public address. The operator can allow it with RUNCAP_WEBHOOK_ALLOWED_NETWORKS."
+_BODY_BYTES = 1000
+_BODY_SECONDS = 1
+
+
+class ResponseBody(NamedTuple):
+    """The beginning of what a receiver said when it refused something."""
+
+    text: str = ""
+    # It came from the operator's own network, which is not a workspace's to read.
+    is_private: bool = False
+
+    @classmethod
+    def of(cls, content: bytes, *, is_private: bool) -> Self:
+        text = content[:_BODY_BYTES].decode(errors="replace").replace("\0", "").strip()  # PostgreSQL stores no NUL
+        return cls(f"{text}…" if len(content) > _BODY_BYTES else text, is_private)
 
 
 class NotSent(Exception):
     """Says why it did not arrive, in words for the delivery log."""
 
-    def __init__(self, reason: str, status_code: int | None = None) -> None:
+    def __init__(self, reason: str, status_code: int | None = None, body: ResponseBody | None = None) -> None:
         super().__init__(reason)
-        self.status_code = status_code
+        self.status_code, self.body = status_code, body or ResponseBody()
 
     @property
     def receiver_is_down(self) -> bool:
@@ -44,10 +60,16 @@ class Withheld(NotSent):
 
 
 def may_reach(address: IPv4Address | IPv6Address) -> bool:
-    if isinstance(address, IPv6Address) and (address.ipv4_mapped or address in _NAT64):
-        address = IPv4Address(int(address) & 0xFFFFFFFF)
-    if any(address in network for network in settings.WEBHOOK_ALLOWED_NETWORKS):
-        return True
+    return _is_public(address) or any(_unmapped(address) in network for network in settings.WEBHOOK_ALLOWED_NETWORKS)
+
+
+def _unmapped(address: IPv4Address | IPv6Address) -> IPv4Address | IPv6Address:
+    is_mapped = isinstance(address, IPv6Address) and (address.ipv4_mapped or address in _NAT64)
+    return IPv4Address(int(address) & 0xFFFFFFFF) if is_mapped else address
+
+
+def _is_public(address: IPv4Address | IPv6Address) -> bool:
+    address = _unmapped(address)
     if address.is_multicast or any(address in network for network in _NOT_PUBLIC):
         return False
     return address.is_global and (address.version == 4 or address in _IPV6_UNICAST)
@@ -76,8 +98,8 @@ def without_secrets(url_text: str) -> str:
     return f"{origin}/… ({salted_hmac('webhook url', url_text, algorithm='sha256').hexdigest()[:8]})"
 
 
-def post(url_text: str, body: bytes, headers: Mapping[str, str]) -> int:
-    """Returns the answer's status. Its body is never read."""
+def post(url_text: str, body: bytes, headers: Mapping[str, str]) -> tuple[int, ResponseBody]:
+    """Returns the answer's status and, unless that is a 2xx, the beginning of its body."""
     url = parse_url(url_text)
     host, secure = (url.host or "").strip("[]"), url.scheme == "https"
     headers = {**headers, "Host": url.netloc or "", **make_headers(basic_auth=url.auth and unquote(url.auth))}
@@ -92,17 +114,35 @@ def post(url_text: str, body: bytes, headers: Mapping[str, str]) -> int:
             try:
                 with closing(HTTPConnection(host)) as connection:
                     plain.settimeout(seconds)
-                    connection.sock = _tls().wrap_socket(plain, server_hostname=host) if secure else plain
+                    is_private = not _is_public(ip_address(plain.getpeername()[0]))
+                    connection.sock = stream = _tls().wrap_socket(plain, server_hostname=host) if secure else plain
                     connection.request("POST", url.request_uri, body, headers)
                     with connection.getresponse() as response:
                         if time.monotonic() >= deadline:  # being cut off reads as the end of the headers
                             raise TimeoutError
-                        return response.status
+                        content = b"" if 200 <= response.status < 300 else _read_start(response, stream, url)
+                        return response.status, ResponseBody.of(content, is_private=is_private)
             finally:
                 cut_off.cancel()
     except (OSError, HTTPException, UnicodeError) as error:
         late = time.monotonic() >= deadline or isinstance(error, TimeoutError)
         raise NotSent(f"No answer within {seconds:g} s." if late else _explain(error)) from None
+
+
+def _read_start(response: HTTPResponse, stream: socket.socket, url: Url) -> bytes:
+    """The status has decided already, so a body that is slow or broken is simply cut short."""
+    content, deadline = b"", time.monotonic() + _BODY_SECONDS
+    # Error pages often repeat the URL, whose path or query may be a password.
+    secrets = [part.encode() for part in (url.path, url.query) if part and part != "/"]
+    with suppress(OSError, HTTPException):
+        while len(content) <= _BODY_BYTES + len(url.request_uri) and (left := deadline - time.monotonic()) > 0:
+            stream.settimeout(left)
+            if not (chunk := response.read1(_BODY_BYTES)):
+                break
+            content += chunk
+    for secret in secrets:
+        content = content.replace(secret, "…".encode())
+    return content
 
 
 def _connect(host: str, port: int, deadline: float) -> socket.socket:

@@ -61,7 +61,8 @@ class WebhookPage(OfWebhook, PageWithButton):
 
     def context(self) -> dict[str, Any]:
         filters = DeliveryFilters(self.request.GET)
-        page = paging.newest_first(self.request, selectors.deliveries_of(self.webhook).filter(**filters.chosen))
+        deliveries = selectors.deliveries_of(self.webhook).shown_as(filters.chosen.get("status"))
+        page = paging.newest_first(self.request, deliveries)
         latest = Delivery.objects.tried().filter(webhook=self.webhook).order_by("-pk").first()
         return {"webhook": self.webhook, "filters": filters, "page": page, "latest": latest}
 
@@ -130,7 +131,7 @@ class DeliveryPage(UnderWebhook, FormPage):
         self.title = f"Delivery of {self.delivery.event.type}"
 
     def context(self) -> dict[str, Any]:
-        return {"delivery": self.delivery}
+        return {"delivery": self.delivery, **selectors.bodies_of(self.access, self.delivery)}
 
     def save(self, form: Any) -> None:
         services.send_again(self.access, self.webhook, self.delivery.pk)

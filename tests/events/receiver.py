@@ -24,16 +24,23 @@ class Handler(BaseHTTPRequestHandler):
         self.send_response(status)
         self.send_header("Location", "/elsewhere")
         self.end_headers()
+        with suppress(OSError):
+            self.wfile.write(b"Wait" if receiver.body == "drip" else receiver.body)
+            while receiver.body == "drip" and not receiver.closing:
+                self.wfile.write(b".")
+                time.sleep(0.05)
 
     def log_message(self, *_):
         pass
 
 
 class Receiver(ThreadingHTTPServer):
-    def __init__(self):
+    def __init__(self, tls=None):
         super().__init__(("127.0.0.1", 0), Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}/hook"
-        self.requests, self.statuses, self.status = [], [], 204
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_side=True)
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}/hook"
+        self.requests, self.statuses, self.status, self.body = [], [], 204, b""
         self.connections, self.closing = 0, False
 
     def verify_request(self, *_):

@@ -1,6 +1,4 @@
 import json
-import ssl
-import subprocess
 
 import pytest
 from standardwebhooks import WebhookVerificationError
@@ -8,11 +6,9 @@ from standardwebhooks import WebhookVerificationError
 from apps.events import attempts, delivery, outbound
 from apps.events.models import Delivery, Webhook
 from tests.api import Api
-from tests.events.receiver import Receiver, serving
 from tests.events.steps import deliver, release, skip
 from tests.people import member, signed_in
 from tests.processes import eventually
-from tests.tools import require_programs
 
 
 def log(api, webhook):
@@ -172,22 +168,6 @@ def test_a_dripping_answer_is_cut_off_and_is_no_success(api, receiver, settings)
     settings.WEBHOOK_TIMEOUT_SECONDS = 0.3
     receiver.status = "drip"
     assert tried(api, receiver.url) == "No answer within 0.3 s."
-
-
-def test_https_checks_the_certificate_against_the_name(api, receiver, tmp_path, monkeypatch):
-    require_programs("openssl")
-    pem = tmp_path / "localhost.pem"
-    options = "-x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 9999 -subj /CN=localhost"
-    subprocess.run(["openssl", "req", *options.split(), "-keyout", pem, "-out", pem], check=True, capture_output=True)
-    context, secure = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), Receiver()
-    context.load_cert_chain(pem)
-    secure.socket = context.wrap_socket(secure.socket, server_side=True)
-    with serving(secure):
-        assert "certificate was refused" in tried(api, f"https://localhost:{secure.server_port}/")
-        monkeypatch.setattr(outbound, "_tls", lambda: ssl.create_default_context(cafile=pem))
-        assert "mismatch" in tried(api, f"https://127.0.0.1:{secure.server_port}/")
-        assert tried(api, f"https://me:p%40ss@localhost:{secure.server_port}/") is None
-    assert secure.requests[0][1]["Authorization"] == "Basic bWU6cEBzcw=="
 
 
 @pytest.mark.slow

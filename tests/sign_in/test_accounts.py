@@ -7,9 +7,11 @@ from django.test import Client
 
 from apps.accounts.links import first_admin_link
 from apps.accounts.models import Invitation
+from apps.accounts.services import is_invited
 from apps.accounts.tasks import clear_expired_sessions
 from apps.projects.models import Project
 from apps.workspaces.models import Grant, Membership, Role, User
+from apps.workspaces.services.grants import revoke_grant
 from apps.workspaces.services.members import add_member, remove_member
 from tests.factories import PASSWORD, UserFactory, WorkspaceFactory, operator
 from tests.pages.forms import submit
@@ -83,6 +85,16 @@ def test_an_invitation_by_link_works_once(admin, api, mailoutbox):
     assert link.split("/")[-2] not in str(api.results("/audit"))
 
 
+def test_the_audit_trail_tells_an_acceptance_from_a_withdrawal(admin):
+    invite(admin)
+    submit(Client(), invite(admin), password=NEW_PASSWORD)
+    rows = admin.get("/w/acme/audit/?entity_type=invitation").context["entries"]
+    assert [(row.action, row.entry.actor) for row in rows] == [
+        ("accepted", "new@example.com"),
+        *((action, "admin@example.com") for action in ("created", "removed", "created")),
+    ]
+
+
 @pytest.mark.parametrize("has_password", [True, False])
 def test_an_invitation_never_takes_over_an_account(admin, workspace, has_password):
     if has_password:
@@ -128,7 +140,18 @@ def test_expired_sessions_are_cleared(admin, clock):
     assert Session.objects.count() == 0
 
 
-@pytest.mark.parametrize("change", ["sender removed", "project deleted", "role deleted", "withdrawn", "expired"])
+@pytest.mark.parametrize(
+    "change",
+    [
+        "sender removed",
+        "sender demoted",
+        "sender switched off",
+        "project deleted",
+        "role deleted",
+        "withdrawn",
+        "expired",
+    ],
+)
 def test_an_invitation_gives_nothing_once_it_is_out_of_date(admin, api, workspace, clock, change):
     sender = member(workspace)
     submit(admin, "/w/acme/security/roles/new/", name="Guests")
@@ -136,12 +159,17 @@ def test_an_invitation_gives_nothing_once_it_is_out_of_date(admin, api, workspac
     link = invite(signed_in(sender), role=role.pk, where="projects", projects=Project.objects.get().pk)
     {
         "sender removed": lambda: remove_member(operator(workspace), Membership.objects.get(user=sender)),
+        "sender demoted": lambda: revoke_grant(operator(workspace), Grant.objects.get(user=sender)),
+        "sender switched off": lambda: User.objects.filter(pk=sender.pk).update(is_active=False),
         "project deleted": lambda: api.delete("/projects/core"),
         "role deleted": lambda: submit(admin, f"/w/acme/security/roles/{role.pk}/delete/"),
         "withdrawn": lambda: submit(admin, f"/w/acme/security/invitations/{Invitation.objects.get().pk}/withdraw/"),
         "expired": lambda: clock.shift(7 * 86400),
     }[change]()
-    assert Client().post(link, {"password": NEW_PASSWORD}).status_code in (400, 404)
+    assert Client().get(link).status_code == Client().post(link, {"password": NEW_PASSWORD}).status_code == 404
+    assert not is_invited("new@example.com")
+    if change.startswith(("sender", "project")):
+        assert "No longer works" in text_of(admin.get("/w/acme/security/"))
     assert not User.objects.filter(email="new@example.com").exists()
 
 

@@ -6,7 +6,7 @@ from django.contrib import admin
 from django.db.models import Q, QuerySet
 from django.http import HttpRequest
 
-from apps.accounts.managing import reset_two_factor, unlink_single_sign_on, update_person
+from apps.accounts.managing import OPERATORS_KEEP_ACCESS, reset_two_factor, unlink_single_sign_on, update_person
 from apps.accounts.models import Invitation, UnprovenAddress
 from apps.accounts.services import invite, withdraw_invitation
 from apps.backoffice.audited import AuditedAdmin
@@ -61,7 +61,7 @@ class UserAdmin(AccountAdmin):
 
     def formfield_for_dbfield(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
         words = {
-            "is_active": {"label": "Active", "help_text": "Turning this off signs the person out, and keeps them out."},
+            "is_active": {"label": "Active", "help_text": "Turning this off ends their sessions, and keeps them out."},
             "is_superuser": {"label": "Operator", "help_text": "Sees and may change everything, in every workspace."},
         }
         return super().formfield_for_dbfield(db_field, request, **kwargs, **words.get(db_field.name, {}))
@@ -77,11 +77,15 @@ class MembershipAdmin(AuditedAdmin):
     section, icon = "Security", "group"
     view_permissions = (Permission.WORKSPACE_MANAGE,)
     edit_permission = Permission.WORKSPACE_MANAGE
-    list_display = ("user",)
+    list_display = ("user", "is_operator")
     search_fields = ("user__email", "user__name")
     ordering = ("user__email",)
-    fields = ("workspace", "user")
-    removal_note = "They lose all their roles in the workspace. Their account stays."
+    fields = ("workspace", "user", "is_operator")
+    removal_note = f"They lose all their roles in the workspace. Their account stays. {OPERATORS_KEEP_ACCESS}"
+
+    @admin.display(description="operator", boolean=True)
+    def is_operator(self, membership: Membership) -> bool:
+        return membership.user.is_superuser
 
     def remove(self, access: Access, membership: Membership) -> None:
         remove_member(access, membership)

@@ -5,8 +5,10 @@ from django import forms
 from django.http import HttpResponse
 
 from apps.accounts import mail, services
+from apps.accounts.managing import OPERATORS_KEEP_ACCESS, operators
 from apps.accounts.models import Invitation
 from apps.console.security.common import GrantForm, ManagersOnly, SecurityTab, grants_by_user
+from apps.events.outbound import NotSent
 from apps.ui import paging
 from apps.ui.forms import FilterForm, search_field
 from apps.ui.navigation import Link
@@ -34,12 +36,16 @@ class Members(SecurityTab):
             self.request, members.select_related("user").order_by("user__email")
         )
         grants = grants_by_user(self.workspace.pk, (member.user_id for member in page.items))
-        invitations = Invitation.objects.filter(workspace=self.workspace).select_related("role").order_by("-pk")
+        sent = Invitation.objects.filter(workspace=self.workspace).select_related("role", "invited_by").order_by("-pk")
+        invitations: paging.Page[Invitation] = paging.numbered(self.request, sent, size=10, parameter="invitations")
         return {
             "filters": filters,
             "page": page,
             "rows": [(member, grants[member.user_id]) for member in page.items],
-            "invitations": paging.numbered(self.request, invitations, size=10, parameter="invitations"),
+            "invitations": invitations,
+            "dead_invitations": [each for each in invitations.items if not services.can_be_accepted(each)],
+            "operators": operators(),
+            "about_operators": OPERATORS_KEEP_ACCESS,
         }
 
 
@@ -84,13 +90,13 @@ class Invite(AboutMembers, FormPage):
             return None
         try:
             mail.send_invitation(*self._to_mail)
-        except OSError as error:
-            logger.error("The mail server did not take an invitation: %s", error)
-            return self._show_link(mail_failed=True)
+        except NotSent as error:
+            logger.error("The mail server did not take an invitation: %s %s", error, error.body.text)
+            return self._show_link(mail_failure=str(error))
         self.success_message = f"Invitation sent to {self._to_mail[0].email}."
         return None
 
-    def _show_link(self, *, mail_failed: bool = False) -> HttpResponse:
+    def _show_link(self, *, mail_failure: str = "") -> HttpResponse:
         invitation, link = services.invite(self.access, *self._offer)
         return self.render(
             "console/security/shown_once.html",
@@ -98,7 +104,7 @@ class Invite(AboutMembers, FormPage):
             description=f"It lets {invitation.email} join. It works once, for seven days.",
             secret=link,
             noun="link",
-            mail_failed=mail_failed,
+            mail_failure=mail_failure,
         )
 
 
@@ -123,6 +129,9 @@ class RemoveMember(AboutMembers, ConfirmPage):
     def find(self, member_id: int = 0, **_: Any) -> None:
         self.member = fresh(self.access, Membership(pk=member_id))
         self.description = f"{self.member} loses every role here at once. API keys that they created go on working."
+        if self.member.user in operators():
+            self.description = f"{self.member} loses every role here, but keeps access. {OPERATORS_KEEP_ACCESS}"
+            self.success_message = f"{self.member} is no longer a member, but keeps access as an operator."
 
     def save(self, form: Any) -> str | None:
         remove_member(self.access, self.member)

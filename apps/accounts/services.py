@@ -1,5 +1,6 @@
 import secrets
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 from allauth.account.signals import password_reset
@@ -15,7 +16,7 @@ from apps.core.errors import Conflict, Forbidden, NotFound
 from apps.core.links import absolute_url
 from apps.core.validation import check
 from apps.projects.models import Project
-from apps.workspaces.access import Access, command_access, person_access
+from apps.workspaces.access import Access, command_access, people_access, person_access
 from apps.workspaces.actors import Actor, ActorKind, Via
 from apps.workspaces.authentication import key_digest
 from apps.workspaces.editing import editing
@@ -124,21 +125,30 @@ def is_invited(email: str) -> bool:
 
 
 def can_be_accepted(invitation: Invitation) -> bool:
-    try:
-        _projects_on_offer(_access_of_sender(invitation), invitation)
-    except (Forbidden, NotFound):
-        return False
-    return not invitation.has_expired
+    return bool(acceptable(invitation.workspace_id, [invitation]))
 
 
-def _projects_on_offer(sender: Access, invitation: Invitation) -> list[Project]:
-    """Raises Forbidden or NotFound if its sender can no longer give what it offers."""
+def acceptable(workspace_id: int, invitations: Sequence[Invitation]) -> list[Invitation]:
+    """Those that have not expired, and whose senders can still give what they offer."""
+    senders = people_access([each.invited_by for each in invitations if each.invited_by], workspace_id, Via.PAGE)
+    offered = [project_id for each in invitations for project_id in each.project_ids]
+    projects = list(Project.objects.filter(workspace_id=workspace_id, pk__in=offered, deleted_at=None))
+    found = []
+    for invitation in invitations:
+        sender = senders.get(invitation.invited_by_id) if invitation.invited_by_id else _access_of_sender(invitation)
+        if sender and not invitation.has_expired:
+            with suppress(Forbidden, NotFound):
+                _require_still_on_offer(sender, invitation, projects)
+                found.append(invitation)
+    return found
+
+
+def _require_still_on_offer(sender: Access, invitation: Invitation, live_projects: Sequence[Project]) -> None:
     sender.require(Permission.WORKSPACE_MANAGE)
-    projects = list(invitation.projects().filter(deleted_at=None))
-    if invitation.project_ids and not projects:
+    project_ids = [project.pk for project in live_projects if project.pk in invitation.project_ids]
+    if invitation.project_ids and not project_ids:
         raise NotFound  # rather than let no projects mean the whole workspace
-    _require_may_offer(sender, invitation.role, [project.pk for project in projects])
-    return projects
+    _require_may_offer(sender, invitation.role, project_ids)
 
 
 def accept_as_new_person(invitation: Invitation, password: str) -> User:
@@ -162,7 +172,8 @@ def accept(invitation: Invitation, person: User) -> None:
     try:
         with editing(_access_of_sender(invitation)) as access:
             invitation = fresh(access, invitation)
-            projects = _projects_on_offer(access, invitation)
+            projects = list(invitation.projects().filter(deleted_at=None))
+            _require_still_on_offer(access, invitation, projects)
             add_member(access, person.email)
             grant_in(access, person, invitation.role, projects)
             # The role is the sender's gift, but the acceptance is the new member's own act.

@@ -62,5 +62,5 @@ class AuditedAdmin(ServiceAdmin, SimpleHistoryAdmin):
 def _with_editors(records: QuerySet[Any]) -> QuerySet[Any]:
     editor = User.objects.filter(pk=OuterRef("history_user_id"))
     named = {f"editor_{name}": Subquery(editor.values(name)) for name in ("email", "name", "is_key")}
-    records = records.annotate(**named)
-    return records
+    annotated: QuerySet[Any] = records.annotate(**named)
+    return annotated

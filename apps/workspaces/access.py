@@ -1,7 +1,7 @@
 """The permission check: what one actor may do in one workspace."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -65,37 +65,58 @@ def command_access(workspace_id: int, command: str) -> Access:
 
 def person_access(user: User, workspace_id: int, via: Via) -> Access:
     """Raises NotFound for an outsider, who must not learn that the workspace exists."""
-    actor = Actor(ActorKind.PERSON, user.email, via, user.pk)
-    if user.is_active and user.is_superuser:
-        return Access(workspace_id, actor, frozenset(Permission), is_operator=True)
-    version = peek(workspace_id).config_version
-    if not (user.is_active and Membership.objects.filter(workspace_id=workspace_id, user=user).exists()):
+    if (access := people_access([user], workspace_id, via).get(user.pk)) is None:
         raise NotFound
-    return _granted_access(workspace_id, actor, version)
+    return access
+
+
+def people_access(users: Iterable[User], workspace_id: int, via: Via) -> dict[int, Access]:
+    """By user id, without outsiders."""
+    accesses, others = {}, {}
+    for user in users:
+        actor = Actor(ActorKind.PERSON, user.email, via, user.pk)
+        if user.is_active and user.is_superuser:
+            accesses[user.pk] = Access(workspace_id, actor, frozenset(Permission), is_operator=True)
+        elif user.is_active:
+            others[user.pk] = actor
+    if others:
+        version = peek(workspace_id).config_version
+        members = Membership.objects.filter(workspace_id=workspace_id, user_id__in=others)
+        actors = {user_id: others[user_id] for user_id in members.values_list("user_id", flat=True)}
+        accesses |= _granted_access(workspace_id, actors, version)
+    return accesses
 
 
 def key_access(key: ApiKey, config_version: int) -> Access:
     if key.is_removed:
         raise NotAuthenticated
     actor = Actor(ActorKind.KEY, key.name, Via.API, key.user_id)
-    return _granted_access(key.workspace_id, actor, config_version, key.expires_at)
+    return _granted_access(key.workspace_id, {key.user_id: actor}, config_version, key.expires_at)[key.user_id]
 
 
-def _granted_access(workspace_id: int, actor: Actor, version: int, expires_at: datetime | None = None) -> Access:
+def _granted_access(
+    workspace_id: int, actors: Mapping[int, Actor], version: int, expires_at: datetime | None = None
+) -> dict[int, Access]:
     # Only object permissions are read. Django's model-wide ones would span workspaces.
-    on_workspace = WorkspacePermission.objects.filter(user_id=actor.user_id, content_object_id=workspace_id)
-    rows = ProjectPermission.objects.filter(user_id=actor.user_id, content_object__workspace_id=workspace_id)
-    on_projects = defaultdict(set)
-    for project_id, codename in rows.values_list("content_object_id", "permission__codename"):
-        on_projects[project_id].add(BY_CODENAME[codename])
-    return Access(
-        workspace_id,
-        actor,
-        frozenset(BY_CODENAME[name] for name in on_workspace.values_list("permission__codename", flat=True)),
-        {project_id: frozenset(held) for project_id, held in on_projects.items()},
-        config_version=version,
-        expires_at=expires_at,
-    )
+    workspace_rows = WorkspacePermission.objects.filter(user_id__in=actors, content_object_id=workspace_id)
+    project_rows = ProjectPermission.objects.filter(user_id__in=actors, content_object__workspace_id=workspace_id)
+    on_workspace = defaultdict(set)
+    on_projects: dict[int, dict[int, set[Permission]]] = {user_id: defaultdict(set) for user_id in actors}
+    for user_id, project_id, name in project_rows.values_list("user_id", "content_object_id", "permission__codename"):
+        on_projects[user_id][project_id].add(BY_CODENAME[name])
+    for user_id, name in workspace_rows.values_list("user_id", "permission__codename"):
+        on_workspace[user_id].add(BY_CODENAME[name])
+    return {
+        user_id: Access(
+            workspace_id,
+            actor,
+            frozenset(on_workspace[user_id]),
+            {project_id: frozenset(held) for project_id, held in on_projects[user_id].items()},
+            config_version=version,
+            expires_at=expires_at,
+        )
+        for user_id, actor in actors.items()
+    }
 
 
 # The newest access that this process has read for each key, by the key's user id.

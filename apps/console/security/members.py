@@ -43,7 +43,7 @@ class Members(SecurityTab):
             "page": page,
             "rows": [(member, grants[member.user_id]) for member in page.items],
             "invitations": invitations,
-            "dead_invitations": [each for each in invitations.items if not services.can_be_accepted(each)],
+            "acceptable": services.acceptable(self.workspace.pk, invitations.items),
             "operators": operators(),
             "about_operators": OPERATORS_KEEP_ACCESS,
         }

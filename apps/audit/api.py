@@ -11,7 +11,7 @@ from apps.audit.models import AuditEntry, entity_types
 from apps.audit.selectors import find_entries
 from apps.core.api.pages import PageQuery, page_of_rows, without_paging
 from apps.core.api.schema import page_schema
-from apps.core.api.serializers import DayOrTimeParameter
+from apps.core.api.serializers import SpanQuery
 from apps.workspaces.api import ApiView
 
 
@@ -24,17 +24,11 @@ class AuditEntrySerializer(serializers.ModelSerializer[Any]):
         fields = (*SEALED_FIELDS, "digest")
 
 
-class AuditQuery(PageQuery):
+class AuditQuery(PageQuery, SpanQuery):
     entity_type = serializers.ChoiceField(list(entity_types()), required=False)
     entity_id = serializers.IntegerField(required=False)
     actor = serializers.CharField(required=False, help_text="A person's email, a key's name or a command.")
     limit_id = serializers.IntegerField(required=False, help_text="The entries of this limit and of its increases.")
-    since = DayOrTimeParameter(
-        required=False, help_text="A day in the workspace's timezone, or a time with its offset. Either is included."
-    )
-    until = DayOrTimeParameter(
-        required=False, help_text="A day in the workspace's timezone, included, or a time with its offset, excluded."
-    )
 
 
 class AuditList(ApiView):

@@ -1,6 +1,5 @@
-from datetime import date, datetime, time, timedelta
+from datetime import date, datetime
 from typing import Any
-from zoneinfo import ZoneInfo
 
 from django.db.models import Count, Max, Min, Q, QuerySet, Value
 from django.db.models.functions import Lower
@@ -11,8 +10,8 @@ from apps.limits.models import Increase, Limit
 from apps.runs.models import Run, VoidedReport
 from apps.ui.searching import containing
 from apps.workspaces.access import Access
-from apps.workspaces.models import Workspace
 from apps.workspaces.permissions import Permission
+from apps.workspaces.selectors import time_span
 
 _SUBJECT_NAMES = [
     f"{subject}__{name}" for subject in ("project", "workflow", "workflow__project") for name in ("slug", "name")
@@ -29,10 +28,7 @@ def find_entries(
     since: date | datetime | None = None,
     until: date | datetime | None = None,
 ) -> QuerySet[AuditEntry]:
-    """`audit.read` on a project shows the entries about that project alone.
-
-    As `until`, a day is included and a time is not.
-    """
+    """`audit.read` on a project shows the entries about that project alone."""
     access.require_anywhere(Permission.AUDIT_READ)
     entries = AuditEntry.objects.filter(access.rows_with(Permission.AUDIT_READ))
     entries = entries.filter(**_given(entity_type=entity_type, entity_id=entity_id))
@@ -40,7 +36,8 @@ def find_entries(
         entries = entries.filter(_about_limits(access, [limit_id]))
     if actor is not None:
         entries = entries.filter(Exact(Lower("actor"), Lower(Value(actor))))
-    if during := _given(at__gte=_as_time(access, since), at__lt=_as_time(access, until, days_later=1)):
+    start, end = time_span(access, since, until)
+    if during := _given(at__gte=start, at__lt=end):
         # Pages are in order of id, so the span's ids are what spares reading the entries outside it.
         in_span = AuditEntry.objects.filter(workspace_id=access.workspace_id, **during)
         ids = in_span.aggregate(count=Count("*"), first=Min("pk"), last=Max("pk"))
@@ -72,13 +69,6 @@ def _about_limits(access: Access, limit_ids: Any) -> Q:
     of_increases = entries.filter(entity_type=Increase.entity_type, entity_id__in=increases)
     # A union, so that each half can use an index.
     return Q(pk__in=of_limits.union(of_increases, all=True))
-
-
-def _as_time(access: Access, moment: date | datetime | None, days_later: int = 0) -> datetime | None:
-    if moment is None or isinstance(moment, datetime):
-        return moment
-    zone = ZoneInfo(Workspace.objects.get(pk=access.workspace_id).timezone)
-    return datetime.combine(moment + timedelta(days=days_later), time(), zone)
 
 
 def _given(**lookups: object) -> dict[str, object]:

@@ -14,7 +14,7 @@ from apps.core.api.json import read_body
 from apps.core.api.large import read_bounded
 from apps.core.api.pages import PageQuery, page_of_rows, without_paging
 from apps.core.api.schema import page_schema
-from apps.core.api.serializers import QuerySerializer, TimeParameter, WaitQuery
+from apps.core.api.serializers import QuerySerializer, SpanQuery, WaitQuery
 from apps.core.waiting import NO_SEAT_HEADERS, wait_until
 from apps.engine.api import CommandView
 from apps.policies import bodies, operations, selectors, services
@@ -118,7 +118,7 @@ class CounterGroups(ApiView):
         return page_of_rows(request, query, groups, lambda page: selectors.live_values(policy.workspace_id, page))
 
 
-class DecisionQuery(PageQuery):
+class DecisionQuery(PageQuery, SpanQuery):
     state = serializers.ChoiceField(State.values, required=False)
     result = serializers.ChoiceField(Result.values, required=False)
     action = serializers.CharField(required=False)
@@ -127,8 +127,6 @@ class DecisionQuery(PageQuery):
     unauthorized = serializers.BooleanField(required=False, help_text="Only those carried out without permission.")
     exceeded = serializers.BooleanField(required=False, help_text="Only those reported above what was asked for.")
     attribute = serializers.CharField(required=False, max_length=200, help_text="`name=value`, or a value alone.")
-    since = TimeParameter(required=False, help_text="Included.")
-    until = TimeParameter(required=False, help_text="Excluded.")
     unresolved = serializers.BooleanField(required=False, help_text="Only holds with no outcome yet, oldest first.")
 
 

@@ -1,7 +1,7 @@
 """Reading policies, decisions and live values."""
 
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import date, datetime
 from typing import Any, NamedTuple
 
 import msgspec
@@ -32,6 +32,7 @@ from apps.policies.published import published_at
 from apps.workspaces.access import Access
 from apps.workspaces.locks import peek
 from apps.workspaces.permissions import Permission
+from apps.workspaces.selectors import time_span
 
 
 def may_read_policies(access: Access) -> bool:
@@ -165,13 +166,13 @@ def log(
     policy: str = "",
     verdict: str = "",
     attribute: str = "",
-    since: datetime | None = None,
-    until: datetime | None = None,
+    since: date | datetime | None = None,
+    until: date | datetime | None = None,
     **filters: Any,
 ) -> QuerySet[Any]:
     """Rows to page through by id, for `decisions_in`. `verdict` is that of the given `policy`."""
     criteria = _criteria(access, **filters)
-    ids, narrowed = searching.during(access.workspace_id, since, until)
+    ids, narrowed = searching.during(access.workspace_id, *time_span(access, since, until))
     if attribute:
         narrowed &= searching.with_attribute(attribute)
     if not policy:

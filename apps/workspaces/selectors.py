@@ -1,4 +1,6 @@
+from datetime import date, datetime, time, timedelta
 from typing import TypeVar
+from zoneinfo import ZoneInfo
 
 from django.db.models import Model, QuerySet
 
@@ -27,6 +29,20 @@ def fresh(access: Access, instance: M) -> M:
 
 def workspace_by_slug(slug: str) -> Workspace:
     return one(Workspace.objects.filter(slug=slug), f"workspace {slug!r}")
+
+
+def time_span(
+    access: Access, since: date | datetime | None, until: date | datetime | None
+) -> tuple[datetime | None, datetime | None]:
+    """Times stay as they are. Days are the workspace's, and both are included."""
+
+    def as_time(moment: date | datetime | None, days_later: int) -> datetime | None:
+        if moment is None or isinstance(moment, datetime):
+            return moment
+        zone = ZoneInfo(Workspace.objects.get(pk=access.workspace_id).timezone)
+        return datetime.combine(moment + timedelta(days=days_later), time(), zone)
+
+    return as_time(since, 0), as_time(until, 1)
 
 
 def role_by_name(access: Access, name: str) -> Role:

@@ -86,3 +86,6 @@ def test_decisions_are_found_by_time(api, agent, clock):
         assert found(api, since=times[first], until=times[last]) == list(map(str, range(first, last)))
     assert found(api, since=times[4], policy="refunds") == ["4", "5"]
     assert found(api, since="2100-01-01T00:00:00Z") == []
+    assert "0" in found(api, since=times[0][:10], until=times[0][:10])
+    assert found(api, since="0001-01-01", until="9999-12-31") == found(api)
+    assert "offset" in api.refused(400, "GET", "/decisions?since=2027-03-17T12:00:00")["detail"]

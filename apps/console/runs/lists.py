@@ -61,7 +61,7 @@ class WorkspaceRunFilters(RunFilters):
         return {name: self._subjects.get((name, value), value) for name, value in super().chosen.items()}
 
 
-def run_history(page: WorkspacePage, reading: Reading, filters: RunFilters, **fixed: Subject) -> dict[str, Any]:
+def run_history(page: WorkspacePage, reading: Reading, filters: RunFilters, **fixed: Any) -> dict[str, Any]:
     chosen = filters.chosen
     external_id, status = chosen.pop("run", None), chosen.pop("status", None)
     runs = find_runs(page.access, reading, statuses=[status] if status else [], **chosen, **fixed)

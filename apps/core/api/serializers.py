@@ -97,6 +97,15 @@ class DayOrTimeParameter(serializers.CharField):
             raise serializers.ValidationError("This time is out of range.") from None
 
 
+class SpanQuery(QuerySerializer):
+    since = DayOrTimeParameter(
+        required=False, help_text="A day in the workspace's timezone, or a time with its offset. Either is included."
+    )
+    until = DayOrTimeParameter(
+        required=False, help_text="A day in the workspace's timezone, included, or a time with its offset, excluded."
+    )
+
+
 class WaitQuery(QuerySerializer):
     wait = serializers.FloatField(default=0, min_value=0, help_text="Seconds; more than 30 is taken as 30.")
 

@@ -29,7 +29,7 @@ class LlmModelAdmin(AuditedAdmin):
     ordering = ("name",)
     fields = ("workspace", "name", "slug", "matches")
     add_fields = editable_fields = ("name", "slug", "matches")
-    removal_note = "Its limits and prices go too. Past usage stays."
+    removal_note = "Its prices and limits go too, with any requests for an increase. Past usage stays."
 
     def may_view(self, access: Access) -> bool:
         return bool(access.on_workspace or access.on_projects)

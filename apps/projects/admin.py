@@ -19,7 +19,10 @@ class ProjectAdmin(ObjectPermissionsAdmin):
     ordering = ("name",)
     fields = ("workspace", "name", "slug")
     add_fields = editable_fields = ("name", "slug")
-    removal_note = "Its workflows, limits and grants go too, and its waiting runs are cancelled. Past runs stay."
+    removal_note = (
+        "Its workflows, limits, requests for an increase and grants go too, and its waiting runs are cancelled. "
+        "Past runs stay."
+    )
 
     def may_add(self, access: Access) -> bool:
         return access.has(Permission.WORKSPACE_MANAGE)

@@ -22,7 +22,7 @@ class WorkflowAdmin(AuditedAdmin):
     fields = ("workspace", "project", "name", "slug", "supervisor")
     editable_fields = ("name", "slug", "supervisor")
     add_fields = ("project", *editable_fields)
-    removal_note = "Its limits go too, and its waiting runs are cancelled. Past runs stay."
+    removal_note = "Its limits and requests for an increase go too, and its waiting runs are cancelled. Past runs stay."
 
     def name_as_choice(self, row: Workflow) -> str:
         return row.path

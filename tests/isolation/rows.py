@@ -9,6 +9,7 @@ WAYS_TO_A_WORKSPACE = {
     "workspaces.User": "grants__workspace",
     "accounts.UnprovenAddress": "user__grants__workspace",
     "runs.Pulse": None,
+    "ui.Submission": None,
 }
 
 

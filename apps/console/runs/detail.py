@@ -56,9 +56,11 @@ class RunPage(OnOneRun):
         sums = {f"all_{name}": Sum(name) for name in LedgerEntry.AMOUNTS}
         usage = entries.values("model_name", "step").annotate(**sums).order_by(F("all_tokens").desc())
         page = paging.newest_first(self.request, entries, size=10)
+        # Under one id, only the newest entry still counts.
+        under_these_ids = entries.filter(report_id__in=[entry.report_id for entry in page.items])
+        newest = dict(under_these_ids.order_by("pk").values_list("report_id", "pk"))
         for entry in page.items:
             entry.notes = notes_on(entry)  # type: ignore[attr-defined]
-        voided = entries.filter(kind=LedgerEntry.Kind.VOID, report_id__in=[entry.report_id for entry in page.items])
         return {
             "title": f"Run {run.external_id}",
             "row": row,
@@ -70,7 +72,7 @@ class RunPage(OnOneRun):
             "usage": usage[:_MOST_GROUPS],
             "cost_is_estimated": _has_estimates(entries),
             "page": page,
-            "voided": set(voided.values_list("report_id", flat=True)),
+            "voidable": {entry.pk for entry in page.items if entry.pk in newest.values() and _is_usage(entry)},
             "voids": voids_of(run).order_by("-pk")[:_MOST_GROUPS],
             "may_void": self.access.has(Permission.LIMIT_EDIT),
             "may_see_payload": selectors.may_see_payload(self.access, run),
@@ -98,6 +100,10 @@ class RunPage(OnOneRun):
     def _payload(self) -> str | None:
         text = selectors.payload_of(self.run) if selectors.may_see_payload(self.access, self.run) else None
         return msgspec.json.format(text) if text and len(text) <= _LONGEST_INDENTED_PAYLOAD else text
+
+
+def _is_usage(entry: LedgerEntry) -> bool:
+    return entry.tokens > 0 or entry.cost > 0
 
 
 def _has_estimates(entries: QuerySet[LedgerEntry]) -> bool:
@@ -163,7 +169,7 @@ class StopRun(OnOneRun, ConfirmPage):
 
 
 class VoidForm(forms.Form):
-    reason = forms.CharField(max_length=1000, help_text="It goes into the audit trail.")
+    reason = forms.CharField(max_length=1000, help_text="It goes into the audit trail, and is shown with the run.")
 
 
 class VoidReport(OnOneRun, ConfirmPage):

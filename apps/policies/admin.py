@@ -53,12 +53,6 @@ class PolicyForm(ServiceForm):
         if isinstance(draft := self.fields.get("draft"), forms.JSONField):
             draft.encoder = _Indented
             draft.widget.attrs["rows"] = 24
-        if "revision" in self.fields:
-            self.fields["revision"].widget = forms.HiddenInput()
-
-    @property
-    def changed_data(self) -> list[str]:
-        return list(self.fields)  # a save is of the whole draft, against the revision that was shown
 
 
 @admin.register(Policy)
@@ -69,8 +63,8 @@ class PolicyAdmin(AuditedAdmin):
     list_display = ("name", "slug", "version", "has_unpublished_changes")
     search_fields = ("name", "slug")
     ordering = ("name",)
-    fields = ("workspace", "slug", "version", "pages", "draft", "in_force", "revision")
-    add_fields, editable_fields = ("slug", "draft"), ("draft", "revision")
+    fields = ("workspace", "slug", "version", "pages", "draft", "in_force")
+    add_fields, editable_fields = ("slug", "draft"), ("draft",)
     actions = ("publish",)
     removal_note = "Its rules stop applying at once, and its counts are dropped. Its versions and decisions stay."
 
@@ -89,7 +83,7 @@ class PolicyAdmin(AuditedAdmin):
         return self._save(access, values["slug"], values["draft"], revision=0)
 
     def update(self, access: Access, policy: Policy, changes: dict[str, Any]) -> Policy:
-        return self._save(access, policy.slug, changes["draft"], changes["revision"])
+        return self._save(access, policy.slug, changes.get("draft", policy.draft), policy.revision)
 
     def _save(self, access: Access, slug: str, draft: Any, revision: int) -> Policy:
         try:

@@ -5,6 +5,7 @@ from django.apps import apps
 from django.urls import reverse
 
 from apps.policies.models import Policy
+from tests.pages.forms import send
 from tests.people import member, signed_in
 from tests.policies.calls import REFUNDS, draft, refund, refunds, report, standing
 
@@ -39,8 +40,7 @@ def test_a_draft_is_checked_saved_published_and_deleted_through_the_services(api
     assert api.get("/policies/refunds")["published"] == REFUNDS
 
     changed = json.dumps(refunds({"window_seconds": 5}))
-    assert "in the meantime" in client.post(url("policy", "change", pk), {"draft": changed, "revision": 1}).text
-    assert client.post(url("policy", "change", pk), {"draft": changed, "revision": 2}).status_code == 302
+    assert client.post(url("policy", "change", pk), {"draft": changed}).status_code == 302
     assert "would restart" in client.post(url("policy", "changelist"), publish, follow=True).text
     assert api.get("/policies/refunds")["version"] == 1
 
@@ -60,6 +60,15 @@ def test_an_auditor_changes_nothing(api, workspace):
     draft(api, REFUNDS)
     auditor, pk = signed_in(member(workspace, "Auditors")), Policy.objects.get().pk
     assert auditor.get(url("policy", "change", pk)).status_code == 200
-    assert auditor.post(url("policy", "change", pk), {"draft": "{}", "revision": 1}).status_code == 403
+    assert auditor.post(url("policy", "change", pk), {"draft": "{}"}).status_code == 403
     auditor.post(url("policy", "changelist"), {"action": "publish", "_selected_action": pk})
     assert api.get("/policies/refunds")["version"] is None
+
+
+def test_a_clash_over_a_draft_is_shown_once(api, client):
+    draft(api, REFUNDS)
+    opened = client.get(url("policy", "change", Policy.objects.get().pk))
+    draft(api, refunds(name="Theirs"))
+    clash = send(client, opened, {"draft": json.dumps(refunds(name="Mine"))})
+    assert (clash.status_code, api.get("/policies/refunds")["name"]) == (200, "Theirs")
+    assert (send(client, clash).status_code, api.get("/policies/refunds")["name"]) == (302, "Mine")

@@ -135,6 +135,7 @@ def test_void_does_not_take_back_the_report_that_replaced_an_estimate(admin, api
     again = send(admin, opened, {"reason": "Too high"})
     assert "1,300 tokens" in text_of(again)
     assert not LedgerEntry.objects.filter(kind="void").exists()
+    assert text_of(admin.get(f"/w/acme/runs/{run['id']}/")).count("/void/") == 1
 
 
 def test_more_runs_are_not_stopped_than_were_confirmed(admin, api):

@@ -8,6 +8,7 @@ from apps.alerts.models import Alert, Notification, Recipient, Threshold
 from apps.backoffice.audited import AuditedAdmin
 from apps.backoffice.columns import document
 from apps.backoffice.scoped import LogAdmin
+from apps.limits.admin_labels import OfLimitAdmin
 from apps.workspaces.access import Access
 from apps.workspaces.permissions import Permission
 
@@ -26,10 +27,11 @@ class AlertAdmin(LogAdmin):
 
 
 @admin.register(Threshold)
-class ThresholdAdmin(AuditedAdmin):
+class ThresholdAdmin(OfLimitAdmin):
     section, icon = "Events", "percent"
     view_permissions, edit_permission, project_field = _READERS, Permission.LIMIT_EDIT, "limit__project_id"
-    list_display = add_fields = ("percent", "limit")
+    list_display = ("percent", "limit_label")
+    add_fields = ("percent", "limit")
     prefetch = ("limit__workflow",)
     ordering = ("percent",)
     editable_fields = ("percent",)

@@ -20,7 +20,7 @@ class ThresholdForm(forms.Form):
     def __init__(self, *args: Any, caps: Iterable[Cap], offers_all: bool, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         everything = [("", "Every limit per day, week or month")] if offers_all else []
-        self.fields["limit"].choices = [*everything, *((cap.id, cap.name) for cap in caps)]  # type: ignore[attr-defined]
+        self.fields["limit"].choices = [*everything, *((cap.id, cap.label) for cap in caps)]  # type: ignore[attr-defined]
 
 
 class RecipientChanges(forms.Form):

@@ -60,7 +60,10 @@ class ThresholdList(AlertsTab):
     def context(self) -> dict[str, Any]:
         thresholds = selectors.thresholds(self.access).order_by("percent", "pk")
         page: paging.Page[Threshold] = paging.numbered(self.request, thresholds)
-        rows = [(threshold, selectors.may_edit_threshold(self.access, threshold)) for threshold in page.items]
+        caps = Reading(self.workspace.pk).configuration.caps
+        rows = [
+            (each, caps.get(each.limit_id or 0), selectors.may_edit_threshold(self.access, each)) for each in page.items
+        ]
         return super().context() | {"page": page, "rows": rows}
 
 
@@ -80,7 +83,7 @@ class AddThreshold(UnderThresholds, FormPage):
         caps = Reading(self.workspace.pk).configuration.caps.values()
         editable = [cap for cap in caps if cap.has_window and may_edit(self.access, cap.subject)]
         return {
-            "caps": sorted(editable, key=lambda cap: cap.name),
+            "caps": sorted(editable, key=lambda cap: cap.label.casefold()),
             "offers_all": self.access.has(Permission.LIMIT_EDIT),
         }
 
@@ -97,7 +100,9 @@ class RemoveThreshold(UnderThresholds, ConfirmPage):
 
     def load(self, **url_arguments: Any) -> None:
         self.threshold = selectors.threshold_by_id(self.access, url_arguments["threshold"])
-        self.description = f"No more alerts are sent at {self.threshold}."
+        cap = Reading(self.workspace.pk).configuration.caps.get(self.threshold.limit_id or 0)
+        limit = f"“{cap.label}”" if cap else "every limit"
+        self.description = f"No more alerts are sent at {self.threshold.percent}% of {limit}."
 
     def save(self, form: Any) -> None:
         services.delete_threshold(self.access, self.threshold)

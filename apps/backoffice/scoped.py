@@ -63,7 +63,7 @@ class ScopedAdmin(ModelAdmin):
         relations = [name for name in self.get_list_display(request) if self._is_relation(name)]
         prefetch_related_objects(list(rows), *relations, *self.prefetch)
 
-    def name_as_choice(self, row: Any) -> str:
+    def name_as_choice(self, request: HttpRequest, row: Any) -> str:
         return str(row)
 
     # Who sees what.
@@ -97,7 +97,7 @@ class ScopedAdmin(ModelAdmin):
     def choice_label(self, request: HttpRequest, row: Any) -> str:
         workspaces = visitor_of(request).workspaces
         owner = workspaces.get(getattr(row, "workspace_id", 0))
-        name = self.name_as_choice(row)
+        name = self.name_as_choice(request, row)
         return f"{name} ({owner.slug})" if owner and len(workspaces) > 1 else name
 
     def has_view_permission(self, request: HttpRequest, obj: Any = None) -> bool:

@@ -7,7 +7,7 @@ from apps.console.limits.rows import LimitRow
 from apps.console.limits.views import CHART_DAYS
 from apps.console.runs.rows import activity, slots_of
 from apps.core.links import absolute_url
-from apps.limits.matrix import Scope, Status
+from apps.limits.matrix import Kind, Scope, Status
 from apps.limits.meter import Reading
 from apps.limits.selectors import find_limits
 from apps.projects.selectors import visible_projects
@@ -21,6 +21,7 @@ from apps.workspaces.models import ApiKey, Plan
 from apps.workspaces.permissions import Permission
 
 _MOST_ROWS = 6
+_MOST_LIMITS = 10
 _NEEDING_ATTENTION = (Status.AT_LIMIT, Status.REFUSING_CALLS, Status.NEAR_LIMIT, Status.USAGE_UNAVAILABLE)
 
 
@@ -37,6 +38,11 @@ def _this_month(page: WorkspacePage, reading: Reading) -> dict[str, Any]:
     }
 
 
+def _urgency(row: LimitRow) -> tuple[bool, int, int]:
+    """Parallel limits come last: a slot frees itself, and a budget does not."""
+    return row.cap.kind == Kind.PARALLEL, _NEEDING_ATTENTION.index(row.status), -row.percent
+
+
 class Overview(WorkspacePage):
     template_name = "console/overview.html"
     title = "Overview"
@@ -50,9 +56,14 @@ class Overview(WorkspacePage):
             context |= {"may_read_runs": True, "activity": activity(access, reading)}
         if access.has_anywhere(Permission.LIMIT_READ):
             standings = find_limits(access, reading, include_plan=True)
-            rows = [LimitRow(self, standing) for standing in standings if standing.status in _NEEDING_ATTENTION]
-            rows.sort(key=lambda row: (_NEEDING_ATTENTION.index(row.status), -row.percent))
-            context |= {"attention": rows, "limit_count": len(standings), "month": _this_month(self, reading)}
+            pressed = [standing for standing in standings if standing.status in _NEEDING_ATTENTION]
+            rows = sorted((LimitRow(self, reading.configuration, standing) for standing in pressed), key=_urgency)
+            context |= {
+                "attention": rows[:_MOST_LIMITS],
+                "attention_count": len(rows),
+                "limit_count": len(standings),
+                "month": _this_month(self, reading),
+            }
         if access.has(Permission.LIMIT_READ):
             days = usage.daily(access, reading, last_days(reading, CHART_DAYS), reading.configuration.workspace)
             first = days[-1].day.replace(day=1)

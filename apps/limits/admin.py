@@ -17,6 +17,7 @@ from apps.backoffice.scoped import LogAdmin, ScopedAdmin
 from apps.backoffice.visitor import visitor_of
 from apps.core.errors import Invalid
 from apps.limits import selectors
+from apps.limits.admin_labels import SEARCH_FIELDS, label_of
 from apps.limits.forms import amount_field
 from apps.limits.increases import admin as _increases  # noqa: F401 - registers it
 from apps.limits.matrix import Period, Scope, Status
@@ -53,9 +54,9 @@ class LimitAdmin(AuditedAdmin):
     view_permissions = (Permission.LIMIT_READ, Permission.LIMIT_EDIT)
     edit_permission, project_field = Permission.LIMIT_EDIT, "workflow__project_id"
     form = LimitForm
-    list_display = ("name", "applies_to", "per", "used", "most", "state")
+    list_display = ("shown_name", "applies_to", "per", "used", "most", "state")
     list_filter = ("kind", "scope", "enabled", "mode")
-    search_fields = ("name",)
+    search_fields = SEARCH_FIELDS
     ordering = ("pk",)
     actions = ("turn_on", "turn_off")
     autocomplete_fields = tuple(SUBJECT_FIELDS.values())
@@ -102,8 +103,15 @@ class LimitAdmin(AuditedAdmin):
             for limit, standing in zip(limits, reading.standings(caps), strict=True):
                 limit.standing = standing
 
+    def name_as_choice(self, request: HttpRequest, row: Limit) -> str:
+        return label_of(request, row.workspace_id, row.pk)
+
+    @admin.display(description="name", ordering="name")
+    def shown_name(self, limit: Limit) -> str:
+        return _standing(limit).cap.shown_name
+
     def applies_to(self, limit: Any) -> str:
-        return _standing(limit).cap.subject.label
+        return _standing(limit).cap.subject.full_label
 
     @admin.display(description="period")
     def per(self, limit: Limit) -> str:

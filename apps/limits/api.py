@@ -85,7 +85,7 @@ class LimitView(ApiView):
                 "resets_at": standing.resets_at,
                 "status": _STATUS_IN_API[standing.status],
                 "refused": standing.refused and standing.refused._asdict(),
-                "warnings": selectors.warnings_for(self.access, reading.configuration, cap),
+                "warnings": selectors.warnings_for(self.access, reading.configuration, cap, saved_names=True),
             }
             for standing in standings
             for cap in [standing.cap]

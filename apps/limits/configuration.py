@@ -1,7 +1,8 @@
 """A workspace's configuration, compiled once per process and version, so that a decision reads none of it."""
 
 import threading
-from collections import defaultdict
+from collections import Counter, defaultdict
+from dataclasses import replace
 from datetime import datetime
 from functools import cached_property
 
@@ -9,6 +10,7 @@ from cachetools import LRUCache
 
 from apps.limits.matrix import SPENDING_KINDS, Kind, Mode, Period, Scope
 from apps.limits.models import Increase, Limit
+from apps.limits.names import names_after_renames
 from apps.limits.rules import Cap, Subject, largest
 from apps.limits.windows import Calendar
 from apps.llm_models.models import LlmModel
@@ -58,7 +60,7 @@ class _Increases:
 
     def __init__(self, workspace_id: int, now: datetime) -> None:
         self.amounts: dict[int, int] = defaultdict(int)
-        self.ends: dict[int, datetime] = {}
+        self.lapses: dict[int, Counter[datetime]] = defaultdict(Counter)
         self._since: datetime | None = None
         granted = Increase.objects.filter(workspace_id=workspace_id, status=Increase.Status.GRANTED)
         for limit_id, amount, until in granted.order_by("until").values_list("limit_id", "amount", "until"):
@@ -66,8 +68,8 @@ class _Increases:
                 self._since = until
             else:
                 self.amounts[limit_id] += amount
-                self.ends.setdefault(limit_id, until)
-        self._until = min(self.ends.values(), default=None)
+                self.lapses[limit_id][until] += amount
+        self._until = min(map(min, self.lapses.values()), default=None)
 
     def are_the_same_at(self, moment: datetime) -> bool:
         return (self._since is None or self._since <= moment) and (self._until is None or moment < self._until)
@@ -103,7 +105,6 @@ class Configuration:
             self.routes[pk] = Route(self, workflow, supervisor, deleted=deleted_at is not None)
 
         self.caps: dict[int, Cap] = {}
-        self._caps_of: dict[tuple[str, int], list[Cap]] = defaultdict(list)
         for (
             pk,
             name,
@@ -120,7 +121,7 @@ class Configuration:
             subject = self.subject(scope, project_id or workflow_id or model_id or workspace_id)
             maximum, warning, enabled = amounts
             increase = min(self._increases.amounts[pk], largest(kind) - maximum)
-            cap = Cap(
+            self.caps[pk] = Cap(
                 pk,
                 name,
                 Kind(kind),
@@ -132,10 +133,13 @@ class Configuration:
                 Mode(mode),
                 after,
                 increase,
-                self._increases.ends.get(pk),
+                tuple(self._increases.lapses[pk].items()) if increase else (),
             )
-            self.caps[pk] = cap
-            self._caps_of[scope, subject.id].append(cap)
+        for cap, name in names_after_renames(self.caps.values()).items():
+            self.caps[cap.id or 0] = replace(cap, name_after_rename=name)
+        self._caps_of: dict[tuple[str, int], list[Cap]] = defaultdict(list)
+        for cap in self.caps.values():
+            self._caps_of[cap.subject.scope, cap.subject.id].append(cap)
 
         self.plan_cap: Cap | None = None
         if (maximum := workspace.plan.parallel_limit) is not None:
@@ -180,6 +184,20 @@ class Configuration:
         if subject.scope == Scope.WORKFLOW:
             return [self.routes[subject.id].project, self.workspace]
         return [] if subject.scope == Scope.WORKSPACE else [self.workspace]
+
+    def caps_below(self, subject: Subject) -> list[Cap]:
+        return self._caps_below.get(subject, [])
+
+    @cached_property
+    def _caps_below(self) -> dict[Subject, list[Cap]]:
+        below = defaultdict(list)
+        for cap in self.caps.values():
+            for parent in self.parents_of(cap.subject):
+                below[parent].append(cap)
+        return below
+
+    def is_supervisor(self, subject: Subject | None) -> bool:
+        return subject is not None and subject.scope == Scope.WORKFLOW and self.routes[subject.id].supervisor
 
 
 _NAMED = ("pk", "slug", "name", "deleted_at")

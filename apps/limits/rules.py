@@ -1,6 +1,5 @@
 """Limits as plain values, and what can be said of them without a database."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
@@ -23,6 +22,14 @@ class Subject(NamedTuple):
     def label(self) -> str:
         return f"{'Model' if self.scope == Scope.MODEL else self.scope.label} {self.name}"
 
+    def with_path(self, text: str) -> str:
+        """Names can repeat, and paths cannot."""
+        return text if self.path is None or self.path in text.lower().split() else f"{text} ({self.path})"
+
+    @property
+    def full_label(self) -> str:
+        return self.with_path(self.label)
+
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Cap:
@@ -39,7 +46,17 @@ class Cap:
     mode: Mode = Mode.ENFORCE
     counts_after: int = 0
     increase: int = 0
-    increase_ends_at: datetime | None = None  # the next to lapse, if there are several
+    lapses: tuple[tuple[datetime, int], ...] = ()  # when each part of `increase` ends, soonest first
+    name_after_rename: str = ""  # see `names.py`
+
+    @property
+    def shown_name(self) -> str:
+        return self.name_after_rename or self.name
+
+    @property
+    def label(self) -> str:
+        """For wherever its subject is not shown beside it."""
+        return self.subject.with_path(self.shown_name)
 
     @property
     def base_maximum(self) -> int:
@@ -104,7 +121,6 @@ class Standing(msgspec.Struct, frozen=True):
 
 
 _UNITS = {Kind.TOKENS: "token", Kind.EXECUTIONS: "execution", Kind.PARALLEL: "run"}
-_LENGTH = {period: rank for rank, period in enumerate(Period)}
 
 
 def largest(kind: str) -> int:
@@ -140,31 +156,10 @@ def allowance(cap: Cap) -> str:
     return f"{amount(cap.kind, cap.maximum)} {cap.period.label.lower()}"
 
 
+def lapses_of(cap: Cap) -> list[tuple[datetime, str]]:
+    return [(until, figure(cap.kind, part, exact=True)) for until, part in cap.lapses]
+
+
 def default_name(kind: Kind, subject_name: str, period: Period) -> str:
     ending = kind.label if kind == Kind.PARALLEL else f"{kind.label} {period.label}"
     return f"{subject_name[:150]} {ending.lower()}"
-
-
-def overlaps(cap: Cap, siblings: Iterable[Cap], above: Iterable[Cap]) -> list[str]:
-    """Why `cap`, or another limit on its subject, can never be the one that is reached first."""
-    warnings = []
-    for other in siblings:
-        if other.kind != cap.kind or other.period == cap.period or not other.enabled:
-            continue
-        shorter, longer = sorted((cap, other), key=lambda each: _LENGTH[each.period])
-        if shorter.maximum < longer.maximum:
-            continue
-        if shorter is cap:
-            warnings.append(f"“{other.name}” allows only {allowance(other)}, so it fills before this limit does.")
-        else:
-            warnings.append(f"“{other.name}” allows {allowance(other)}, so this limit fills before it does.")
-    warnings += [
-        f"“{other.name}” allows only {allowance(other)} for the whole {other.subject.scope}, "
-        "so it fills before this limit does."
-        for other in above
-        if other.kind == cap.kind
-        and other.enabled
-        and _LENGTH[other.period] >= _LENGTH[cap.period]
-        and cap.maximum > other.maximum
-    ]
-    return warnings

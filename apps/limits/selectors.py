@@ -4,7 +4,8 @@ from apps.core.errors import Invalid, NotFound
 from apps.limits.configuration import Configuration
 from apps.limits.matrix import Scope
 from apps.limits.meter import Reading
-from apps.limits.rules import Cap, Standing, Subject, overlaps
+from apps.limits.overlaps import overlaps
+from apps.limits.rules import Cap, Standing, Subject
 from apps.workspaces.access import Access
 from apps.workspaces.permissions import Permission
 
@@ -87,13 +88,24 @@ def find_limits(
         and (scope in (None, cap.subject.scope) or cap.subject in parents)
         and period in (None, cap.period)
         and may_read(access, cap.subject)
-        and all(word in f"{cap.name} {cap.subject.name} {cap.subject.path or ''}".casefold() for word in words)
+        and all(word in _searchable(configuration, cap) for word in words)
     ]
     return [standing for standing in reading.standings(caps) if statuses is None or standing.status in statuses]
 
 
+def _searchable(configuration: Configuration, cap: Cap) -> str:
+    subject = cap.subject
+    project = configuration.subject(Scope.PROJECT, subject.project_id).name if subject.project_id else ""
+    return f"{cap.name} {subject.name} {subject.path or ''} {project}".casefold()
+
+
 def warnings_for(
-    access: Access, configuration: Configuration, cap: Cap, siblings: Iterable[Cap] | None = None
+    access: Access,
+    configuration: Configuration,
+    cap: Cap,
+    siblings: Iterable[Cap] | None = None,
+    *,
+    saved_names: bool = False,
 ) -> list[str]:
     """Overlaps with saved limits. A form passes the `siblings` that are being typed instead."""
     above = [
@@ -102,4 +114,6 @@ def warnings_for(
         if may_read(access, parent)
         for other in configuration.caps_of(parent)
     ]
-    return overlaps(cap, configuration.caps_of(cap.subject) if siblings is None else siblings, above)
+    below = [other for other in configuration.caps_below(cap.subject) if may_read(access, other.subject)]
+    siblings = configuration.caps_of(cap.subject) if siblings is None else siblings
+    return overlaps(cap, siblings, above, below, saved_names=saved_names)

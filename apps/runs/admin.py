@@ -137,7 +137,7 @@ class InterventionAdmin(LogAdmin):
         super().prepare(request, rows)
         caps = Reading(rows[0].workspace_id).configuration.caps if rows else {}
         for row in rows:
-            row.limit_name = caps[row.limit_id].name if row.limit_id in caps else "A limit that was removed"
+            row.limit_name = caps[row.limit_id].label if row.limit_id in caps else "A limit that was removed"
 
     def limit(self, row: Any) -> str:
         return str(row.limit_name)

@@ -1,6 +1,7 @@
 from typing import Any
 
 from django.contrib import admin
+from django.http import HttpRequest
 
 from apps.backoffice.audited import AuditedAdmin
 from apps.backoffice.scoped import ANY_PERMISSION
@@ -24,7 +25,7 @@ class WorkflowAdmin(AuditedAdmin):
     add_fields = ("project", *editable_fields)
     removal_note = "Its limits and requests for an increase go too, and its waiting runs are cancelled. Past runs stay."
 
-    def name_as_choice(self, row: Workflow) -> str:
+    def name_as_choice(self, request: HttpRequest, row: Workflow) -> str:
         return row.path
 
     def create(self, access: Access, values: dict[str, Any]) -> Workflow:

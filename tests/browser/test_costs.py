@@ -67,7 +67,7 @@ def test_an_increase_from_request_to_lapse(page, page_for, api, workspace, clock
     page.get_by_role("button", name="Grant increase").click()
     expect(row(page, "Release day")).to_contain_text("Granted")
     page.get_by_role("link", name="Budget").click()
-    expect(page.get_by_text("$1.00, and $4.00 more until Mar 18, 00:00")).to_be_visible()
+    expect(page.get_by_text("+$4.00 until Mar 18, 00:00")).to_be_visible()
     run = api.start(lease_seconds=86_400)
     assert run["status"] == "running"
 

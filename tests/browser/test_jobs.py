@@ -76,7 +76,7 @@ def test_a_lead_sees_their_project_and_its_parents_and_can_edit_nothing(page_for
     page.goto("/w/acme/projects/core/workflows/review/limits/")
     expect(names).to_have_text(["Our reviews"])
     page.get_by_label("Include parent limits").check()
-    expect(names).to_have_text(["Our reviews", "Company budget", "Our budget"])
+    expect(names.get_by_role("link")).to_have_text(["Our reviews", "Company budget", "Our budget"])
     expect(ways_to_edit).to_have_count(0)
     for path in (f"limits/{hidden['id']}/", "projects/other/limits/"):
         assert page.goto(f"/w/acme/{path}").status == 403

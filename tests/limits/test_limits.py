@@ -120,12 +120,35 @@ def test_only_a_period_limit_has_a_warning(api, fields):
         ((100, "tokens", "core", "day"), (101, "tokens", "core/review", "day"), True),
         ((100, "tokens", "core", "day"), (100, "tokens", "core/review", "day"), False),
         ((100, "tokens", "core", "day"), (500, "tokens", "core/review", "month"), False),
+        ((10, "tokens", "core", "day"), (311, "tokens", "core", "month"), True),
+        ((10, "tokens", "core", "day"), (310, "tokens", "core", "month"), False),
+        ((71, "tokens", "core", "week"), (10, "tokens", "core", "day"), True),
+        ((10, "tokens", None, "day"), (5000, "tokens", "core/review", "month"), True),
+        ((10, "tokens", "core", "run"), (5000, "tokens", "core", "month"), False),
+        ((100, "tokens", "core/review", "day"), (99, "tokens", "core", "day"), True),
+        ((100, "tokens", "core/review", "day"), (99, "tokens", None, "month"), True),
+        ((100, "tokens", "core/review", "day"), (100, "tokens", "core", "day"), False),
+        ((10, "tokens", "core/review", "day"), (5000, "tokens", "core", "month"), False),
         ((100, "tokens", "core", "day"), (500, "executions", "core/review", "day"), False),
     ],
 )
 def test_an_overlap_is_saved_with_a_warning_that_names_the_other(api, other, new, warns):
     api.limit(*other, name="The other")
     assert ["The other" in warning for warning in api.limit(*new)["warnings"]] == [True] * warns
+
+
+def test_an_overlap_shows_its_sum_and_names_few_of_many(api):
+    api.limit("10", "cost", name="Daily")
+    assert api.limit("5000", "cost", period="month")["warnings"] == [
+        "“Daily” allows only $10.00 per day, which is at most $310.00 in a month, so it fills before this limit does."
+    ]
+    for subject in ("core", "core/review"):
+        for period in ("day", "week", "month"):
+            api.limit(100, subject=subject, period=period)
+    assert api.limit(1, period="month")["warnings"][2:] == [
+        "“core tokens per month” allows 100 tokens per month, so this limit fills before it does.",
+        "This limit also fills before 3 more limits under it.",
+    ]
 
 
 def test_a_parallel_limit_above_the_plans_warns(api, workspace):

@@ -141,7 +141,7 @@ class AuthenticatorAdmin(AccountAdmin):
     def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
         return super().get_queryset(request).filter(type=Authenticator.Type.TOTP)
 
-    def name_as_choice(self, row: Any) -> str:
+    def name_as_choice(self, request: HttpRequest, row: Any) -> str:
         return f"Two-factor sign-in of {row.user}"
 
     def log_deletions(self, request: HttpRequest, queryset: Any) -> Any:

@@ -18,13 +18,6 @@ from apps.ui.views import ConfirmPage, EditPage, FormPage, WorkspacePage
 from apps.workspaces.editing import editing
 from apps.workspaces.permissions import Permission
 
-_DESCRIPTIONS = {
-    Kind.TOKENS: "When it is full, new runs are skipped and running ones are stopped.",
-    Kind.COST: "In US dollars. When it is full, new runs are skipped and running ones are stopped.",
-    Kind.EXECUTIONS: "When it is full, new runs are skipped. Running ones go on.",
-    Kind.PARALLEL: "When every slot is taken, new runs wait in line.",
-}
-
 
 class _WindowRefused(Refusal):
     def __init__(self, row: WindowForm, refusal: Refusal) -> None:
@@ -84,7 +77,8 @@ class AddLimit(LimitFormPage):
         if kind not in MATRIX:
             raise NotFound
         self.kind = Kind(kind)
-        self.title, self.description = f"Limit {self.kind.label.lower()}", _DESCRIPTIONS[self.kind]
+        self.title = f"Limit {self.kind.label.lower()}"
+        self.description = "In US dollars." if self.kind == Kind.COST else ""
         self.configuration = Reading(self.workspace.pk).configuration
         self.subject = self._fixed_subject()
         if self.subject:
@@ -112,7 +106,7 @@ class OnOneLimit(WorkspacePage):
         self.access.require(Permission.LIMIT_EDIT, selectors.editing_project(self.cap.subject))
 
     def crumbs(self) -> list[Link]:
-        return [Link("Limits", self.url("limits")), Link(self.cap.name, self.url("limit", self.cap.id))]
+        return [Link("Limits", self.url("limits")), Link(self.cap.shown_name, self.url("limit", self.cap.id))]
 
 
 class EditLimit(OnOneLimit, LimitFormPage, EditPage):
@@ -149,7 +143,7 @@ class RemoveLimit(OnOneLimit, ConfirmPage):
     def load(self, limit_id: int = 0, **_: Any) -> None:
         super().load(limit_id)
         self.description = (
-            f"“{self.cap.name}” ({allowance(self.cap)}) stops applying at once, and its count is lost. "
+            f"“{self.cap.label}” allows {allowance(self.cap)}. It stops applying at once, and its count is lost. "
             f"To keep the count, turn it off instead. {dropped_requests(limit_id=limit_id)}"
         ).strip()
 

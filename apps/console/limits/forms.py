@@ -6,11 +6,12 @@ from typing import Any
 from django import forms
 from django.http import QueryDict
 
+from apps.console.limits import wording
 from apps.core.validation import NAME_LENGTH
 from apps.limits.configuration import Configuration
 from apps.limits.forms import amount_field
 from apps.limits.matrix import CALENDAR_PERIODS, MATRIX, Kind, Mode, Period, Scope
-from apps.limits.rules import Cap, Subject, default_name
+from apps.limits.rules import Cap, Subject, default_name, lapses_of
 from apps.limits.selectors import may_edit, warnings_for
 from apps.ui.widgets import LongSelect
 from apps.workspaces.access import Access
@@ -49,6 +50,12 @@ class WindowForm(forms.Form):
             initial = {name: getattr(saved, name) for name in self.base_fields} | {"maximum": saved.base_maximum}
         super().__init__(data, prefix=prefix, initial=initial)
         self.saved, self._periods = saved, periods
+        self.lapses = lapses_of(saved) if saved else []
+        if saved and saved.name_after_rename:
+            self.fields["name"].help_text = (
+                f"Pages show it as “{saved.shown_name}”, since its {saved.subject.scope} was renamed. "
+                "The API, alerts and the audit trail use the name that is saved here."
+            )
         self.fields["maximum"] = amount_field(kind, error_messages={"required": "Give a maximum. 0 lets nothing run."})
         self.fields["maximum"].widget.attrs["placeholder"] = _PLACEHOLDERS.get(kind, "")
         self.fields["period"].choices = [(each, each.label) for each in sorted(periods, key=list(Period).index)]  # type: ignore[attr-defined]
@@ -108,16 +115,14 @@ class LimitForm(forms.Form):
             self.chosen_subject = self.configuration.workspace
             return
         subjects = {each.path: each for each in editable[self.chosen_scope]}
-        choices = sorted(((path, self._name_of(each)) for path, each in subjects.items()), key=lambda c: c[1].lower())
+        names = {path: each.with_path(each.name) for path, each in subjects.items()}
+        choices = sorted(names.items(), key=lambda choice: choice[1].lower())
         self.fields["subject"].choices = [("", "Choose…"), *choices]  # type: ignore[attr-defined]
         if self.chosen_scope == Scope.MODEL:
             self.fields["subject"].help_text = "Only models that this workspace added can be limited."
         elif not subjects:
             self.fields["subject"].help_text = "There are none yet. Add one under Projects."
         self.chosen_subject = subjects.get(self.data.get("subject"))
-
-    def _name_of(self, subject: Subject) -> str:
-        return subject.name if subject.name == subject.path else f"{subject.name} ({subject.path})"
 
     def _periods(self) -> Sequence[Period]:
         allowed = MATRIX[self.kind][self.chosen_scope]
@@ -158,6 +163,15 @@ class LimitForm(forms.Form):
     def has_room_for_a_row(self) -> bool:
         return len(self.rows) < len(self.periods)
 
+    @property
+    def is_for_supervisor(self) -> bool:
+        return self.configuration.is_supervisor(self.chosen_subject)
+
+    def effect(self) -> str:
+        period = self.periods[0]
+        when_full = "" if self.is_for_supervisor else wording.when_full(self.kind, self.chosen_scope, period)
+        return f"{when_full} {wording.what_counts(self.kind, period)}".strip()
+
     def clean(self) -> None:
         seen = set()
         for row in self.rows:
@@ -195,4 +209,6 @@ class LimitForm(forms.Form):
             typed = row.cleaned_data if row.is_bound else row.initial
             if subject and typed.get("maximum") is not None and typed.get("enabled", True):
                 name = typed.get("name") or default_name(self.kind, subject.name, row.chosen_period)
+                if row.saved and name == row.saved.name:
+                    name = row.saved.shown_name
                 yield Cap(None, name, self.kind, subject, row.chosen_period, typed["maximum"])

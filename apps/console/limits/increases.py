@@ -80,7 +80,7 @@ class NewIncrease(FormPage):
         self.reading = Reading(self.workspace.pk)
         self.limit_id, self.cap = limit_id, cap_by_id(self.reading.configuration, limit_id)
         self.require_permission()
-        self.description = f"“{self.cap.name}” allows {allowance(self.cap)} now. Limits above it still apply."
+        self.description = f"“{self.cap.label}” allows {allowance(self.cap)} now. Limits above it still apply."
 
     def require_permission(self) -> None:
         raise NotImplementedError
@@ -133,7 +133,7 @@ class OnOneIncrease(FormPage):
 
     def settled(self) -> Conflict:
         status = self.increase.current_status.label
-        return Conflict(f"The increase of “{self.cap.name}” by {self.amount} is {status} now, so nothing was done.")
+        return Conflict(f"The increase of “{self.cap.label}” by {self.amount} is {status} now, so nothing was done.")
 
     def crumbs(self) -> list[Link]:
         return [Link("Increases", self.url("increases"))]
@@ -156,7 +156,7 @@ class GrantIncrease(OnOneIncrease):
         if increase.current_status != Status.REQUESTED:
             raise self.settled()
         self.description = (
-            f"“{self.cap.name}” allows {allowance(self.cap)}. {increase.requested_by} asks for {self.amount} more "
+            f"“{self.cap.label}” allows {allowance(self.cap)}. {increase.requested_by} asks for {self.amount} more "
             f"until {timezone.localtime(increase.until):%Y-%m-%d %H:%M}: {increase.reason}"
         )
 
@@ -177,10 +177,10 @@ class EndIncrease(OnOneIncrease, ConfirmPage):
             raise self.settled()
         if self.increase.status == Status.REQUESTED:
             self.title, self.submit_label = "Withdraw this request?", "Withdraw request"
-            self.description = f"It asks for {self.amount} more in “{self.cap.name}”."
+            self.description = f"It asks for {self.amount} more in “{self.cap.label}”."
         else:
             self.title, self.submit_label = "End this increase now?", "End increase"
-            self.description = f"“{self.cap.name}” loses {self.amount} at once."
+            self.description = f"“{self.cap.label}” loses {self.amount} at once."
             if self.cap.kind in SPENDING_KINDS:
                 self.description += " If it is then full, the runs that it covers are stopped."
 

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from urllib.parse import urlencode
 
+from apps.limits.configuration import Configuration
 from apps.limits.matrix import MATRIX, Kind, Period, Scope
-from apps.limits.rules import Standing, Subject, amount, figure, used_figure
+from apps.limits.rules import Standing, Subject, amount, figure, lapses_of, used_figure
 from apps.limits.selectors import may_edit
 from apps.ui.navigation import Link
 from apps.ui.views import WorkspacePage
@@ -18,6 +19,7 @@ _RANK = {value: rank for choices in (Scope, Kind, Period) for rank, value in enu
 @dataclass
 class LimitRow:
     page: WorkspacePage
+    configuration: Configuration
     standing: Standing
     is_editable: bool = False
     is_inherited: bool = False
@@ -30,6 +32,8 @@ class LimitRow:
         self.maximum, self.base_maximum, self.increase = (
             figure(kind, each, exact=True) for each in (self.cap.maximum, self.cap.base_maximum, self.cap.increase)
         )
+        self.lapses = lapses_of(self.cap)
+        self.is_for_supervisor = self.configuration.is_supervisor(self.cap.subject)
         self.used = used_figure(self.cap, self.standing.used or 0)
         self.room = amount(kind, self.standing.room)
         self.reserved = figure(kind, self.standing.reserved or 0)

@@ -1,3 +1,4 @@
+from datetime import datetime
 from typing import Any
 
 from apps.audit.rows import entry_rows
@@ -12,6 +13,7 @@ from apps.limits import selectors
 from apps.limits.increases.selectors import find_increases
 from apps.limits.matrix import SPENDING_KINDS, Period
 from apps.limits.meter import Reading
+from apps.limits.models import Limit
 from apps.limits.rules import Subject, allowance
 from apps.runs.models import Intervention
 from apps.ui import paging
@@ -39,7 +41,7 @@ class Limits(WorkspacePage):
         found = selectors.find_limits(self.access, reading, include_plan=True, **filters.chosen)
         page = paging.numbered(self.request, in_table_order(found))
         ahead = forecasts(reading, page.items)
-        rows = [LimitRow(self, standing, forecast=ahead.get(standing.cap.id)) for standing in page.items]
+        rows = [LimitRow(self, reading.configuration, each, forecast=ahead.get(each.cap.id)) for each in page.items]
         return {"filters": filters, "page": page, "rows": rows, "ways_to_add": ways_to_add(self)}
 
 
@@ -53,6 +55,7 @@ def limits_tab(page: WorkspacePage, reading: Reading, subject: Subject) -> dict[
     rows = [
         LimitRow(
             page,
+            reading.configuration,
             standing,
             is_editable=may_edit and is_own,
             is_inherited=not is_own,
@@ -76,8 +79,8 @@ class LimitPage(WorkspacePage):
             self.chart = self._chart()
             # Last, because on PostgreSQL no query can follow one that failed.
             (self.standing,) = self.reading.standings([self.cap])
-        self.title = self.cap.name
-        self.description = f"{self.cap.subject.label} may use {allowance(self.cap)}."
+        self.title = self.cap.shown_name
+        self.description = f"{self.cap.subject.full_label} may use {allowance(self.cap)}."
 
     def crumbs(self) -> list[Link]:
         return [Link("Limits", self.url("limits"))]
@@ -88,11 +91,16 @@ class LimitPage(WorkspacePage):
         increases = find_increases(access, limit_id=cap.id).order_by("-until")[:10]
         context = {
             "row": LimitRow(
-                self, self.standing, is_editable=selectors.may_edit(access, cap.subject), forecast=forecast
+                self,
+                self.reading.configuration,
+                self.standing,
+                is_editable=selectors.may_edit(access, cap.subject),
+                forecast=forecast,
             ),
             "increases": increase_rows(self, self.reading.configuration, increases),
             "overlaps": selectors.warnings_for(access, self.reading.configuration, cap),
             "chart": self.chart,
+            "counts_from": self._counts_from(),
         }
         if access.has_anywhere(Permission.RUN_READ):
             visible = access.rows_with(Permission.RUN_READ, "run__project_id")
@@ -103,6 +111,14 @@ class LimitPage(WorkspacePage):
         if access.has(Permission.AUDIT_READ, cap.subject.project_id):
             context["entries"] = entry_rows(find_entries(access, limit_id=cap.id).order_by("-pk")[:10])
         return context
+
+    def _counts_from(self) -> datetime | None:
+        """Its creation, if that leaves out the start of the current window."""
+        if not self.cap.has_window:
+            return None
+        start = current_window(self.reading, self.cap.period).start
+        newer = Limit.objects.filter(pk=self.cap.id or 0, created_at__gt=start)
+        return newer.values_list("created_at", flat=True).first()
 
     def _chart(self) -> DayChart | None:
         cap, reading = self.cap, self.reading

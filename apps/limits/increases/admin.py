@@ -6,9 +6,9 @@ from django.db.models import Q, QuerySet
 from django.http import HttpRequest
 from unfold.widgets import UnfoldAdminTextInputWidget
 
-from apps.backoffice.audited import AuditedAdmin
 from apps.backoffice.columns import status
 from apps.backoffice.editable import ServiceForm
+from apps.limits.admin_labels import OfLimitAdmin
 from apps.limits.amounts import read_typed
 from apps.limits.increases import selectors, services
 from apps.limits.models import Increase
@@ -22,18 +22,18 @@ class IncreaseForm(ServiceForm):
 
 
 @admin.register(Increase)
-class IncreaseAdmin(AuditedAdmin):
+class IncreaseAdmin(OfLimitAdmin):
     section, icon = "Configuration", "trending_up"
     view_permissions = (Permission.LIMIT_READ, Permission.LIMIT_EDIT)
     edit_permission, project_field = Permission.LIMIT_EDIT, "limit__workflow__project_id"
     form = IncreaseForm
-    list_display = ("limit", "adds", "until", "state", "requested_by", "answered_by")
+    list_display = ("limit_label", "adds", "until", "state", "requested_by", "answered_by")
     list_filter = ("status",)
     ordering = ("-pk",)
     prefetch = autocomplete_fields = ("limit",)
     actions = ("grant", "decline", "end")
     add_fields = ("limit", "amount", "until", "reason")
-    fields = ("workspace", "limit", "adds", "until", "state", "reason", "requested_by", "answered_by", "note")
+    fields = ("workspace", "limit_label", "adds", "until", "state", "reason", "requested_by", "answered_by", "note")
 
     state = status(Increase.Status, lambda increase: increase.current_status.label)
 

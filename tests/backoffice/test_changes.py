@@ -249,6 +249,7 @@ def test_a_long_list_takes_as_many_queries_as_a_short_one(ours):
                 counts[number, address] = len(captured)
         return counts
 
+    queries()  # fills the caches that last as long as the process
     few, role = queries(), Grant.objects.get(user=lead).role
     projects = [furnish_project(ours.api, ours.workspace, f"more-{n}", "more") for n in range(4)]
     with editing(operator(ours.workspace)) as access:

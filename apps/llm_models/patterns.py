@@ -10,6 +10,8 @@ from runcap_metering.usage import CONTEXT_SUFFIX
 
 # After it, brackets also stand for one of their characters, as in a shell, and a comma is text.
 GLOB = "glob:"
+# As in gpt-4.1-2025-04-14 and claude-haiku-4-5-20251001.
+_DATE = re.compile(r"[-@]20\d\d-?\d\d-?\d\d\Z")
 _COMMA_OUTSIDE_BRACKETS = re.compile(r",(?![^\[]*\])")
 _BRACKETS = re.compile(r"\[(.)[^\]]*\]")
 
@@ -55,6 +57,10 @@ def shared_names(one: str, other: str) -> Iterator[str]:
 
 def without_suffix(name: str) -> str:
     return CONTEXT_SUFFIX.sub("", name)
+
+
+def without_date(name: str) -> str:
+    return _DATE.sub("", name)
 
 
 def _readings(pattern: str) -> list[str]:

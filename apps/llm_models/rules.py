@@ -24,6 +24,7 @@ class Resolver:
     """A workspace's own model comes before a built-in, and an exact slug before the longest pattern.
 
     A name with a context suffix goes where it would go without, unless a pattern matches it only with the suffix.
+    A pattern also takes the dated names under which providers answer for it.
     """
 
     def __init__(self, models: Iterable[KnownModel]) -> None:
@@ -43,4 +44,6 @@ class Resolver:
             for pattern, model in self._in_order:
                 if patterns.matches(pattern, name) and not patterns.matches(pattern, plain):
                     return model
-        return next((model for pattern, model in self._in_order if patterns.matches(pattern, plain)), None)
+        names = {plain, patterns.without_date(plain)}
+        found = (model for pattern, model in self._in_order if any(patterns.matches(pattern, each) for each in names))
+        return next(found, None)

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 _BEDROCK_ID = re.compile(r"(?:[a-z-]+\.){1,2}(?P<model>[a-z].*)")
 # Some of their models, embeddings above all, have names that do not tell whose they are.
 _MAKERS = ("openai", "google", "mistral", "cohere", "voyageai")
+_OPEN_WEIGHTS = re.compile("gpt-oss|llama|qwen|gemma|deepseek|kimi|glm|mixtral")
+_NO_SIGN_OF_THE_HOST = ("openrouter", "openai", "google")
 _MOST_PREFIXES = 4
 _STANDARD_TIERS = ("auto", "default", "standard", "standard_only", "on_demand")
 # Two published charges that the library leaves out: Anthropic's for inference in the US alone, on every token,
@@ -64,9 +66,11 @@ class ListPrice(NamedTuple):
 class Listing:
     """One model's list prices at one host. They may depend on the date, the time of day and the call's terms."""
 
-    def __init__(self, provider: "Provider", model: "ModelInfo", asked_of: "Provider | None") -> None:
+    def __init__(self, provider: "Provider", model: "ModelInfo", asked_of: "Provider | None", name: str = "") -> None:
         self._model = model
-        self._is_the_hosts = asked_of is None or asked_of is provider
+        # Many hosts serve an open-weight model, each at its own price. Its maker's name does not say which it was.
+        is_a_guess = provider.id in _NO_SIGN_OF_THE_HOST and _OPEN_WEIGHTS.search(name) and "openrouter/" not in name
+        self._is_the_hosts = asked_of is provider or (asked_of is None and not is_a_guess)
         # A host that resells a model has its maker's standard rates, and tiers of its own that are not listed.
         self._variants = (model.price_variants or []) if any(model is each for each in provider.models) else []
         # Without a host, a model that one of them gives away must not pass for a free one.
@@ -99,7 +103,7 @@ def listing(name: str, provider: str | None = None) -> Listing | None:
     host = provider_named(provider) if provider else None
     for candidate, model_name in _readings(without_context_suffix(name.strip().lower()), host):
         if model := candidate.find_model(model_name, all_providers=providers()):
-            return Listing(candidate, model, host)
+            return Listing(candidate, model, host, name.lower())
     return None
 
 

@@ -125,7 +125,7 @@ def call_delayed(standings: Sequence[Standing], estimate: Spend, zone: ZoneInfo)
 def cut_short(output: int, wanted: int) -> str:
     return (
         f"An answer was cut short at {amount(Kind.TOKENS, output)}. "
-        f"The call wanted up to {wanted:,}, but the limits had no room for that."
+        f"The call wanted up to {wanted:,}, but could reserve no more of the room under its limits."
     )
 
 

@@ -71,6 +71,8 @@ class Call:
         self.given_up_at: float | None = None
         # What to count if the true figure never comes.
         self.best_guess: Callable[[], Json] = self._as_reserved
+        # Called now and then while it is open, to find out how it ended if its caller has stopped looking.
+        self.catch_up: Callable[[], None] = lambda: None
         self._run = run
         self._step = step
 

@@ -101,7 +101,7 @@ class Run:
                 yield from while_waiting()
 
     def _ask_to_call(self, call: Call, ask: Json) -> None:
-        self._count_calls_given_up()
+        self._settle_calls_left_behind()
         self.check()
         named = {"id": call.id, "model": call.model}
         try:
@@ -232,7 +232,7 @@ class Run:
     def _keep_alive(self) -> None:
         while not self._finished.wait(self.heartbeat_seconds):
             try:
-                self._count_calls_given_up()
+                self._settle_calls_left_behind()
                 self._hear(self._heartbeat())
             except ApiError as error:
                 if error.status in (401, 403):  # no limit could reach this job any more
@@ -240,10 +240,12 @@ class Run:
             except RuncapError:
                 continue  # a late heartbeat resumes the run
 
-    def _count_calls_given_up(self) -> None:
+    def _settle_calls_left_behind(self) -> None:
         for call in list(self.open_calls.values()):
             if call.given_up_at:
                 call.count_at_estimate()
+            else:
+                call.catch_up()
 
     def _hear(self, answer: Json) -> RunState:
         state = run_state(answer)

@@ -5,6 +5,7 @@ import threading
 from collections import Counter, deque
 from typing import Any, NamedTuple
 
+from runcap_metering.fields import object_in
 from runcap_metering.responses import Response, digest
 from runcap_metering.usage import Count, Json
 
@@ -15,6 +16,8 @@ TOOLS_PROMPT, _DEFINED_TOOL_PROMPT = 1000, 1500
 _TOOLSET_PROMPT = 10_000
 _CHAT_TEMPLATE = 16
 _IMAGES = ("image", "image_url", "input_image", "computer_screenshot")
+_LOW_DETAIL_SHARE = 16
+_LINKS = ("video_url", "audio_url", "document_url", "input_video")
 _FILES = ("file", "input_file", "base64", "url")
 # No audio format takes as few bytes for a token.
 _AUDIO_BYTES_FOR_A_TOKEN = 32
@@ -105,12 +108,12 @@ class Prompt:
             self._add(value, is_plain=True)
             return True
         if kind in _IMAGES and not value.keys().isdisjoint(("source", "image_url", "file_id")):
-            self._add_sized(_identity(value), self._image_tokens)
+            self._add_sized(_identity(value), self._image_tokens // (_LOW_DETAIL_SHARE if _is_low_detail(value) else 1))
         elif kind == "input_audio":
             self.has_audio = True
             self._add_sized(_identity(value), len(str(value)) // _AUDIO_BYTES_FOR_A_TOKEN + 1)
-        elif kind in _FILES and not value.keys().isdisjoint(
-            ("file", "file_id", "file_data", "file_url", "data", "url")
+        elif kind in _LINKS or (
+            kind in _FILES and not value.keys().isdisjoint(("file", "file_id", "file_data", "file_url", "data", "url"))
         ):
             self._add_unsized("file", _identity(value))
         elif kind == "item_reference" or (kind == "reasoning" and "id" in value and not value.get("encrypted_content")):
@@ -130,6 +133,10 @@ class Prompt:
 
     def _add_unsized(self, kind: str, name: object) -> None:
         self._add_sized((kind, str(name)), None)
+
+
+def _is_low_detail(image: Json) -> bool:
+    return "low" in (image.get("detail"), object_in(image, "image_url").get("detail"))
 
 
 def _bytes_in(text: str) -> int:
@@ -167,7 +174,8 @@ class History:
             while len(self._sizes) > _REMEMBERED_IDS:
                 del self._sizes[next(iter(self._sizes))]
 
-    def bound(self, model: str, prompt: Prompt) -> Bound:
+    def bound(self, model: str, prompt: Prompt, unseen: int = 0) -> Bound:
+        """`unseen` is what the server may add to any prompt, which an earlier call's figure holds already."""
         with self._lock:
             earlier = [call for call in self._calls if call.model == model]
             unsized = {key: self._sizes.get(key) for key, size in prompt.sizes.items() if size is None}
@@ -175,7 +183,7 @@ class History:
         if len(earlier) > _COMPARED_CALLS:  # the conversations that go side by side differ in their longest texts
             longest = sorted(sizes, key=lambda key: sizes[key] or 0)[-8:]
             earlier.sort(key=lambda call: -sum(sizes[key] or 0 for key in longest if key in call.pieces))
-        nothing = _EarlierCall(model, Counter(), 0, set(), 0)
+        nothing = _EarlierCall(model, Counter(), unseen, set(), 0)
         bounds = [_given(call, prompt, sizes) for call in (nothing, *earlier[:_COMPARED_CALLS])]
         return min(bounds, key=lambda bound: (not bound.is_sure, bound.tokens))
 

@@ -19,6 +19,7 @@ TOOL_CALLS_ALLOWANCE, TOOL_INPUT_ALLOWANCE = 5, 20_000
 UNSEEN_TOKENS_A_SECOND = 300
 
 _COMPACTION_OUTPUT = 16_000
+_SERVER_PROMPT = 256
 _LIMIT_FIELDS: dict[Api, tuple[str, ...]] = {
     "chat": ("max_completion_tokens", "max_tokens"),
     "completions": ("max_tokens",),
@@ -26,21 +27,12 @@ _LIMIT_FIELDS: dict[Api, tuple[str, ...]] = {
     "messages": ("max_tokens",),
 }
 _OPENAIS_HOST = re.compile(r"https://[^/]*(?:\.openai\.com|\.azure\.com|\.azure-api\.net)(?:[:/]|$)")
+_ANTHROPICS_HOST = "https://api.anthropic.com"
 _AZURES_HOST = re.compile(r"https://[^/]*\.azure\.com(?:[:/]|$)")
-_OPENAIS_MODEL = re.compile(r"(?:^|[/:])(?:gpt-(?!oss)|chatgpt|o\d)")
 _SERVER_TOOL = re.compile(
     r"web_search|web_fetch|x_search|file_search|code_interpreter|code_execution|image_generation|mcp|advisor"
     r"|tool_search|programmatic|browser_search"
 )
-# As OpenAI, vLLM, Anthropic, Groq, DeepSeek and Gemini say that an output limit is above the model's own.
-_LIMIT_TOO_HIGH = re.compile(
-    r"(?=.*(?:max_(?:completion_|output_|new_)?tokens|maxOutputTokens|in the (?:completion|output)))"
-    r".*?(?:supports at most|maximum context length is|> (?=\d+, which is the maximum)|less than or equal to|<="
-    r"|valid range of max_tokens is \[1,|\(inclusive\) to)\W{0,3}(?P<most>\d+)",
-    re.DOTALL,
-)
-# As OpenAI and Groq say that a request could never fit the account's tokens for a minute, which count its output limit.
-_ABOVE_THE_QUOTA = re.compile(r"Request too large.*?Limit (?P<quota>\d+), Requested (?P<asked>\d+)", re.DOTALL)
 _COUNTED_FIELDS: dict[Api, tuple[str, ...]] = {
     "messages": (
         *("model", "messages", "system", "tools", "tool_choice", "thinking", "output_config", "mcp_servers"),
@@ -73,10 +65,9 @@ class Request:
     @property
     def possible_terms(self) -> Terms:
         """Until an answer shows them, the account's defaults may be dearer than the standard ones."""
-        is_anthropics = self.origin.startswith("https://api.anthropic.com")
         return Terms(
             service_tier="auto" if _OPENAIS_HOST.match(self.origin) else None,
-            inference_geo="auto" if is_anthropics else None,
+            inference_geo="auto" if self.origin.startswith(_ANTHROPICS_HOST) else None,
         )
 
     def is_answered_by(self, model: str) -> bool:
@@ -119,6 +110,12 @@ class Request:
         )
 
     @property
+    def server_prompt(self) -> int:
+        """An allowance for the system prompt that an open model's chat template may add."""
+        is_first_party = _OPENAIS_HOST.match(self.origin) or self.origin.startswith(_ANTHROPICS_HOST)
+        return 0 if is_first_party or self.api == "embeddings" else _SERVER_PROMPT
+
+    @property
     def shows_its_size(self) -> bool:
         """False if the provider may leave some of the input out, and so count less than a later call will."""
         return not (self.body.get("truncation") == "auto" or self._edits_context("compact", "clear_tool"))
@@ -156,12 +153,12 @@ class Request:
             return models_most is not None and models_most * self._answers <= output
         return self.wanted_output() <= output
 
-    def held_to(self, output: int) -> Json:
+    def held_to(self, output: int, *, newer_field: bool = False) -> Json:
         """The fields to change, so that it writes no more than this."""
         limit = output // self._answers
         if self.sets_no_limit:
             # OpenAI's newer models refuse the older field, and many compatible servers ignore the newer one.
-            is_openais = _OPENAIS_HOST.match(self.origin) or _OPENAIS_MODEL.search(self.model)
+            is_openais = newer_field or _OPENAIS_HOST.match(self.origin)
             return {_LIMIT_FIELDS[self.api][0 if is_openais else -1]: limit}
         changes: Json = {name: limit for name in self._limits if self.body[name] > limit}
         # The budget must stay under the limit, unless thinking is interleaved. A new budget misses the cache.
@@ -178,7 +175,7 @@ class Request:
 
     @property
     def may_be_counted(self) -> bool:
-        return self.api in _COUNTED_FIELDS or (self.api == "chat" and not self.prompt.has_media)
+        return self.api in _COUNTED_FIELDS or (self.api == "chat" and not self.prompt.has_audio)
 
     def token_count_request(self, path: str) -> tuple[str, Json] | None:
         """The path and body that ask the provider how long the input is, if it may have a way."""
@@ -191,10 +188,14 @@ class Request:
             return f"{path.rpartition('/')[0]}/count-tokens:rawPredict", body | {"model": self.model}
         if self.api == "chat":
             # It has no count of its own. Its JSON, as text, is longer than what the model reads.
-            fields = ("messages", "tools", "functions", "response_format")
-            text = json.dumps([self.body[name] for name in fields if name in self.body], ensure_ascii=False)
+            fields = ("tools", "functions", "response_format")
+            media: list[Json] = []
+            messages = [_without_media(message, media) for message in items_in(self.body, "messages")]
+            text = json.dumps([messages, *(self.body.get(name) for name in fields)], ensure_ascii=False)
+            content = [{"type": "input_text", "text": text}, *media]
             root = path.removesuffix("/chat/completions")
-            return f"{root}/responses/input_tokens", {"model": self.model, "input": text}
+            question = {"model": self.model, "input": [{"role": "user", "content": content}]}
+            return f"{root}/responses/input_tokens", question
         return None
 
     @property
@@ -214,17 +215,19 @@ def _json(value: Json) -> bytes:
     return json.dumps(value, separators=(",", ":")).encode()
 
 
-def models_most_output(status: int, error: str) -> int | None:
-    """From a provider's refusal of an output limit that is above the model's own: the most that it can write."""
-    match = _LIMIT_TOO_HIGH.match(error[:2000]) if status in (400, 413, 416, 422) else None
-    return int(match["most"]) if match else None
-
-
-def output_within_quota(status: int, error: str, output: int) -> int | None:
-    """From a refusal of a request that allowed `output` tokens: a limit that leaves half of the quota for others."""
-    match = _ABOVE_THE_QUOTA.search(error[:2000]) if status in (413, 429) else None
-    room = int(match["quota"]) - max(int(match["asked"]) - output, 0) if match else 0
-    return min(max(room // 2, LEAST_OUTPUT), room, output) if room > 0 else None
+def _without_media(message: Json, media: list[Json]) -> Json:
+    """Moves a chat message's images and files to `media`, in the form that the Responses API gives them."""
+    rest = []
+    for part in items_in(message, "content"):
+        if image := object_in(part, "image_url"):
+            media.append({"type": "input_image", "image_url": image.get("url"), "detail": image.get("detail", "auto")})
+        elif file := object_in(part, "file"):
+            media.append({"type": "input_file", **file})
+        elif str(part.get("type")).endswith("_url"):
+            media.append(part)  # for the provider to count, or to refuse
+        else:
+            rest.append(part)
+    return message | {"content": rest} if isinstance(message.get("content"), list) else message
 
 
 def _is_server_tool(tool: Json) -> bool:

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from typing import Any
 
 from runcap_metering.fields import is_name, items_in, object_in, objects_in, text_in
@@ -23,6 +24,8 @@ _OUTPUT_FIELDS = {
     "promptTokenCount": "candidatesTokenCount",
     "prompt_token_count": "candidates_token_count",
 }
+_OUTPUTS = (*_OUTPUT_FIELDS.values(), "output_tokens", "outputTokens", "total_output_tokens", "responseTokenCount")
+_TOTALS = ("total_tokens", "totalTokens", "totalTokenCount", "total_token_count")
 _TEXT_FIELDS = (
     *("content", "text", "refusal", "arguments", "partial_json"),
     *("thinking", "reasoning", "reasoning_content", "transcript"),
@@ -73,7 +76,7 @@ class Response:
         self.ended = False  # the stream's last event has come
         self.is_pending = False  # the provider goes on with it in the background
         self.reached_output_limit = False
-        self.text_bytes = 0
+        self.text_bytes = self._counted_text_bytes = 0
         self.item_ids: set[str] = set()
         self._usage: Json = {}
         self._usage_by_choice: dict[object, Json] = {}
@@ -92,6 +95,13 @@ class Response:
         """With what the response says beside it that bears on the cost, so that the formats need nothing else."""
         usage = self._usage or _of_all_choices(list(self._usage_by_choice.values()))
         return self._beside_usage | usage if usage else {}
+
+    @property
+    def is_undercounted(self) -> bool:
+        """Whether its usage cannot be all: text came after the last figure for the output, or nothing went in."""
+        usage = self.usage
+        has_no_input = any(usage.get(name) == 0 for name in _OUTPUT_FIELDS)
+        return self.text_bytes > self._counted_text_bytes or (has_no_input and self.text_bytes > 0)
 
     @property
     def text_digests(self) -> set[bytes]:
@@ -119,6 +129,8 @@ class Response:
             for usage in objects_in(holder, *_USAGE):
                 _merge(self._usage, usage)
         self._read_answer(document, response)
+        if any(map(_counts_output, _usages_in(document, response))):
+            self._counted_text_bytes = self.text_bytes
         self.ended |= text_in(document, "type", "event_type") in _LAST_EVENTS
         self._is_of_a_batch |= response is not document and _is_a_batchs_result(document)
 
@@ -201,6 +213,21 @@ class Response:
         if reason:
             self._finished_choices += 1
             self.reached_output_limit |= reason in _OUTPUT_LIMIT_REACHED
+
+
+def _usages_in(document: Json, response: Json) -> Iterator[Json]:
+    for holder in (document, response, *items_in(document, "choices")):
+        yield from objects_in(holder, *_USAGE)
+
+
+def _counts_output(usage: Json) -> bool:
+    """A total may stand for the output, but not one that is only the input."""
+    inputs = sum(filter(None, (n for name in (*_OUTPUT_FIELDS, "input_tokens") if type(n := usage.get(name)) is int)))
+    return any(
+        type(value) in (int, float) and value > (inputs if name in _TOTALS else 0)
+        for name, value in usage.items()
+        if name in _TOTALS or name in _OUTPUTS
+    )
 
 
 def _is_a_batchs_result(line: Json) -> bool:

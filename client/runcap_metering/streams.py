@@ -49,6 +49,8 @@ class StreamReader:
         return (match.end() for match in _END_OF_EVENT.finditer(self._partial, max(known - 3, 0)))
 
     def _data(self, event: bytes) -> bytes:
+        if event.startswith(b"{"):  # some servers answer whole when they are asked for a stream
+            return event
         return b"\n".join(line[5:].strip() for line in event.splitlines() if line.startswith(b"data:"))
 
     def _release(self) -> bytes:

@@ -25,7 +25,7 @@ small, large = st.integers(0, 3000), st.integers(1, 400_000)
 
 @st.composite
 def chats(draw):
-    cached, output, tier = draw(small), draw(small), draw(st.sampled_from(["default", "priority", "flex"]))
+    cached, output, tier = draw(small), draw(small) + 1, draw(st.sampled_from(["default", "priority", "flex"]))
     input = cached + draw(large)
     cache = draw(
         st.sampled_from(
@@ -58,7 +58,7 @@ def chats(draw):
 
 @st.composite
 def responses(draw):
-    cached, output, searches = draw(small), draw(small), draw(st.integers(0, 3))
+    cached, output, searches = draw(small), draw(small) + 1, draw(st.integers(0, 3))
     input, tier = cached + draw(large), draw(st.sampled_from(["default", "priority"]))
     usage = {"input_tokens": input, "output_tokens": output, "input_tokens_details": {"cached_tokens": cached}}
     begun = {"id": "resp_1", "model": "gpt-5.5", "status": "in_progress", "service_tier": "auto", "usage": None}
@@ -166,7 +166,8 @@ def test_generated_calls(through, save, generated, cuts, ending):
 
 def chat(text, tokens, id="chatcmpl-7"):
     choice = {"index": 0, "message": {"content": text}, "finish_reason": "stop"}
-    return {"id": id, "model": "gpt-5.5", "choices": [choice], "usage": {"prompt_tokens": tokens}}
+    usage = {"prompt_tokens": tokens - bool(text), "completion_tokens": int(bool(text))}
+    return {"id": id, "model": "gpt-5.5", "choices": [choice], "usage": usage}
 
 
 def lines(*documents):
@@ -243,7 +244,7 @@ def test_bedrocks_stream_is_counted_and_a_lowered_request_is_signed_again(live, 
 
 
 def test_a_programs_own_log_is_no_batch(through, save):
-    logged = {"request": {"model": "gpt-5.5"}, "key": "k", "response": chat("Yes", 10**5)}
+    logged = {"request": {"model": "gpt-5.5"}, "key": "k", "response": chat("", 10**5)}
     assert [entry["cost"] for entry in through(lambda run: save(run, lines(logged)))] == ["0.50"]
 
 
@@ -255,5 +256,5 @@ def test_a_stream_without_usage_is_named_among_good_responses(through, save, cap
 
 def test_a_repeated_id_under_another_model_counts(through, save):
     first = chat("Yes", 100, "chatcmpl-" + "0" * 30)
-    second = first | {"model": "gpt-5", "usage": {"prompt_tokens": 70}}
+    second = first | {"model": "gpt-5", "usage": {"prompt_tokens": 69, "completion_tokens": 1}}
     assert [entry["tokens"] for entry in through(lambda run: save(run, lines(first, second)))] == [100, 70]

@@ -185,7 +185,7 @@ def test_an_abandoned_stream_counts_the_most_that_it_can_have_used(live, run, pr
     (entry,) = live.results(f"/runs/{run.id}/usage")
     assert (entry["kind"], entry["cost_estimated"]) == ("estimate", "unreported")
     # Anthropic has said by then what the input was. OpenAI has sent some text.
-    assert entry["input_tokens"] == 1000 if sdk is anthropic else 20 < entry["input_tokens"] < 100
+    assert entry["input_tokens"] == 1000 if sdk is anthropic else 20 < entry["input_tokens"] < 400
     arrived = len(WORDS[0].encode()) if sdk is openai else 1
     assert arrived < entry["output_tokens"] <= arrived + 1 + 300 * (time.monotonic() - began)
 

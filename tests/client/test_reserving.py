@@ -14,6 +14,7 @@ import pytest
 from runcap_client import AsyncRuncap, NotMetered, Stopped
 
 from tests.client.honest import Honest
+from tests.client.provider import TEXT, as_event
 
 CAP = 100_000
 HI = [{"role": "user", "content": "hi"}]
@@ -268,7 +269,7 @@ def answering(*answers):
 
 
 def chat_from(model, **usage):
-    return {"model": model, "choices": [{"message": {"content": "Yes"}}], "usage": usage}
+    return {"model": model, "choices": [{"message": {"content": "Yes"}}], "usage": {"completion_tokens": 1} | usage}
 
 
 def test_a_cheap_fallback_does_not_lower_the_next_reservation(live, runcap):
@@ -303,9 +304,9 @@ def test_careless_answers_are_never_a_zero(live, runcap):
     with runcap.run(live.path) as run:
         llm = run.meter(answering(as_text, zeros)[0])
         llm.chat.completions.create(model="m", messages=HI)
-        llm.embeddings.create(model="m", input="word " * 1000)
+        llm.embeddings.create(model="embed", input="word " * 1000)
     (_, reported), (kind, estimated) = live.ledger(run.id)
-    assert (reported, kind, 5000 < estimated < 5100) == (5000, "estimate", True)
+    assert (reported, kind, 5000 < estimated < 5100) == (5001, "estimate", True)
 
 
 def test_a_call_that_timed_out_may_have_written_the_cache(live, runcap):
@@ -324,3 +325,75 @@ def test_a_stream_that_a_wrapped_program_abandons_counts_what_it_can_have_used(l
     )
     assert ctl("run", live.path, "--", sys.executable, "-c", program).returncode == 0
     assert 0 < live.listed()[0]["tokens"] < 5000
+
+
+def refused(message):
+    return httpx2.Response(400, json={"error": {"message": message}})
+
+
+def test_fields_that_a_server_refuses_are_changed_or_left_out(live, runcap):
+    live.limit(10**6, subject=live.path)
+    last = {"choices": [{"delta": {"content": "Yes"}, "finish_reason": "stop"}]}
+    stream = as_event(last | {"usage": {"prompt_tokens": 9, "completion_tokens": 1}})
+    client, requests = answering(
+        refused("Extra inputs are not permitted: stream_options"),
+        refused("Unsupported parameter: 'max_tokens'. Use 'max_completion_tokens' instead."),
+        *(httpx2.Response(200, text=stream, headers={"content-type": "application/json"}) for _ in range(2)),
+    )
+    with runcap.run(live.path) as run:
+        llm = run.meter(client)
+        for _ in range(2):
+            list(llm.chat.completions.create(model="alias", messages=HI, stream=True))
+    assert [body.keys() - {"model", "messages", "stream"} for body in requests[2:]] == [{"max_completion_tokens"}] * 2
+    assert live.ledger(run.id) == [("report", 10)] * 2
+
+
+@pytest.mark.parametrize(
+    "usage", [{"prompt_tokens": 6, "completion_tokens": 0}, {"prompt_tokens": 0, "completion_tokens": 1}]
+)
+def test_usage_that_cannot_be_all_is_an_estimate(live, runcap, usage):
+    with runcap.run(live.path) as run:
+        answer = httpx2.Response(200, json=chat_from("m") | {"usage": usage})
+        run.meter(answering(answer)[0]).chat.completions.create(model="m", messages=HI)
+    (entry,) = live.results(f"/runs/{run.id}/usage")
+    assert (entry["kind"], entry["input_tokens"] >= 6, entry["output_tokens"] >= 3) == ("estimate", True, True)
+
+
+def test_what_a_server_adds_to_a_prompt_is_reserved_from_then_on(live, runcap):
+    live.limit(10_000, subject=live.path)
+    client, requests = answering(*(httpx2.Response(200, json=chat_from("m", prompt_tokens=2000)) for _ in range(2)))
+    llm = runcap.meter(client)
+    for _ in range(2):
+        with runcap.run(live.path):
+            llm.chat.completions.create(model="m", messages=HI)
+    assert 5900 < requests[1]["max_tokens"] <= 10_000 - 2001 - 2000
+
+
+def test_a_file_in_a_chat_is_counted_by_the_provider(live, runcap):
+    live.limit(20_000, subject=live.path)
+    provider, file = Honest(), {"type": "file", "file": {"filename": "a.pdf", "file_data": "A" * 2000}}
+    with runcap.run(live.path) as run:
+        by_chat(run.meter(provider.client()), [{"role": "user", "content": [file]}])
+    assert provider.counts[0]["input"][0]["content"][1] == {"type": "input_file", **file["file"]}
+    assert run.state.tokens == provider.total
+
+
+def test_a_stream_that_was_left_open_holds_up_no_later_call_and_loses_nothing(live, runcap, provider, monkeypatch):
+    monkeypatch.setattr("runcap_client.metering.following._IDLE_SECONDS", 0.01)
+    live.limit(15_000, subject=live.path, period="run")
+    asked = {"model": "gpt-5", "messages": HI}
+    with runcap.run(live.path) as run:
+        llm = run.meter(openai.OpenAI())
+        first = next(stream := llm.chat.completions.create(**asked, stream=True))
+        llm.chat.completions.create(**asked)
+        assert "".join(chunk.choices[0].delta.content or "" for chunk in (first, *stream)) == TEXT
+
+    async def job():
+        async with AsyncRuncap().run(live.path) as run:
+            llm = run.meter(openai.AsyncOpenAI())
+            await anext(stream := await llm.chat.completions.create(**asked, stream=True))
+            await llm.chat.completions.create(**asked)
+            assert len([chunk async for chunk in stream]) == 2
+        return run.id
+
+    assert live.ledger(run.id) == live.ledger(asyncio.run(job())) == [("report", 1300)] * 2

@@ -154,3 +154,15 @@ def test_a_whole_number_may_be_written_with_a_point(api):
     assert api.report(run, 1200.0)["tokens"] == 1200
     answer = api.finish(run, report={"model": "m", "input_tokens": 1e3, "output_tokens": 0.0})
     assert repr(answer["tokens"]) == "3700"
+
+
+def test_an_open_weight_model_at_an_unknown_host_is_marked(bill):
+    assert bill("openai/gpt-oss-120b", "openai", CHAT)[0]["cost_estimated"] == "unlisted_rate"
+
+
+def test_a_models_limit_counts_the_dated_name_that_answers_for_it(api, bill):
+    api.create("/models", slug="small", matches=["gpt-4.1"])
+    limit = api.limit(10**6, subject="small", scope="model")
+    for name in ("gpt-4.1-2025-04-14", "gpt-4.1-mini-2025-04-14"):
+        bill(name, "openai", CHAT)
+    assert api.used(limit) == 110_000

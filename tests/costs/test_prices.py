@@ -79,7 +79,7 @@ def test_each_hosts_models_are_found_under_its_name():
         ("publishers/google/models/gemini-2.5-flash", "google", "gemini-2.5-flash"),
         ("us.anthropic.claude-sonnet-4-5-20250929-v1:0", "aws", "us.anthropic.claude-sonnet-4-5-20250929-v1:0"),
         ("bedrock/amazon.nova-pro-v1:0", "aws", "amazon.nova-pro-v1:0"),
-        ("meta-llama/llama-3.3-70b-instruct", "openrouter", "meta-llama/llama-3.3-70b-instruct"),
+        ("openrouter/meta-llama/llama-3.3-70b-instruct", "openrouter", "meta-llama/llama-3.3-70b-instruct"),
         ("text-embedding-3-small", "openai", "text-embedding-3-small"),
     ],
 )

@@ -220,7 +220,9 @@ def test_a_call_with_the_providers_own_tools_is_one_row_that_says_so(api, listed
     usage = own | {"iterations": [own | {"type": "message"}, advice]}
     api.post("/runs/a/usage", id="c", model="claude-haiku-4-5", format="anthropic", usage=usage)
     words = "4,000 tokens over: 5,000 against 1,000 per day. Report c to claude-haiku-4-5 used 5,000 tokens, more than "
-    words += "its reservation of 500. The call had tools that the provider runs itself, which get only an allowance."
+    words += (
+        "its reservation of 500. The call had provider tools or files of unknown size, which get only an allowance."
+    )
     assert listed() == [("a", words)]
 
 

@@ -6,7 +6,8 @@ import openai
 import pytest
 from runcap_metering import endpoints
 from runcap_metering.prompts import History
-from runcap_metering.requests import Request, models_most_output
+from runcap_metering.refusals import Refusal
+from runcap_metering.requests import Request
 from runcap_metering.responses import Response
 from runcap_metering.usage import Count
 
@@ -72,7 +73,7 @@ def test_an_earlier_call_vouches_for_its_prompt_and_its_answer_and_nothing_else(
     ("origin", "model", "field"),
     [
         (OPENAI, "anything", "max_completion_tokens"),
-        ("http://127.0.0.1:4000", "openai/o3", "max_completion_tokens"),
+        ("http://127.0.0.1:4000", "openai/o3", "max_tokens"),
         ("http://127.0.0.1:11434", "gpt-oss:20b", "max_tokens"),
     ],
 )
@@ -94,13 +95,17 @@ def test_an_added_limit_has_the_name_that_its_server_reads(origin, model, field)
             16384,
         ),
         ("`max_tokens` must be less than or equal to `32768`, the maximum value for `max_tokens` is less", 32768),
+        ("Range of max_tokens should be [1, 8192]", 8192),
+        ("`inputs` tokens + `max_new_tokens` must be <= 8193. Given: 9 `inputs` tokens", 8193),
+        ("Requested token count exceeds the model's maximum context length of 4096 tokens: 9 for the completion", 4096),
         ("Invalid max_tokens value, the valid range of max_tokens is [1, 8192]", 8192),
         ("Unsupported parameter: 'max_tokens' is not supported with this model.", None),
         ("This model's maximum context length is 8192 tokens. However, your messages resulted in 9000 tokens.", None),
     ],
 )
 def test_only_a_refusal_of_the_limit_as_too_high_is_taken_for_one(error, most):
-    assert models_most_output(400, error) == most
+    refusal = Refusal(400, error)
+    assert (refusal.is_of_a_limit_above_the_models and refusal.models_most_output) == (most or False)
 
 
 def posted_paths(sdk):

@@ -79,7 +79,7 @@ def _what_was_counted(row: Overshoot) -> str:
         return f"{text}, within its reservation of {reserved}."
     text += f", more than its reservation of {reserved}."
     if row.server_tools:
-        text += " The call had tools that the provider runs itself, which get only an allowance."
+        text += " The call had provider tools or files of unknown size, which get only an allowance."
     return text
 
 

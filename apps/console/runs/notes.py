@@ -31,7 +31,9 @@ def notes_on(entry: LedgerEntry) -> list[str]:
     priced += [f"{text}: {details[name]:,}" for name, text in _USES.items() if name in details]
     notes = [", ".join(priced)] if priced else []
     if CUT_SHORT in details:
-        notes.append(f"Cut short at {details[CUT_SHORT]:,} tokens of output, all that the limits had room for")
+        notes.append(
+            f"Cut short at {details[CUT_SHORT]:,} tokens of output, all that it could reserve under its limits"
+        )
     if entry.cost_estimated and entry.cost >= 0:
         notes.append(entry.get_cost_estimated_display())
     return [note[0].upper() + note[1:] for note in notes]

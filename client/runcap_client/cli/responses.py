@@ -63,7 +63,7 @@ class ResponseReader:
         self._begin()
         if response.usage and not response.is_pending:
             report = response.report()
-            if is_broken:  # how much more was written is not known
+            if is_broken or response.is_undercounted:  # how much more was written is not known
                 report = response.report_with_output(response.text_bytes) | {"estimated": True, "incomplete": True}
             yield report | {"id": _report_id(response, created)}
         elif response.text_bytes and response.model and not response.usage:  # it was written, and so paid for

@@ -4,23 +4,22 @@ import json
 import logging
 import math
 import time
-from collections.abc import AsyncIterator, Iterator
-from contextlib import aclosing, closing, suppress
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from runcap_metering import formats, streams
 from runcap_metering.fields import BadUsage
-from runcap_metering.requests import UNSEEN_TOKENS_A_SECOND, Request, edited, models_most_output, output_within_quota
+from runcap_metering.requests import UNSEEN_TOKENS_A_SECOND, Request
 from runcap_metering.responses import Response
 from runcap_metering.usage import MOST_TOKENS, Terms, Usage
 
 from runcap_client.answers import Json
 from runcap_client.calls import Call
 from runcap_client.errors import RuncapError
-from runcap_client.metering import http
+from runcap_client.metering import http, sending
+from runcap_client.metering.following import AsyncStream, BlockingStream
 from runcap_client.metering.settings import KnownModel, background
 from runcap_client.steps import Steps, blocking
-from runcap_client.threads import in_thread
 
 if TYPE_CHECKING:
     from runcap_client.runs import Run
@@ -37,13 +36,13 @@ class Exchange:
         self._response = Response(request.choices)
         self._began = self._fetched_at = time.monotonic()
         self._is_reported = False
-        self._hides_usage = False
         call.best_guess = self._best_guess
 
     def carry_out(self) -> Steps[Any]:
         """Returns the provider's response. A stream is reported as the SDK reads it."""
         try:
-            response = yield from self._send()
+            output = self._call.output_tokens if self._call.is_capped else None
+            response = yield from sending.send(self._request, output, self._known, self._provider)
             yield from self.take(response, self._provider)
         except BaseException as error:
             self._call.give_up()
@@ -52,32 +51,10 @@ class Exchange:
             raise
         return response
 
-    def _send(self) -> Steps[Any]:
-        request, call = self._request, self._call
-        for_usage = request.asking_for_usage()
-        self._hides_usage = bool(for_usage)
-        output = call.output_tokens
-        if not call.is_capped or output is None or request.stays_within(output, self._known.most_output):
-            return (yield from self._send_with(for_usage))
-        response = yield from self._send_with(for_usage | request.held_to(output))
-        if request.sets_no_limit and response.is_client_error:  # the limit that was added may be what it refuses
-            yield http.read(response)
-            if most := models_most_output(response.status_code, response.text):
-                self._known.most_output = most
-                return (yield from self._send_with(for_usage))
-            if lower := output_within_quota(response.status_code, response.text, output):
-                self._known.output_within_quota = lower
-                return (yield from self._send_with(for_usage | request.held_to(lower)))
-        return response
-
-    def _send_with(self, changes: Json) -> Steps[Any]:
-        provider = self._provider
-        return provider.send(edited(provider.request.read(), self._request.body, changes) if changes else None)
-
     def take(self, response: Any, provider: http.Provider) -> Steps[None]:
         is_stream = http.is_stream(response, was_asked_for=bool(self._request.body.get("stream")))
         if is_stream and provider.is_streaming:
-            self._follow(response)
+            self._follow(response, provider)
         elif response.is_success:
             yield http.read(response)
             if is_stream:  # which the SDK has read whole
@@ -107,55 +84,12 @@ class Exchange:
             self._response.read(answer)
             yield blocking(self._report)
 
-    def _follow(self, response: Any) -> None:
-        """Every way of reading an httpx response goes through `iter_bytes`, which has undone any compression."""
-        content_type = response.headers.get("content-type", "")
-        reader = streams.reader_for(content_type, self._response, hide_usage=self._hides_usage)
-        read, close, aread, aclose = response.iter_bytes, response.close, response.aiter_bytes, response.aclose
-
-        def iter_bytes(chunk_size: int | None = None) -> Iterator[bytes]:
-            try:
-                with closing(read(chunk_size)) as chunks:
-                    for chunk in chunks:
-                        events = reader.feed(chunk)
-                        if self._response.ended:
-                            self._report_stream()
-                        yield events
-                events = reader.rest()
-                self._report_stream()
-            finally:
-                self._give_up()
-            yield events
-
-        async def aiter_bytes(chunk_size: int | None = None) -> AsyncIterator[bytes]:
-            try:
-                async with aclosing(aread(chunk_size)) as chunks:
-                    async for chunk in chunks:
-                        events = reader.feed(chunk)
-                        if self._response.ended and not self._is_reported:
-                            await in_thread(self._report_stream)
-                        yield events
-                events = reader.rest()
-                if not self._is_reported:
-                    await in_thread(self._report_stream)
-            finally:
-                self._give_up()
-            yield events
-
-        def give_up_if_unfinished() -> None:
-            if not self._response.is_whole:  # or httpx is closing at the end, and the report is about to be made
-                self._give_up()
-
-        def give_up_and_close() -> None:
-            give_up_if_unfinished()
-            close()
-
-        async def give_up_and_aclose() -> None:
-            give_up_if_unfinished()
-            await aclose()
-
-        response.iter_bytes, response.close = iter_bytes, give_up_and_close
-        response.aiter_bytes, response.aclose = aiter_bytes, give_up_and_aclose
+    def _follow(self, response: Any, provider: http.Provider) -> None:
+        hides_usage = bool(self._request.asking_for_usage())
+        reader = streams.reader_for(response.headers.get("content-type", ""), self._response, hide_usage=hides_usage)
+        stream = (AsyncStream if provider.is_async else BlockingStream)(reader, self._report, self._give_up)
+        stream.follow(response)
+        self._call.catch_up = stream.read_on_if_idle
 
     def _goes_on_in_background(self) -> bool:
         response = self._response
@@ -174,10 +108,6 @@ class Exchange:
         with suppress(RuncapError):  # the provider's error is the one to raise
             self._call.release()
 
-    def _report_stream(self) -> None:
-        if self._response.is_whole:
-            self._report()
-
     def _report(self) -> None:
         """Never raises: the answer has been paid for, and the caller should have it."""
         if self._is_reported or self._goes_on_in_background():
@@ -185,7 +115,7 @@ class Exchange:
         self._is_reported = True
         background.pop(self._response.id or "", None)
         try:
-            if usage := self._read_usage():
+            if (usage := self._read_usage()) and not self._response.is_undercounted:
                 cut_short = {"cut_short": True} if self._response.reached_output_limit else {}
                 self._call.settle(self._response.report() | self._naming() | cut_short)
                 self._learn_from(usage)
@@ -212,6 +142,8 @@ class Exchange:
         known.reported_name = name if request.is_answered_by(name) else None
         if not (request.terms.service_tier or request.terms.inference_geo):
             known.terms = Terms(service_tier=usage.terms.service_tier, inference_geo=usage.terms.inference_geo)
+        if not (request.runs_tools or request.prompt.has_media) and self._call.input_tokens:
+            known.unseen_input += max((usage.total.input_tokens or 0) - self._call.input_tokens, 0)
         if request.shows_its_size:
             self._run.history.remember(request.model, request.prompt, self._response, usage.total)
 

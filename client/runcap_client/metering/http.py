@@ -18,6 +18,7 @@ class Provider:
 
     def __init__(self, http: Any, sign: Callable[[Any], Any], request: Any, options: Json) -> None:
         self.request = request
+        self.is_async = hasattr(http, "aclose")
         self.is_streaming = bool(options.get("stream"))
         self._http, self._sign, self._options = http, sign, options
 
@@ -65,9 +66,9 @@ def _step(method: Callable[..., Any], *arguments: Any, **options: Any) -> Step:
 
 
 def is_stream(response: Any, *, was_asked_for: bool) -> bool:
-    """Compatible servers are careless with the content type, and some answer whole when asked for a stream."""
+    """Compatible servers are careless with the content type."""
     kind = response.headers.get("content-type", "")
-    return bool(response.is_success) and ("event" in kind or (was_asked_for and "json" not in kind))
+    return bool(response.is_success) and (was_asked_for or "event" in kind)
 
 
 def is_refusal(status: int) -> bool:
@@ -76,4 +77,6 @@ def is_refusal(status: int) -> bool:
 
 
 def was_never_sent(error: BaseException) -> bool:
-    return type(error).__name__ in ("ConnectError", "ConnectTimeout", "PoolTimeout", "UnsupportedProtocol")
+    return type(error).__name__ in ("ConnectError", "ConnectTimeout", "PoolTimeout", "UnsupportedProtocol") or (
+        isinstance(error, RuntimeError) and "client has been closed" in str(error)
+    )

@@ -1,5 +1,6 @@
 """Reserves a true and close bound for one request."""
 
+import math
 from typing import TYPE_CHECKING
 
 from runcap_metering import prompts
@@ -35,7 +36,7 @@ def reserve(run: "Run", meter: Meter, request: Request, known: KnownModel, provi
         return run.reserve(model, ask | more, meter.step, while_waiting=fetch_background_responses)
 
     if meter.estimate:
-        return (yield from reserved(estimated_tokens=meter.estimate(request.body)))
+        return (yield from reserved(estimated_tokens=math.ceil(meter.estimate(request.body))))
 
     wanted = request.wanted_output(known.output_within_quota or known.most_output)
     ask |= {"output_tokens": wanted, "min_output_tokens": request.least_output(wanted), "features": request.features}
@@ -45,7 +46,7 @@ def reserve(run: "Run", meter: Meter, request: Request, known: KnownModel, provi
             return {"input_tokens": bound.tokens + TOOL_INPUT_ALLOWANCE, "tool_calls": TOOL_CALLS_ALLOWANCE}
         return {"input_tokens": bound.tokens, "tool_calls": int(not bound.is_sure)}
 
-    bound = run.history.bound(request.model, request.prompt)
+    bound = run.history.bound(request.model, request.prompt, request.server_prompt + known.unseen_input)
     if known.can_count_tokens and bound.slack > _SLACK_WORTH_ASKING_ABOUT and request.may_be_counted:
         if bound.is_sure and (call := (yield from reserved(**input_of(bound), loose=True))).is_reserved:
             return call
@@ -60,7 +61,7 @@ def _ask_provider(request: Request, known: KnownModel, provider: Provider) -> St
         return None
     status, answer = yield from provider.fetch(*question)
     if type(tokens := answer.get("input_tokens")) is int and tokens > 0:
-        return prompts.counted(tokens + request.uncounted_input)
+        return prompts.counted(tokens + request.uncounted_input + known.unseen_input)
     # A 400 is about this request, unless the API has no count of its own.
     known.can_count_tokens = status in _TRY_AGAIN_LATER or (status == 400 and request.api != "chat")
     return None

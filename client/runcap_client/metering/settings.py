@@ -32,6 +32,9 @@ class KnownModel:
     terms: Terms | None = None  # an account can have a dearer tier as its default
     most_output: int | None = None
     output_within_quota: int | None = None
+    unseen_input: int = 0  # what its server has been seen to add to a prompt
+    needs_newer_limit: bool = False
+    refuses_stream_options: bool = False
     can_count_tokens: bool = True
 
 

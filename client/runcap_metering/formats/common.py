@@ -17,6 +17,8 @@ def with_total(
     input: int | None, output: int | None, total: int | None, read: int | None, written: int | None
 ) -> Count | None:
     """A total above its parts holds output that is billed and not itemised, such as some servers' reasoning."""
+    if input is None and output and total:
+        input = max(total - output, 0)
     if input is None and (output is None or total is not None):
         return None if total is None else Count(max(total, output or 0))
     input = input or 0

@@ -54,7 +54,7 @@ class WorkspaceForm(forms.Form):
 
     def values(self) -> dict[str, str]:
         name = self.cleaned_data["name"]
-        # The same name gets the same slug, so that a form that is sent twice is refused.
+        # A name that is already in use keeps its slug, so that the second workspace is refused rather than numbered.
         taken = Workspace.objects.exclude(name=name).values_list("slug", flat=True)
         slug = self.cleaned_data["slug"] or numbered_if_taken(slugify(name)[:SLUG_LENGTH] or "workspace", taken)
         return {"slug": slug, "name": name, "timezone": self.cleaned_data["timezone"]}

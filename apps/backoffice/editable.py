@@ -7,6 +7,7 @@ from typing import Any
 
 from django import forms
 from django.contrib import messages
+from django.contrib.admin.utils import unquote
 from django.db import transaction
 from django.db.models import Model, QuerySet
 from django.http import HttpRequest, HttpResponseRedirect
@@ -24,6 +25,7 @@ from apps.ui.forms import show_refusal
 from apps.ui.submissions import shows_a_secret
 from apps.workspaces.access import Access
 from apps.workspaces.editing import editing
+from apps.workspaces.locks import locked
 from apps.workspaces.permissions import Permission
 
 _SENT_ANEW = ("csrfmiddlewaretoken", CONFIRMED)
@@ -135,6 +137,12 @@ class ServiceAdmin(ScopedAdmin):
 
     def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> Any:
         return [name for name in self.get_fields(request, obj) if name not in self.editable_fields] if obj else []
+
+    def changeform_view(self, request: HttpRequest, object_id: str | None = None, *args: Any, **kwargs: Any) -> Any:
+        """An edit reads its row under the lock, so that what it is merged with is what it then changes."""
+        row = self.get_object(request, unquote(object_id)) if object_id and request.method == "POST" else None
+        with locked(owner) if (owner := _owner(row)) else nullcontext():
+            return super().changeform_view(request, object_id, *args, **kwargs)
 
     def get_form(self, request: HttpRequest, obj: Any = None, change: bool = False, **kwargs: Any) -> Any:
         form = super().get_form(request, obj, change, **kwargs)

@@ -5,6 +5,7 @@ unchecked. These read its tables, and change them by granting roles.
 """
 
 from collections import defaultdict
+from contextlib import nullcontext
 from typing import Any
 
 from django import forms
@@ -23,6 +24,7 @@ from apps.ui import merging
 from apps.ui.forms import show_refusal
 from apps.workspaces.access import Access
 from apps.workspaces.editing import editing
+from apps.workspaces.locks import locked
 from apps.workspaces.models import ApiKey, Grant, Membership, Role, User
 from apps.workspaces.permissions import BY_CODENAME, Permission
 from apps.workspaces.services.grants import grant_role, revoke_grant
@@ -75,6 +77,10 @@ class ObjectPermissionsAdmin(AuditedAdmin):
 
     def roles_view(self, request: HttpRequest, object_pk: str, user_id: int) -> HttpResponse:
         place, access = self._managed(request, object_pk)
+        with locked(place.workspace_id) if request.method == "POST" else nullcontext():
+            return self._roles_form(request, place, access, user_id)
+
+    def _roles_form(self, request: HttpRequest, place: Any, access: Access, user_id: int) -> HttpResponse:
         user = get_object_or_404(User.objects.filter(role_holders(access)), pk=user_id)
         grants = _grants_on(place).filter(user=user)
         form = RolesForm(

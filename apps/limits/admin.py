@@ -63,7 +63,9 @@ class LimitAdmin(AuditedAdmin):
     editable_fields = ("name", "maximum", "warning_percent", "enabled", "mode")
     add_fields = ("kind", "scope", *autocomplete_fields, "period", "maximum", "warning_percent", "mode", "name")
     fields = ("workspace", "kind", "applies_to", "per", "used", "state", "resets", *editable_fields)
-    removal_note = "Runs that it holds back may then start. Its count is lost: a new limit starts from nothing."
+    removal_note = (
+        "Runs that it holds back may then start. Its count is lost, and any requests for an increase are dropped."
+    )
 
     state = status(Status, lambda limit: _standing(limit).status.label)
 

@@ -69,7 +69,6 @@ class Limit(WorkspaceOwned):
     # The workspace's last id when this was created. Only what came later counts.
     counts_after = models.BigIntegerField(editable=False)
     # Goes up with each edit, so that a form can tell that someone else saved first.
-    revision = models.PositiveIntegerField(default=1, editable=False)
 
     class Meta:
         verbose_name = "usage limit"

@@ -68,7 +68,6 @@ def update_limit(access: Access, limit_id: int, **changes: Any) -> Limit:
     with editing(access) as access:
         limit = _editable(access, limit_id)
         if apply_changes(limit, changes, EDITABLE):
-            limit.revision += 1
             check(limit)
             limit.save()
         return limit

@@ -1,5 +1,6 @@
 """Changes to runs that do not come from a runner: edits of configuration, and voided reports."""
 
+import itertools
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -8,14 +9,13 @@ from django.dispatch import receiver
 from apps.core.errors import Conflict, NotFound
 from apps.core.jobs import nudge
 from apps.core.validation import check
-from apps.runs import bodies, messages
-from apps.runs.answers import RunAnswer
-from apps.runs.engine import consequences, handlers, ledger, lifecycle, reports
+from apps.runs import messages
+from apps.runs.engine import consequences, ledger, lifecycle, reports
 from apps.runs.engine.book import Book
 from apps.runs.models import LedgerEntry, Reason, Run, RunStatus, VoidedReport
 from apps.workflows.models import Workflow
 from apps.workspaces import signals
-from apps.workspaces.access import Access, confirmed
+from apps.workspaces.access import Access
 from apps.workspaces.editing import editing
 from apps.workspaces.locks import Lock, locked, peek, transact
 from apps.workspaces.permissions import Permission
@@ -49,16 +49,20 @@ def rebuild_totals(workspace_id: int) -> None:
         Book(lock)  # opening it rebuilds stale totals
 
 
-def stop_run(access: Access, run_id: str, message: str | None) -> RunAnswer:
-    """For a caller that holds the lock, and so cannot join the runners' shared transaction."""
-
-    def stop(book: Book) -> RunAnswer:
-        run = book.store.run(run_id)
-        if run is None:
-            raise NotFound(f"There is no run {run_id!r}.")
-        return handlers.stop(book, confirmed(access, book.lock), run, bodies.Stop(message=message))
-
-    return with_book(access.workspace_id, stop)
+def entries_to_void(run: Run, report_id: str) -> list[LedgerEntry]:
+    """What still counts of a report: an entry for each model that ran."""
+    found: list[LedgerEntry] = []
+    for index in itertools.count():
+        entries = list(LedgerEntry.objects.filter(run_id=run.pk, report_id=reports.share_id(report_id, index)))
+        if not entries:
+            break
+        kinds = {entry.kind for entry in entries}
+        found += [entry for entry in entries if entry.kind in _REVERSALS and _REVERSALS[entry.kind] not in kinds]
+    if not index:
+        raise NotFound(f"There is no report {report_id!r} of a run {run.external_id!r}.")
+    if not found:
+        raise Conflict(f"Report {report_id!r} has already been voided.")
+    return found
 
 
 def void_report(access: Access, run_id: str, report_id: str, reason: str) -> None:
@@ -66,12 +70,9 @@ def void_report(access: Access, run_id: str, report_id: str, reason: str) -> Non
 
     def void(book: Book) -> None:
         run = book.store.run(run_id)
-        if run is None or not book.store.report(run, report_id)[1]:
+        if run is None:
             raise NotFound(f"There is no report {report_id!r} of a run {run_id!r}.")
-        ids = [report_id, *reports.further_shares(book, run, report_id)]
-        standing = [entry for each in ids if (entry := _still_counted(book.store.report(run, each)[1]))]
-        if not standing:
-            raise Conflict(f"Report {report_id!r} has already been voided.")
+        standing = entries_to_void(run, report_id)
         record = VoidedReport(
             workspace_id=run.workspace_id,
             project_id=run.project_id,
@@ -89,12 +90,6 @@ def void_report(access: Access, run_id: str, report_id: str, reason: str) -> Non
     with editing(access) as access:
         access.require(Permission.LIMIT_EDIT)
         with_book(access.workspace_id, void)
-
-
-def _still_counted(entries: list[LedgerEntry]) -> LedgerEntry | None:
-    """Of the entries under one id."""
-    kinds = {entry.kind for entry in entries}
-    return next((entry for entry in entries if entry.kind in _REVERSALS and _REVERSALS[entry.kind] not in kinds), None)
 
 
 @receiver(signals.configuration_changed)

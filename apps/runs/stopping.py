@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from django.db import transaction
 from django.db.models import Exists, OuterRef
 
 from apps.limits.matrix import Mode, Scope
@@ -44,7 +45,11 @@ def _full_models(workspace_id: int) -> set[int]:
         for cap in reading.configuration.caps.values()
         if cap.subject.scope == Scope.MODEL and cap.enabled and cap.mode == Mode.ENFORCE
     ]
-    return {standing.cap.subject.id for standing in reading.standings(caps) if standing.is_full}
+    # On PostgreSQL, totals that cannot be read would otherwise spoil the form's whole transaction.
+    with transaction.atomic():
+        standings = reading.standings(caps)
+        transaction.set_rollback(not reading.totals.available)
+    return {standing.cap.subject.id for standing in standings if standing.is_full}
 
 
 stop_counters.append(count_stops)

@@ -3,8 +3,9 @@
 import pytest
 
 from apps.workspaces.models import ApiKey, Role
+from tests.backoffice.sample import registered, url
 from tests.pages.forms import send, submit
-from tests.pages.world import text_of
+from tests.pages.world import fill, text_of
 from tests.people import member, signed_in
 
 
@@ -54,3 +55,21 @@ def test_so_does_an_action(admin, api):
     assert ("Save and stop 1 run" in text_of(asked), api.run(run)["status"]) == (True, "running")
     send(admin, asked, {"confirmed": ":1"})
     assert api.run(run)["status"] == "stopping"
+
+
+def test_every_form_with_a_name_is_saved_once_and_keeps_anothers_rename(admin, workspace):
+    fill(workspace, "ours")
+    walked = 0
+    for model, model_admin in registered().items():
+        if "name" not in getattr(model_admin, "editable_fields", ()):
+            continue
+        row = model.objects.filter(name__startswith="ours").order_by("pk").first()
+        opened = row and admin.get(url(model, "change", row.pk))
+        if not opened or not opened.context.get("has_change_permission"):
+            continue
+        model.objects.filter(pk=row.pk).update(name="Theirs")
+        assert [send(admin, opened).status_code for _ in range(2)] == [302, 302], model
+        assert model.objects.get(pk=row.pk).name == "Theirs", model
+        assert "had already been sent" in text_of(admin.get("/admin/")), model
+        walked += 1
+    assert walked >= 7

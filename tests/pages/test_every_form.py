@@ -173,3 +173,10 @@ def test_deleting_a_model_says_which_requests_go_with_it(admin, api):
     limit = api.limit(1000, subject="opus", scope="model")
     api.create(f"/limits/{limit['id']}/increase-requests", amount=5, until="2027-03-18", reason="A launch")
     assert "1 request for an increase is waiting" in text_of(admin.get("/w/acme/models/opus/delete/"))
+
+
+def test_void_names_every_model_that_it_takes_back(admin, api):
+    run, advisor = api.start(), {"type": "advisor_message", "model": "big", "input_tokens": 9000}
+    usage = {"input_tokens": 10, "iterations": [advisor]}
+    api.post(f"/runs/{run['id']}/usage", id="c", model="small", format="anthropic", usage=usage)
+    assert "of small; 9,000 tokens" in text_of(admin.get(f"/w/acme/runs/{run['id']}/reports/c/void/"))

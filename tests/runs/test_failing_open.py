@@ -6,6 +6,8 @@ import pytest
 from django.db import connection
 
 from apps.runs import rules, tasks
+from tests.pages.forms import submit
+from tests.people import member, signed_in
 
 pytestmark = pytest.mark.django_db(transaction=True)
 
@@ -76,3 +78,12 @@ def test_a_bug_is_an_error_and_never_a_go(api, monkeypatch):
     with pytest.raises(ZeroDivisionError):
         api.start()
     assert api.results("/runs") == []
+
+
+def test_a_person_can_still_stop_a_run_from_its_page(api, workspace):
+    api.create("/models", slug="opus")
+    api.limit(100, subject="opus", scope="model")
+    run, admin = api.start(), signed_in(member(workspace))
+    with totals_broken():
+        assert submit(admin, f"/w/acme/runs/{run['id']}/stop/").status_code == 302
+    assert api.heartbeat(run)["status"] == "stopping"

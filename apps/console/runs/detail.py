@@ -10,18 +10,19 @@ from apps.console.runs.notes import notes_on
 from apps.console.runs.rows import RunRow, run_rows
 from apps.core import money
 from apps.core.errors import Conflict
+from apps.engine.commands import Command
+from apps.engine.dispatch import submit
 from apps.limits.increases.selectors import may_request
 from apps.limits.matrix import Period, Scope
 from apps.limits.meter import Reading
 from apps.limits.selectors import may_read
 from apps.retention.kinds import RUN_MESSAGE
-from apps.runs import selectors, services
+from apps.runs import bodies, operations, selectors, services
 from apps.runs.models import LedgerEntry, Reason, RunStatus
 from apps.ui import paging
 from apps.ui.navigation import Link
 from apps.ui.views import ConfirmPage, WorkspacePage
 from apps.workspaces.permissions import Permission
-from apps.workspaces.selectors import one
 
 _ACTIVE = (RunStatus.RUNNING, RunStatus.ON_HOLD, RunStatus.STOPPING)
 # Indenting a deeply nested payload makes it many times longer, so a big one is shown as it was sent.
@@ -164,7 +165,8 @@ class StopRun(OnOneRun, ConfirmPage):
         return {"cancel_label": "Keep it"}
 
     def save(self, form: StopForm) -> None:
-        answer = services.stop_run(self.access, self.run.external_id, form.cleaned_data["message"] or None)
+        body = bodies.Stop(message=form.cleaned_data["message"] or None)
+        answer = submit(self.access, Command(operations.STOP, body, self.run.external_id)).body
         self.success_message = f"Run {answer.id} is {RunStatus(answer.status).label}."
 
 
@@ -182,14 +184,13 @@ class VoidReport(OnOneRun, ConfirmPage):
         super().load(run_id)
         self.access.require(Permission.LIMIT_EDIT)
         self.report_id = report_id
-        entries = selectors.entries_of(self.run).filter(report_id=report_id).order_by("-pk")
-        entry = one(entries, f"report {report_id!r}")
-        if entry.kind in (LedgerEntry.Kind.VOID, LedgerEntry.Kind.CORRECTION):
-            raise Conflict(f"Report {report_id} has already been voided.")
-        amounts = f"{entry.tokens:,} tokens and {money.show_exact(entry.cost)} of {entry.model_name}"
-        if entry.kind == LedgerEntry.Kind.ESTIMATE:
+        entries = services.entries_to_void(self.run, report_id)
+        amounts = "; ".join(
+            f"{entry.tokens:,} tokens and {money.show_exact(entry.cost)} of {entry.model_name}" for entry in entries
+        )
+        if entries[0].kind == LedgerEntry.Kind.ESTIMATE:
             self.title, self.submit_label = "Void this estimate?", "Void estimate"
-        elif entries.filter(kind=LedgerEntry.Kind.ESTIMATE).exists():
+        elif entries[0].position != entries[0].pk:
             amounts += ", which is the real figure that replaced its estimate"
         self.description = f"{report_id} counts {amounts}. That is taken off every limit that counted it."
 

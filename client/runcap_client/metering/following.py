@@ -89,7 +89,7 @@ class BlockingStream(_Stream):
 
     def _read_chunk(self) -> None:
         if self._is_over:
-            return None
+            return
         try:
             chunk = next(self._chunks, None)
         except Exception as error:
@@ -141,7 +141,7 @@ class AsyncStream(_Stream):
 
     async def _read_chunk(self) -> None:
         if self._is_over:
-            return None
+            return
         try:
             chunk = await anext(self._chunks, None)
         except Exception as error:

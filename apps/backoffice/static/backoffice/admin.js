@@ -28,7 +28,7 @@ async function obstacleTo(form) {
 
 document.addEventListener("submit", async (event) => {
   const { target: form, submitter } = event;
-  if (form.method !== "post" || form.isChecked || event.defaultPrevented) return;
+  if (form.method !== "post" || form.id === "logout-form" || form.isChecked || event.defaultPrevented) return;
   event.preventDefault();
   if (event.timeStamp - form.sentAt < 15000) return;
   form.sentAt = event.timeStamp;

@@ -18,9 +18,17 @@ from unfold.widgets import UnfoldAdminSelectWidget
 from apps.backoffice.filters import WORKSPACE
 from apps.backoffice.scoped import ScopedAdmin
 from apps.backoffice.visitor import visitor_of
-from apps.core.errors import Busy, Invalid, Refusal, Unavailable
+from apps.core.errors import Busy, Conflict, Invalid, Refusal, Unavailable
 from apps.ui import merging
-from apps.ui.confirming import CONFIRMED, WouldStopRuns, counting_stops, require_confirmed_stops
+from apps.ui.confirming import (
+    CONFIRMED,
+    FACTS,
+    FACTS_CHANGED,
+    WouldStopRuns,
+    counting_stops,
+    digest,
+    require_confirmed_stops,
+)
 from apps.ui.forms import show_refusal
 from apps.ui.submissions import shows_a_secret
 from apps.workspaces.access import Access
@@ -221,9 +229,11 @@ class ServiceAdmin(ScopedAdmin):
     delete_confirmation_template = delete_selected_confirmation_template = "admin/confirm_removal.html"
 
     def delete_model(self, request: HttpRequest, obj: Any) -> None:
-        self.apply_to_each(request, [obj], self.remove)
+        self.delete_queryset(request, [obj])
 
-    def delete_queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> None:
+    def delete_queryset(self, request: HttpRequest, queryset: Iterable[Any]) -> None:
+        if request.POST.get(FACTS) not in (None, _facts_of(queryset)):
+            raise Conflict(FACTS_CHANGED)
         self.apply_to_each(request, queryset, self.remove)
 
     def delete_view(self, request: HttpRequest, object_id: str, extra_context: Any = None) -> Any:
@@ -246,7 +256,14 @@ class ServiceAdmin(ScopedAdmin):
             return HttpResponseRedirect(request.get_full_path())
         if isinstance(response, TemplateResponse) and response.context_data:
             response.context_data["removal_note"] = self.removal_note
+            asked_about = response.context_data.get("queryset") or filter(None, [response.context_data.get("object")])
+            response.context_data["facts"] = _facts_of(asked_about)
         return response
+
+
+def _facts_of(rows: Iterable[Any]) -> str:
+    ordered = sorted(rows, key=lambda row: row.pk)
+    return digest(repr([row.audit_values() if hasattr(row, "audit_values") else str(row) for row in ordered]))
 
 
 def _counting(workspace_id: int | None, stops: list[int]) -> AbstractContextManager[None]:

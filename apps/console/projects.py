@@ -3,6 +3,7 @@ from typing import Any
 
 from django.db.models import Q
 from django.db.models.functions import Lower
+from django.template.defaultfilters import pluralize
 
 from apps.console.limits.views import limits_tab
 from apps.console.naming import NamedForm
@@ -10,9 +11,11 @@ from apps.console.runs.rows import slots_of
 from apps.limits.increases.wording import dropped_requests
 from apps.limits.matrix import Scope
 from apps.limits.meter import Reading
+from apps.limits.models import Limit
 from apps.projects import services
 from apps.projects.models import Project
 from apps.projects.selectors import project_by_slug, visible_projects
+from apps.runs.models import Run, RunStatus
 from apps.ui import paging
 from apps.ui.forms import FilterForm, search_field
 from apps.ui.navigation import Link, marking_current
@@ -167,6 +170,12 @@ class ProjectSettings(ProjectTab, SettingsTab):
         )
 
 
+def waiting_runs(**of: Any) -> str:
+    """Without their number, which in a busy queue would change before anyone could confirm it."""
+    are_any = Run.objects.filter(**of, status=RunStatus.ON_HOLD).exists()
+    return "It has runs On Hold, which are cancelled." if are_any else "It has no runs On Hold."
+
+
 class DeleteProject(InProject, ConfirmPage):
     title = "Delete this project?"
     submit_label = "Delete project"
@@ -175,8 +184,11 @@ class DeleteProject(InProject, ConfirmPage):
     def load(self, project: str = "", **_: Any) -> None:
         super().load(project)
         self.access.require(Permission.WORKSPACE_MANAGE)
+        workflows = workflows_of(self.project).count()
+        limits = Limit.objects.filter(Q(project=self.project) | Q(workflow__project=self.project)).count()
         self.description = (
-            f"“{self.project.name}” goes, with its workflows, limits and grants, and its waiting runs are cancelled. "
+            f"“{self.project.name}” goes, with {workflows:,} workflow{pluralize(workflows)}, "
+            f"{limits:,} limit{pluralize(limits)} and its grants. {waiting_runs(project=self.project)} "
             "Its past runs, usage and audit entries stay readable. "
             f"{dropped_requests(Q(limit__project=self.project) | Q(limit__workflow__project=self.project))}"
         ).strip()

@@ -4,7 +4,7 @@ from django import forms
 
 from apps.console.limits.views import limits_tab
 from apps.console.naming import NamedForm
-from apps.console.projects import InProject, SettingsTab
+from apps.console.projects import InProject, SettingsTab, waiting_runs
 from apps.console.runs.lists import RunFilters, run_history
 from apps.limits.increases.wording import dropped_requests
 from apps.limits.matrix import Scope
@@ -104,7 +104,8 @@ class DeleteWorkflow(InWorkflow, ConfirmPage):
     def load(self, project: str = "", workflow: str = "", **_: Any) -> None:
         super().load(project, workflow)
         self.description = (
-            f"“{self.workflow.name}” ({self.workflow.path}) goes, with its limits, and its waiting runs are cancelled. "
+            f"“{self.workflow.name}” ({self.workflow.path}) goes, with its limits. "
+            f"{waiting_runs(project=self.project, workflow=self.workflow)} "
             "Its past runs, usage and audit entries stay readable. "
             f"{dropped_requests(limit__workflow=self.workflow)}"
         ).strip()

@@ -12,6 +12,9 @@ from apps.workspaces.locks import locked
 
 # Its value is the digest of the warnings, a colon, and the number of runs.
 CONFIRMED = "confirmed"
+# A digest of what a form asked about, as it was shown.
+FACTS = "shown_facts"
+FACTS_CHANGED = "This has changed since you opened it, so nothing was done. Read it again before you go on."
 
 # Called with a workspace's id before an edit. What each returns is called after it, and says how many runs it stops.
 stop_counters: list[Callable[[int], Callable[[], int]]] = []

@@ -1,6 +1,7 @@
 from typing import Any
 
 from django import forms
+from django.http import HttpResponse
 from django.urls import reverse_lazy
 
 from apps.core.errors import Invalid, Refusal
@@ -16,6 +17,11 @@ def show_refusal(form: forms.BaseForm, refusal: Refusal) -> None:
     name = getattr(form, "refusal_fields", {}).get(refusal.attr, refusal.attr)
     is_shown = name in form.fields and not form[name].is_hidden
     form.add_error(name if is_shown else None, refusal.detail)
+
+
+def beside_the_button(text: str, status: int) -> HttpResponse:
+    """An answer that the page's script shows in the form, which stays as it was typed."""
+    return HttpResponse(text, status=status, content_type="text/plain; charset=utf-8")
 
 
 class AmountField(forms.Field):

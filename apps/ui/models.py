@@ -6,6 +6,8 @@ class Submission(models.Model):
 
     key = models.CharField(max_length=64, primary_key=True)
     at = models.DateTimeField(db_index=True)
+    content = models.CharField(max_length=64)  # a digest of what was sent
+    showed_a_secret = models.BooleanField(default=False)
     # Where the person was sent afterwards.
     location = models.TextField(blank=True)
 

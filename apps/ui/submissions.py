@@ -9,6 +9,7 @@ from django.db import transaction
 from django.http import HttpRequest, HttpResponseBase, HttpResponseRedirect
 
 from apps.core import clock
+from apps.ui.forms import beside_the_button
 from apps.ui.models import Submission
 
 _REMEMBERED_FOR = timedelta(days=14)  # as long as a session
@@ -28,19 +29,35 @@ def once(request: HttpRequest, act: Callable[[], HttpResponseBase]) -> HttpRespo
     """
     if not (token := request.POST.get("csrfmiddlewaretoken")):
         return act()
-    key, now = sha256(f"{token} {request.path}".encode(errors="replace")).hexdigest(), clock.now()
+    key, content = _digest((token, request.path)), _digest(sorted(request.POST.lists()))
     with transaction.atomic():
         # A second request waits here, on the row's key, until the first has committed.
-        submission, is_new = Submission.objects.get_or_create(key=key, defaults={"at": now})
+        submission, is_new = Submission.objects.get_or_create(key=key, defaults={"at": clock.now(), "content": content})
         if not is_new:
-            messages.info(request, "That form had already been sent, so it was not done a second time.")
-            return HttpResponseRedirect(submission.location)
+            return _not_again(request, submission, is_changed=submission.content != content)
         response = act()
         if location := response.headers.get("Location") or getattr(response, _SECRET_AT, ""):
-            Submission.objects.filter(key=key).update(location=location)
+            Submission.objects.filter(key=key).update(location=location, showed_a_secret=hasattr(response, _SECRET_AT))
         else:
             submission.delete()
     return response
+
+
+def _digest(value: object) -> str:
+    return sha256(ascii(value).encode()).hexdigest()
+
+
+def _not_again(request: HttpRequest, first: Submission, *, is_changed: bool) -> HttpResponseBase:
+    if is_changed:
+        said = "This form had already been sent with other values, and those were saved. These were not."
+        if "HX-Request" in request.headers:  # the form stays, with what was typed
+            return beside_the_button(f"{said} Open it again to go on.", 409)
+        messages.warning(request, said)
+    else:
+        messages.info(request, "That form had already been sent, so it was not done a second time.")
+    if first.showed_a_secret:
+        messages.warning(request, "Its secret cannot be shown again. If you did not copy it, revoke or replace it.")
+    return HttpResponseRedirect(first.location)
 
 
 def forget_old_submissions() -> None:

@@ -19,8 +19,16 @@ from django.views import View
 from apps.core.database import as_outage
 from apps.core.errors import Conflict, Forbidden, NotFound, Refusal
 from apps.ui import merging, navigation
-from apps.ui.confirming import Unconfirmed, WouldStopRuns, counting_stops, digest, require_confirmed_stops
-from apps.ui.forms import show_refusal
+from apps.ui.confirming import (
+    FACTS,
+    FACTS_CHANGED,
+    Unconfirmed,
+    WouldStopRuns,
+    counting_stops,
+    digest,
+    require_confirmed_stops,
+)
+from apps.ui.forms import beside_the_button, show_refusal
 from apps.ui.navigation import Link
 from apps.ui.outages import outage_page
 from apps.ui.people import admins_of, workspaces_of
@@ -32,13 +40,6 @@ from apps.workspaces.models import User, Workspace
 from apps.workspaces.permissions import Permission
 
 _REFUSAL_TITLES = {403: "You are missing a permission", 404: "Not found", 503: "Runcap cannot answer right now"}
-_FACTS = "shown_facts"
-_FACTS_CHANGED = "This has changed since you opened it, so nothing was done. Read it again before you go on."
-
-
-def _said(text: str, status: int) -> HttpResponse:
-    """For the script to show beside the form's button."""
-    return HttpResponse(text, status=status, content_type="text/plain; charset=utf-8")
 
 
 class WorkspacePage(View):
@@ -122,7 +123,7 @@ class WorkspacePage(View):
     def _answer(self, request: HttpRequest, url_arguments: dict[str, Any]) -> HttpResponseBase:
         if not request.user.is_authenticated:
             if request.method == "POST" and self._is_in_place:
-                return _said("You have been signed out.", 401)
+                return beside_the_button("You have been signed out.", 401)
             return redirect_to_login(request.get_full_path())
         self.person = request.user
         workspace = workspaces_of(self.person).filter(slug=url_arguments.pop("workspace")).first()
@@ -146,7 +147,7 @@ class WorkspacePage(View):
 
     def _refused(self, refusal: Refusal) -> HttpResponse:
         if self.request.method == "POST" and self._is_in_place:  # the form stays, with what was typed
-            return _said(refusal.detail, refusal.status)
+            return beside_the_button(refusal.detail, refusal.status)
         heading = _REFUSAL_TITLES.get(refusal.status, "That did not work")
         admins = admins_of(self.workspace) if isinstance(refusal, Forbidden) else []
         context = {"title": self.title or heading, "description": "", "heading": heading, "admins": admins}
@@ -197,7 +198,7 @@ class FormPage(WorkspacePage):
 
     def form_state(self) -> dict[str, str]:
         """The hidden fields that `ui/form_start.html` writes."""
-        return {_FACTS: digest(repr(self.facts()))}
+        return {FACTS: digest(repr(self.facts()))}
 
     def wants_to_save(self) -> bool:
         return self.request.method == "POST"
@@ -225,9 +226,9 @@ class FormPage(WorkspacePage):
 
     def post(self, request: HttpRequest) -> HttpResponseBase:
         form = self.bound_form()
-        if request.POST.get(_FACTS) not in (None, digest(repr(self.facts()))):
+        if request.POST.get(FACTS) not in (None, digest(repr(self.facts()))):
             form.is_valid()
-            return self.show_again(form, Conflict(_FACTS_CHANGED))
+            return self.show_again(form, Conflict(FACTS_CHANGED))
         if not form.is_valid():
             return self.render(form=form, status=400)
         stops: list[int] = []

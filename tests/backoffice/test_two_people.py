@@ -73,3 +73,14 @@ def test_every_form_with_a_name_is_saved_once_and_keeps_anothers_rename(admin, w
         assert "had already been sent" in text_of(admin.get("/admin/")), model
         walked += 1
     assert walked >= 7
+
+
+def test_delete_asks_again_if_the_row_has_changed(admin, api):
+    limit = api.limit(1000)
+    address = f"/admin/limits/limit/{limit['id']}/delete/"
+    opened = admin.get(address)
+    api.edit(limit, maximum=5)
+    send(admin, opened)
+    assert len(api.results("/limits?kind=tokens")) == 1
+    submit(admin, address)
+    assert api.results("/limits?kind=tokens") == []

@@ -7,6 +7,7 @@ from apps.workspaces.models import User
 from tests.pages.every_form import FORMS, url_of
 from tests.pages.world import fill
 from tests.people import signed_in
+from tests.policies.calls import publish, refund, refunds
 
 LAPTOP = {"width": 1280, "height": 800}
 FAILURES = {
@@ -179,3 +180,42 @@ def test_the_admins_form_outlives_a_cut_network(page, api):
     page.get_by_role("button", name="Save", exact=True).dblclick()
     expect(page.get_by_text("was changed successfully")).to_be_visible()
     assert api.standing(limit)["maximum"] == 2000
+
+
+def test_a_card_does_not_change_under_the_pointer(hurried, api):
+    publish(api, refunds())
+    for name in ("first", "second"):
+        refund(api, 60_000, name, id=name)
+    hurried.goto("/w/acme/approvals/")
+    button = hurried.get_by_role("link", name="Approve").first
+    button.hover()
+    aimed_at = button.get_attribute("href")
+    api.post(f"/decisions/{'first' if 'first' in aimed_at else 'second'}/outcome", outcome="cancelled")
+    hurried.refresh()
+    assert hurried.evaluate("document.querySelector('a.button:hover')?.getAttribute('href')") in (aimed_at, None)
+
+
+def test_typing_outlives_a_slow_change_of_scope(page, api):
+    held = []
+    page.goto("/w/acme/limits/new/tokens/")
+    page.route(
+        "**/w/**",
+        lambda route: held.append(route) if "reshape" in (route.request.post_data or "") else route.fallback(),
+    )
+    with page.expect_request(lambda request: "reshape" in (request.post_data or "")):
+        page.get_by_label("Scope").select_option("project")
+    page.get_by_label("Maximum").fill("123456")
+    held[0].fallback()
+    expect(page.locator("#id_subject")).to_be_attached()
+    expect(page.get_by_label("Maximum")).to_have_value("123456")
+
+
+def test_a_search_that_failed_is_sent_again(hurried, api):
+    api.limit(1000, name="Alpha")
+    hurried.goto("/w/acme/limits/")
+    hurried.route("**/w/**", lambda route: route.abort())
+    hurried.get_by_role("searchbox").fill("Beta")
+    expect(hurried.get_by_text("may be out of date")).to_be_visible()
+    hurried.unroute("**/w/**")
+    hurried.clock.fast_forward(5000)
+    expect(hurried.get_by_text("No limit matches")).to_be_visible()

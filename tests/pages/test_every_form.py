@@ -180,3 +180,17 @@ def test_void_names_every_model_that_it_takes_back(admin, api):
     usage = {"input_tokens": 10, "iterations": [advisor]}
     api.post(f"/runs/{run['id']}/usage", id="c", model="small", format="anthropic", usage=usage)
     assert "of small; 9,000 tokens" in text_of(admin.get(f"/w/acme/runs/{run['id']}/reports/c/void/"))
+
+
+def test_a_correction_after_a_lost_answer_is_not_passed_off_as_saved(admin, api):
+    limit = api.limit(1000)
+    ((action, values),) = forms_in(admin.get(f"/w/acme/limits/{limit['id']}/increase/"))
+    answers = [admin.post(action, values | {"amount": n}, headers={"HX-Request": "true"}) for n in ("90", "50")]
+    assert ([each.status_code for each in answers], api.standing(limit)["effective_maximum"]) == ([204, 409], 1090)
+    assert "These were not" in text_of(answers[1])
+
+
+def test_deleting_a_project_asks_again_once_runs_wait_in_it(admin, api):
+    api.limit(0, "parallel", "core")
+    opened, run = admin.get("/w/acme/projects/core/delete/"), api.start()
+    assert (send(admin, opened).status_code, api.run(run)["status"]) == (409, "on_hold")

@@ -4,18 +4,17 @@ from django.db import migrations
 
 
 class Migration(migrations.Migration):
-
     dependencies = [
-        ('limits', '0002_overshoots_and_refusals'),
+        ("limits", "0002_overshoots_and_refusals"),
     ]
 
     operations = [
         migrations.RemoveField(
-            model_name='historicallimit',
-            name='revision',
+            model_name="historicallimit",
+            name="revision",
         ),
         migrations.RemoveField(
-            model_name='limit',
-            name='revision',
+            model_name="limit",
+            name="revision",
         ),
     ]

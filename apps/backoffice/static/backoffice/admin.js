@@ -13,14 +13,15 @@ async function obstacleTo(form) {
   try {
     const response = await fetch(location.href, { redirect: "manual", signal: AbortSignal.timeout(15000) });
     if (response.type === "opaqueredirect") {
-      form.needsNewToken = true;
       return "You have been signed out, or this no longer exists. Check in another tab, then send this again.";
     }
     if (!response.ok) return `Runcap answered with an error (${response.status}). Nothing was sent.`;
-    if (form.needsNewToken) {
-      const page = new DOMParser().parseFromString(await response.text(), "text/html");
-      form.elements.csrfmiddlewaretoken.value = page.querySelector("[name=csrfmiddlewaretoken]").value;
-    }
+    const page = new DOMParser().parseFromString(await response.text(), "text/html");
+    const personOn = (each) => each.querySelector("meta[name=runcap-person]")?.content;
+    if (personOn(page) !== personOn(document)) return "This browser is no longer signed in as you were. Nothing was sent.";
+    // Signing in again replaces the token. A form that has been sent keeps its own, by which a repeat is known.
+    if (!form.wasSent) form.elements.csrfmiddlewaretoken.value = page.querySelector("[name=csrfmiddlewaretoken]").value;
+    form.wasSent = true;
   } catch {
     return "Runcap did not answer. Nothing was sent. Check your connection and try again.";
   }

@@ -37,9 +37,13 @@ on("click", "a[data-dialog]", (link, event) => {
 });
 on("click", "dialog [data-close]", (_, event) => {
   event.preventDefault();
-  dialog.close();
+  if (!savingForm()) dialog.close();
 });
+// A dialog stays until its save is answered. If it is forced shut, the answer must not land in the next one.
+const savingForm = () => dialog.querySelector("form.htmx-request");
+dialog?.addEventListener("cancel", (event) => savingForm() && event.preventDefault());
 dialog?.addEventListener("close", () => {
+  if (savingForm()) htmx.trigger(savingForm(), "htmx:abort");
   if (dialog.querySelector("[data-page-changed]")) location.reload();
   dialog.firstElementChild.replaceChildren();
 });
@@ -100,6 +104,30 @@ htmx.onLoad((content) => {
   }
 });
 
+// A form that asks again must not take the rest of a double click, or a second Enter, for its answer.
+function holdForAMoment(root) {
+  const actions = root.querySelector("form:has([role=alert]) .form-actions");
+  actions?.classList.add("settling");
+  setTimeout(() => actions?.classList.remove("settling"), 600);
+}
+on("htmx:confirm", "form:has(.settling)", (form, event) => event.target === form && event.preventDefault());
+
+// What was to be confirmed may no longer hold once the form is changed. Saving asks again if it does.
+on("input", "form:has(button[name=confirmed])", (form) => {
+  for (const part of form.querySelectorAll("button[name=confirmed], [data-warnings]")) part.remove();
+});
+
+// A part of a form that the server draws again keeps what was typed into it while it was on its way.
+on("htmx:beforeSwap", "form[hx-post] [id]", (part, { detail }) => {
+  if (detail.requestConfig.verb !== "post") return;
+  const sent = detail.requestConfig.formData;
+  const typed = [...part.querySelectorAll("input[type=text]")].filter((input) => input.value !== sent.get(input.name));
+  const form = part.closest("form");
+  queueMicrotask(() => {
+    for (const { name, value } of typed) if (form.elements[name]) form.elements[name].value = value;
+  });
+});
+
 function focusMistake(root) {
   root.querySelector(".form [role=alert]")?.scrollIntoView({ block: "center" });
   root.querySelector(".form [aria-invalid=true]")?.focus();
@@ -107,15 +135,10 @@ function focusMistake(root) {
 focusMistake(document);
 document.addEventListener("htmx:afterSwap", ({ target }) => {
   if (target.id === "main") focusMistake(document);
+  if (["main", "dialog-content"].includes(target.id)) holdForAMoment(document.getElementById(target.id));
   if (target.id !== "dialog-content") return;
   if (!dialog.open) dialog.showModal();
   if (!dialog.contains(document.activeElement)) dialog.querySelector("input:not([type=hidden]), select, button").focus();
-  // A dialog that asks again must not take the second half of a double click for its answer.
-  if (dialog.querySelector("[role=alert]")) {
-    const actions = dialog.querySelector(".form-actions") ?? dialog;
-    actions.classList.add("settling");
-    setTimeout(() => actions.classList.remove("settling"), 400);
-  }
   focusMistake(dialog);
 });
 

@@ -3,7 +3,7 @@
 
 const NO_ANSWER = "Runcap did not answer. Check your connection and try again: nothing will be done twice.";
 const BY_STATUS = {
-  403: "Your session has changed. Reload the page.",
+  403: "This browser is no longer signed in as you were, so nothing was done. Reload the page.",
   404: "This no longer exists, or is no longer yours to see.",
   413: "This is too much to send.",
   503: "Runcap is busy or cannot reach its database. Try again in a moment.",
@@ -40,7 +40,9 @@ function showFailure({ elt, target, requestConfig }, text, status) {
 
 // Signing in again, as in another tab, replaces the token that each form must carry.
 async function sendAgainWithNewToken(form, submitter) {
+  const personOn = (page) => page.querySelector("meta[name=runcap-person]").content;
   const page = new DOMParser().parseFromString(await (await fetch(form.action)).text(), "text/html");
+  if (personOn(page) !== personOn(document)) throw new Error("Someone else has signed in.");
   form.elements.csrfmiddlewaretoken.value = page.querySelector("[name=csrfmiddlewaretoken]").value;
   form.dataset.hasNewToken = "";
   form.requestSubmit(submitter);
@@ -56,7 +58,7 @@ document.addEventListener("htmx:beforeSwap", (event) => {
   const isForDialog = detail.target.id === "dialog-content";
   if (xhr.getResponseHeader("Runcap-Page")) {
     showStale(false);
-    elt.closest("form")?.querySelector(".failure")?.remove();
+    if (elt.matches("form")) elt.querySelector(".failure")?.remove();
     if (xhr.status < 400) return;
     // A form comes back with its mistakes. Any other refusal is explained by the page as a whole.
     if (isForDialog || requestConfig.verb !== "get") Object.assign(detail, { shouldSwap: true, isError: false });

@@ -11,9 +11,11 @@ document.documentElement.addEventListener("pointerleave", () => (pointer = null)
 
 // From a keystroke in the filters until their results are in, the page's URL is behind what was typed.
 let isFiltering = false;
+let failedFilters = null;
 on("input", "form.filters", () => (isFiltering = true));
 on("htmx:afterRequest", "form.filters", (form, { detail }) => {
   const sent = detail.requestConfig.unfilteredFormData ?? detail.requestConfig.formData;
+  failedFilters = detail.xhr.status >= 500 || (!detail.xhr.status && !form.matches(".htmx-request")) ? form : null;
   isFiltering = [...new FormData(form)].some(([name, value]) => value !== "" && !sent.getAll(name).includes(value));
 });
 
@@ -21,7 +23,8 @@ const identity = (control) => control.getAttribute("href")?.split("?")[0] ?? con
 
 // What a click would now act on: the buttons of the row or card under the pointer.
 function actionsUnderPointer() {
-  const row = pointer && document.elementFromPoint(...pointer)?.closest("tr, li, .card:not(:has(table)), .page-head");
+  const rows = ":is(tr, li):has(.button), .card:not(:has(tr .button)), .page-head";
+  const row = pointer && document.elementFromPoint(...pointer)?.closest(rows);
   return row ? [...row.querySelectorAll(".button")].map(identity).join() : "";
 }
 
@@ -86,7 +89,8 @@ async function refresh(isWholePage) {
   while (dialog) {
     const periods = () => [...document.querySelectorAll("[data-live]")].map((region) => Number(region.dataset.live));
     await new Promise((resume) => setTimeout(resume, 1000 * Math.min(...periods(), SECONDS_BETWEEN_COUNTS)));
-    if (document.hidden || dialog.open || isFiltering) continue;
+    if (failedFilters) htmx.trigger(failedFilters, "submit");
+    if (document.hidden || dialog.open || isFiltering || failedFilters) continue;
     const isWholePage = periods().length > 0;
     await refresh(isWholePage).catch(() => isWholePage && showStale(true));
   }

@@ -247,3 +247,10 @@ def test_any_text_is_either_refused_or_evaluated():
 )
 def test_the_sizes_that_the_manual_promises(source, items):
     assert evaluate(source, {"a": ["/usr/share/some/file"] * items}) is True
+
+
+@pytest.mark.parametrize(("text", "seconds"), [("5min", 300), ("1h 30m", 3600), ("1e3s", 1000)])
+def test_a_duration_that_can_no_longer_be_saved_keeps_its_meaning_in_a_stored_rule(text, seconds):
+    source = f"duration('{text}') == duration('{seconds}s') && duration(attributes.a).getSeconds() == {seconds}"
+    assert "is not a duration" in condition_problem(source, [])
+    assert holds(source, "act", Attributes(json.dumps({"a": text}).encode()), {}, Allowance())

@@ -5,7 +5,7 @@ from typing import Any
 
 from apps.policies.attributes import CannotEvaluate
 from apps.policies.conditions import library
-from apps.policies.conditions.functions import PREFIX, STANDARD, TIME_GETTERS, zone
+from apps.policies.conditions.functions import PREFIX, STANDARD, TIME_GETTERS, check_duration, zone
 from apps.policies.conditions.library import Malformed
 from apps.policies.conditions.outline import Token
 
@@ -35,7 +35,7 @@ def check_written_arguments(tokens: list[Token]) -> None:
             if name.text == "timestamp":
                 library.value_of(f"timestamp({argument.text})")
             elif name.text == "duration":
-                STANDARD["duration"](str(library.value_of(argument.text)))
+                check_duration(str(library.value_of(argument.text)))
             elif name.text in TIME_GETTERS:
                 zone(str(library.value_of(argument.text)))
         except CannotEvaluate:

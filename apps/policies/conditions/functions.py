@@ -66,15 +66,12 @@ def _get(getter: str, value: Any, *zone_name: Any) -> int:
     raise TypeError
 
 
-def _duration(value: Any) -> timedelta:
-    if isinstance(value, timedelta):
-        return value
-    if not _DURATION.fullmatch(value):
-        raise ValueError(f"{value[:60]!r} is not a duration, such as '90s' or '1h30m'")
-    nanoseconds = sum(Decimal(number) * _NANOSECONDS[unit] for number, unit in re.findall(_SPAN, value))
-    if nanoseconds >= 2**63:
-        raise ValueError(f"the duration {value!r} is too long")
-    return timedelta(microseconds=int(nanoseconds) // 1000) * (-1 if value.startswith("-") else 1)
+def check_duration(text: str) -> None:
+    """Only for a policy that is being saved. Stored ones rely on the library, which reads '1h 30m' as an hour."""
+    if not _DURATION.fullmatch(text):
+        raise ValueError(f"{text[:60]!r} is not a duration, such as '90s' or '1h30m'")
+    if sum(Decimal(number) * _NANOSECONDS[unit] for number, unit in re.findall(_SPAN, text)) >= 2**63:
+        raise ValueError(f"the duration {text!r} is too long")
 
 
 def _int(value: Any) -> int:
@@ -98,7 +95,7 @@ def _string(value: Any) -> str:
         case float():
             return f"{Decimal(repr(value)).normalize():f}"
         case bytes():
-            return value.decode()
+            return value.decode(errors="replace")  # as the library does, on which stored rules rely
         case timedelta():
             return f"{_seconds(value).normalize():f}s"
         case datetime():
@@ -109,7 +106,6 @@ def _string(value: Any) -> str:
 
 STANDARD: dict[str, Callable[..., Any]] = {
     "size": len,  # of text, in characters
-    "duration": _duration,
     "int": _int,
     "string": _string,
     **{getter: partial(_get, getter) for getter in TIME_GETTERS},

@@ -1,18 +1,36 @@
 """Warnings of what a policy may say but is unlikely to mean: above all, a rule that can never fire."""
 
+import hashlib
 import math
+import threading
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from functools import cache
 from itertools import pairwise
 from typing import Any
 
 import msgspec
+from cachetools import LRUCache, cached
 
-from apps.policies.conditions.logic import Choices, Goal, Group, Subject, Test, can_hold, goal_of, opposite, tests_in
+from apps.policies.conditions.logic import (
+    Budget,
+    Choices,
+    Goal,
+    Group,
+    Search,
+    Subject,
+    Test,
+    goal_of,
+    opposite,
+    steps_to_read,
+    tests_in,
+)
 from apps.policies.conditions.outline import tokens_of
 from apps.policies.definitions import Definition
 from apps.policies.rules import STRICTNESS, ActionPatterns, path_of
+
+# For a whole policy. The rules that they do not reach get no warning.
+_STEPS_TO_READ = 15_000
+_STEPS_TO_SEARCH = 25_000
 
 _ANYTHING_ELSE = "\U0010ffff"
 # Of one counter's values, the first of each pair is never above the second.
@@ -20,14 +38,23 @@ _AT_MOST = [("settled", "current"), ("held", "current")]
 _AT_MOST += [(value, "projected") for value in ("settled", "held", "current", "delta")]
 
 
-class PolicyWarning(msgspec.Struct):
+class PolicyWarning(msgspec.Struct, frozen=True):
     attr: str
     detail: str
 
 
 def warnings_for(definition: Definition) -> list[PolicyWarning]:
     """For a definition that has passed its checks."""
-    return [*_joined_actions(definition), *_rules_that_never_fire(definition)]
+    return list(_warnings(definition))
+
+
+def _digest(definition: Definition) -> bytes:
+    return hashlib.sha256(msgspec.json.encode(definition)).digest()
+
+
+@cached(LRUCache(maxsize=2000), key=_digest, lock=threading.Lock())
+def _warnings(definition: Definition) -> tuple[PolicyWarning, ...]:
+    return (*_joined_actions(definition), *_rules_that_never_fire(definition))
 
 
 def _joined_actions(definition: Definition) -> Iterable[PolicyWarning]:
@@ -40,14 +67,14 @@ def _joined_actions(definition: Definition) -> Iterable[PolicyWarning]:
 
 def _rules_that_never_fire(definition: Definition) -> Iterable[PolicyWarning]:
     rules = definition.rules
-    goals = [_by_counter(goal_of(tokens_of(rule.when)), _amounts(definition)) for rule in rules]
+    goals = list(_first_goals(definition))
     choices = _choices(definition, [test for goal in goals for test in tests_in(goal)])
-    passing = cache(lambda test: frozenset(filter(test.passes, choices[test.subject])))
+    search = Search(choices, _counters_add_up, Budget(_STEPS_TO_SEARCH))
 
     def fires(goal: Goal, above: Sequence[Goal]) -> bool:
-        return can_hold([goal, *map(opposite, above)], choices, passing, _counters_add_up)
+        return search.can_hold([goal, *map(opposite, above)])
 
-    for index, (rule, goal) in enumerate(zip(rules, goals, strict=True)):
+    for index, (rule, goal) in enumerate(zip(rules, goals, strict=False)):
         if fires(goal, goals[:index]):
             continue
         if not fires(goal, []):
@@ -59,6 +86,16 @@ def _rules_that_never_fire(definition: Definition) -> Iterable[PolicyWarning]:
         else:
             why = "between them, the rules above it match every request that it would. Move it up."
         yield PolicyWarning(f"rules.{index}.when", f"Rule {rule.name} can never fire: {why}")
+
+
+def _first_goals(definition: Definition) -> Iterable[Goal]:
+    """Those of as many rules as there is time to read. No rule depends on the ones below it."""
+    amounts, budget = _amounts(definition), Budget(_STEPS_TO_READ)
+    for rule in definition.rules:
+        tokens = tokens_of(rule.when)
+        if not budget.affords(steps_to_read(tokens)):
+            return
+        yield _by_counter(goal_of(tokens), amounts)
 
 
 def _amounts(definition: Definition) -> dict[Subject, Subject]:
@@ -104,7 +141,8 @@ def _samples(definition: Definition, root: str, written: set[Any]) -> set[Any]:
         return written | near | others | {(low + high) / 2 for low, high in pairwise(numbers)}
     if not any("*" in action for action in definition.actions):
         return set(definition.actions)
-    return {text for text in texts if text in ActionPatterns(definition.actions)} | others
+    covered = ActionPatterns(definition.actions)
+    return {text for text in texts if text in covered} | others
 
 
 def _counters_add_up(chosen: Choices) -> bool:

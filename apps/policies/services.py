@@ -50,6 +50,12 @@ def save_draft(
     access.require(Permission.POLICY_EDIT)
     definition = definitions.checked(definition)  # before the lock: it compiles every condition
     definition.name = definition.name or slug
+    return _store_draft(access, slug, definition, revision)
+
+
+def _store_draft(
+    access: Access, slug: str, definition: definitions.Definition, revision: int | None
+) -> tuple[Policy, bool]:
     with editing(access) as access:
         policy = _current(access, slug) or Policy(workspace_id=access.workspace_id, slug=slug)
         _require_revision(policy, revision)
@@ -92,7 +98,8 @@ def restore_version(
     """Makes a version the draft, of a new policy if its own was deleted."""
     access.require(Permission.POLICY_EDIT)
     version = selectors.version_of(selectors.latest_by_slug(access, slug), number, policy_id)
-    return save_draft(access, slug, version.definition, revision=revision)[0]
+    # It passed the checks when it was saved. They compile every condition, and a page calls this under the lock.
+    return _store_draft(access, slug, version.definition, revision)[0]
 
 
 def publish(access: Access, slug: str, *, confirm_restart: bool = False, revision: int | None = None) -> Policy:

@@ -1,5 +1,10 @@
 """Going back: discarding a draft, restoring a version, and what outlives a policy."""
 
+from apps.policies import definitions
+from apps.policies.pages import versions
+from apps.workspaces import locks
+from tests.pages.forms import send, submit
+from tests.people import member, signed_in
 from tests.policies.calls import REFUNDS, draft, publish, refund, refunds, standing
 
 POLICY = "/policies/refunds"
@@ -47,3 +52,22 @@ def test_a_program_can_refuse_to_overwrite_a_draft(api):
     revision = api.expect(201, "PUT", f"{POLICY}?revision=0", REFUNDS)["revision"]
     api.expect(200, "PUT", f"{POLICY}?revision={revision}", refunds(name="Theirs"))
     assert api.refused(409, "PUT", f"{POLICY}?revision={revision}", refunds(name="Mine"))["code"] == "stale"
+
+
+def test_no_page_checks_a_policy_under_the_lock(api, workspace, monkeypatch):
+    client, held = signed_in(member(workspace)), []
+    publish(api)
+    draft(api, refunds(rules=[]))
+    opened = client.get(f"/w/acme{POLICY}/publish/")
+    for module, name in [(versions, "warnings_for"), (definitions, "problems_in")]:
+        monkeypatch.setattr(module, name, lambda _: held.append(bool(locks._held.get())) or [])
+    assert submit(client, f"/w/acme{POLICY}/versions/1/restore/").status_code == 302
+    assert send(client, opened).status_code == 409
+    assert held == [False]
+
+
+def test_a_number_that_no_database_can_hold_names_no_version_or_revision(api):
+    publish(api)
+    huge = "9" * 25
+    api.refused(404, "POST", f"{POLICY}/versions/{huge}/restore")
+    api.refused(409, "PUT", f"{POLICY}?revision={huge}", REFUNDS)

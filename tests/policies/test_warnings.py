@@ -4,7 +4,9 @@ from itertools import product
 
 import pytest
 
+from apps.policies import lint
 from apps.policies.attributes import Attributes
+from apps.policies.conditions import logic
 from apps.policies.definitions import checked, definition_from
 from apps.policies.lint import warnings_for
 from apps.policies.rules import CompiledPolicy, cases_for, rule_on
@@ -109,3 +111,18 @@ def test_no_rule_that_fires_is_ever_warned_of():
         assert not never & fired, policy.rules
         warned += len(never)
     assert warned > 50
+
+
+def test_a_large_policy_gets_little_work_and_only_once(monkeypatch):
+    large = [" || ".join(f"attributes.a > {rule * 50 + n}.5" for n in range(38)) for rule in range(48)]
+    policy, tried, passes = policy_of(["attributes.b > 1", "attributes.b > 2", *large]), [], logic.Test.passes
+    monkeypatch.setattr(logic.Test, "passes", lambda *arguments: tried.append(1) or passes(*arguments))
+    assert never_firing(policy)[0] == 1
+    assert 0 < len(tried) <= 50_000
+    monkeypatch.delattr(lint, "_rules_that_never_fire")
+    assert never_firing(definition_from(policy))[0] == 1
+
+
+def test_fifty_ordinary_rules_are_checked_to_the_last():
+    conditions = [f"attributes.region == 'r{n}' && attributes.amount > {n}" for n in range(49)]
+    assert never_firing(policy_of([*conditions, conditions[3]])) == [49]

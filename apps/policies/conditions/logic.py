@@ -6,11 +6,12 @@ A test that is not understood is taken to be free to go either way, so "cannot" 
 import operator
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 from apps.policies.attributes import CannotEvaluate
 from apps.policies.conditions import library
-from apps.policies.conditions.outline import Token, depth_change, path_after
+from apps.policies.conditions.outline import PLAIN_TEXT, Token, depth_change, path_after
 
 Subject = tuple[str, ...]  # such as ("attributes", "amount")
 Choices = Mapping[Subject, frozenset[Any]]
@@ -18,7 +19,19 @@ Choices = Mapping[Subject, frozenset[Any]]
 _ORDERINGS = {">": operator.gt, ">=": operator.ge, "<": operator.lt, "<=": operator.le}
 _MIRRORED = {">": "<", ">=": "<=", "<": ">", "<=": ">=", "==": "==", "!=": "!="}
 _BOOLEANS = {"true": b"true", "false": b"false"}  # Python's own would equal 1 and 0
-_MOST_STEPS = 1000
+_VALUES_PER_STEP = 16  # that are copied, or compared as sets
+
+
+class Budget:
+    """Counts work and not time, so that every process gives the same answer. A step is about a microsecond."""
+
+    def __init__(self, steps: int) -> None:
+        self._left = steps
+
+    def affords(self, steps: int) -> bool:
+        """Spends them. After one refusal it affords nothing more."""
+        self._left -= steps
+        return self._left >= 0
 
 
 class Test(NamedTuple):
@@ -48,6 +61,19 @@ def opposite(goal: Goal) -> Goal:
     return goal[0], not goal[1]
 
 
+def steps_to_read(tokens: list[Token]) -> int:
+    """`goal_of` goes over a token again for each bracket around it."""
+    return sum(4 + 2 * depth + 60 * _has_escapes(token) for token, depth in zip(tokens, _depths(tokens), strict=True))
+
+
+def _depths(tokens: list[Token]) -> Iterator[int]:
+    return accumulate(map(depth_change, tokens))
+
+
+def _has_escapes(token: Token) -> bool:
+    return token.kind == "text" and not PLAIN_TEXT.fullmatch(token.text)
+
+
 def goal_of(tokens: list[Token]) -> Goal:
     if len(_split(tokens, "?")) == 1:
         for symbol in ("||", "&&"):
@@ -60,11 +86,7 @@ def goal_of(tokens: list[Token]) -> Goal:
 
 
 def _outermost(tokens: list[Token]) -> Iterator[tuple[int, Token]]:
-    depth = 0
-    for index, token in enumerate(tokens):
-        depth += depth_change(token)
-        if depth == 0:
-            yield index, token
+    return ((index, tokens[index]) for index, depth in enumerate(_depths(tokens)) if depth == 0)
 
 
 def _split(tokens: list[Token], symbol: str) -> list[list[Token]]:
@@ -125,7 +147,7 @@ def _literal(tokens: list[Token]) -> Any:
         return float(text) if "." in text else int(text)
     if len(tokens) == 1 and tokens[0].kind == "text" and text[0] not in "bB":
         try:
-            return library.value_of(text)
+            return library.value_of(text) if _has_escapes(tokens[0]) else text[1:-1]
         except CannotEvaluate:
             return None
     return _BOOLEANS.get(text)
@@ -139,28 +161,44 @@ def tests_in(goal: Goal) -> Iterator[Test]:
             yield from tests_in(part)
 
 
-def can_hold(
-    goals: Sequence[Goal], choices: Choices, passing: Callable[[Test], frozenset[Any]], fits: Callable[[Choices], bool]
-) -> bool:
-    """Whether some of each subject's `choices` meet every goal, and `fits` them. True if it is too hard to tell."""
-    branches = [(tuple(goals), choices)]
-    for _ in range(_MOST_STEPS):
-        if not branches:
-            return False
-        left, chosen = branches.pop()
-        if not left:
-            if fits(chosen):
+class Search:
+    """Its questions share one budget. Once that is spent, everything can hold."""
+
+    def __init__(self, choices: Choices, fits: Callable[[Choices], bool], budget: Budget) -> None:
+        self._choices, self._fits, self._budget = choices, fits, budget
+        self._passing: dict[Test, frozenset[Any]] = {}
+
+    def can_hold(self, goals: Sequence[Goal]) -> bool:
+        """Whether some of each subject's `choices` meet every goal, and `fits` them. True if it is too hard to tell."""
+        branches = [(tuple(goals), self._choices)]
+        while branches:
+            left, chosen = branches.pop()
+            if not self._budget.affords(self._steps_for(left, chosen)):
                 return True
-            continue
-        (node, wanted), left = left[0], left[1:]
-        if isinstance(node, Test):
-            before = chosen[node.subject]
-            if after := before & passing(node) if wanted else before - passing(node):
-                branches.append((left, {**chosen, node.subject: after}))
-            continue
-        parts = [part if wanted else opposite(part) for part in node.parts]
-        if node.needs_all == wanted:
-            branches.append(((*parts, *left), chosen))
-        else:
-            branches += [((part, *left), chosen) for part in parts]
-    return True
+            if not left:
+                if self._fits(chosen):
+                    return True
+                continue
+            (node, wanted), left = left[0], left[1:]
+            if isinstance(node, Test):
+                if node not in self._passing:
+                    self._passing[node] = frozenset(filter(node.passes, self._choices[node.subject]))
+                before, passing = chosen[node.subject], self._passing[node]
+                if after := before & passing if wanted else before - passing:
+                    branches.append((left, {**chosen, node.subject: after}))
+                continue
+            parts = [part if wanted else opposite(part) for part in node.parts]
+            if node.needs_all == wanted:
+                branches.append(((*parts, *left), chosen))
+            else:
+                branches += [((part, *left), chosen) for part in parts]
+        return False
+
+    def _steps_for(self, left: Sequence[Goal], chosen: Choices) -> int:
+        if not left:
+            return len(chosen) + sum(map(len, chosen.values())) // _VALUES_PER_STEP
+        node = left[0][0]
+        if isinstance(node, Group):
+            return 2 + len(node.parts) * (_VALUES_PER_STEP + len(left) // 4) // _VALUES_PER_STEP
+        to_test = 0 if node in self._passing else len(self._choices[node.subject]) * (8 + len(node.values) // 2)
+        return 2 + (to_test + len(chosen[node.subject]) + (len(left) + len(chosen)) // 4) // _VALUES_PER_STEP

@@ -20,7 +20,7 @@ _TOKEN = re.compile(
     |(?P<symbol>[<>=!]=|&&|\|\||.)""",
     re.VERBOSE | re.DOTALL | re.ASCII,
 )
-_PLAIN_TEXT = re.compile(r"""'[^'\\]*'|"[^"\\]*\"""")
+PLAIN_TEXT = re.compile(r"""'[^'\\]*'|"[^"\\]*\"""")
 _VARIABLES = ("action", "attributes", "counters")
 _WORDS = {"true", "false", "null", "in"}
 _TYPES = {"int", "uint", "double", "bool", "string", "bytes", "list", "map", "null_type", "type"}
@@ -160,7 +160,7 @@ def path_after(tokens: list[Token], index: int) -> tuple[Path, int]:
         if opening.text == "." and key.kind == "name" and closing.text != "(":
             path.append(key.text)
             index += 2
-        elif opening.text == "[" and _PLAIN_TEXT.fullmatch(key.text) and closing.text == "]":
+        elif opening.text == "[" and PLAIN_TEXT.fullmatch(key.text) and closing.text == "]":
             path.append(key.text[1:-1])
             index += 3
         else:

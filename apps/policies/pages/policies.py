@@ -1,8 +1,12 @@
 """The list of policies, and the pages of one."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
+
+from apps.core.errors import Refusal
 from apps.policies import selectors, services
 from apps.policies.answers import GroupAnswer
 from apps.policies.definitions import Counter
@@ -126,9 +130,19 @@ class DraftAction(UnderPolicy, FormPage):
     """It is done only to the policy and the draft that the person was shown."""
 
     permission = Permission.POLICY_EDIT
+    _show_later: Callable[[], HttpResponse] | None = None
 
     def facts(self) -> Any:
         return self.policy.pk, self.policy.revision
+
+    def show_again(self, form: Any, refusal: Refusal) -> HttpResponse:
+        """Only once the lock is released, because the page compares and checks whole policies."""
+        self._show_later = partial(super().show_again, form, refusal)
+        return HttpResponse(status=refusal.status)
+
+    def _handle(self, request: HttpRequest, url_arguments: dict[str, Any]) -> HttpResponseBase:
+        response = super()._handle(request, url_arguments)
+        return self._show_later() if self._show_later else response
 
 
 class DeletePolicy(DraftAction, ConfirmPage):

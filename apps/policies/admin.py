@@ -1,10 +1,12 @@
 import json
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import msgspec
 from django import forms
 from django.contrib import admin
+from django.db import transaction
 from django.db.models import Q, QuerySet
 from django.http import HttpRequest
 from django.urls import reverse
@@ -15,9 +17,9 @@ from apps.backoffice.columns import amount, document, preformatted
 from apps.backoffice.editable import ServiceForm
 from apps.backoffice.scoped import LogAdmin, ScopedAdmin
 from apps.core import clock
-from apps.core.errors import Invalid
+from apps.core.errors import Conflict, Invalid
 from apps.policies import selectors, services
-from apps.policies.definitions import Definition, definition_from
+from apps.policies.definitions import Definition, checked, definition_from
 from apps.policies.engine.lifecycle import as_it_stands
 from apps.policies.engine.tallies import moment_at
 from apps.policies.lint import warnings_for
@@ -39,6 +41,7 @@ from apps.workspaces.locks import peek
 from apps.workspaces.permissions import Permission
 
 _READERS = (Permission.POLICY_READ, Permission.POLICY_EDIT)
+_SHOWN = "shown_revision"
 
 
 class _Indented(json.JSONEncoder):
@@ -54,13 +57,23 @@ class PolicyForm(ServiceForm):
             draft.encoder = _Indented
             draft.widget.attrs["rows"] = 24
 
+    def clean_draft(self) -> Any:
+        # The service is called under the lock, where it then finds each condition compiled. It reports any mistake.
+        with suppress(Invalid):
+            checked(definition_from(self.cleaned_data["draft"]))
+        return self.cleaned_data["draft"]
+
+
+def _mark(policy: Policy) -> str:
+    return f"{policy.pk}:{policy.revision}"
+
 
 @admin.register(Policy)
 class PolicyAdmin(AuditedAdmin):
     section, icon = "Policies", "rule"
     view_permissions, edit_permission = _READERS, Permission.POLICY_EDIT
     form = PolicyForm
-    list_display = ("name", "slug", "version", "has_unpublished_changes")
+    list_display = ("name", "slug", "version", "draft_revision", "has_unpublished_changes")
     search_fields = ("name", "slug")
     ordering = ("name",)
     fields = ("workspace", "slug", "version", "pages", "draft", "in_force")
@@ -73,6 +86,11 @@ class PolicyAdmin(AuditedAdmin):
     @admin.display(boolean=True)
     def has_unpublished_changes(self, policy: Policy) -> bool:
         return policy.has_unpublished_changes
+
+    @admin.display(description="revision")
+    def draft_revision(self, policy: Policy) -> str:
+        """The list is the form of its actions, so this tells `publish` which draft was shown."""
+        return format_html('{}<input type="hidden" name="{}" value="{}">', policy.revision, _SHOWN, _mark(policy))
 
     @admin.display(description="editor")
     def pages(self, policy: Policy) -> str:
@@ -99,12 +117,23 @@ class PolicyAdmin(AuditedAdmin):
 
     @admin.action(description="Publish drafts that restart no counter", permissions=["change"])
     def publish(self, request: HttpRequest, policies: QuerySet[Policy]) -> None:
-        live = policies.filter(deleted_at=None)
-        self.apply_to_each(request, live, lambda access, policy: services.publish(access, policy.slug))
+        shown = request.POST.getlist(_SHOWN)
+
+        def publish_as_shown(access: Access, policy: Policy) -> None:
+            if policy.is_removed:
+                raise Conflict(f"{policy.name} has been deleted.")
+            if shown and _mark(policy) not in shown:
+                raise Conflict(f"{policy.name} has changed since the list was shown, or was not on that page of it.")
+            services.publish(access, policy.slug, revision=policy.revision)
+
+        def warn() -> None:
+            for policy in policies:
+                for warning in warnings_for(policy.draft_definition):
+                    self.message_user(request, f"{policy.name}: {warning.detail}", "warning")
+
+        self.apply_to_each(request, policies, publish_as_shown)
         self.message_user(request, "The drafts are in force.")
-        for policy in live:
-            for warning in warnings_for(policy.draft_definition):
-                self.message_user(request, f"{policy.name}: {warning.detail}", "warning")
+        transaction.on_commit(warn)  # the lock lasts as long as the request's transaction
 
 
 @admin.register(PolicyVersion)

@@ -5,7 +5,7 @@ from django.apps import apps
 from django.urls import reverse
 
 from apps.policies.models import Policy
-from tests.pages.forms import send
+from tests.pages.forms import forms_in, send
 from tests.people import member, signed_in
 from tests.policies.calls import REFUNDS, draft, refund, refunds, report, standing
 
@@ -72,3 +72,20 @@ def test_a_clash_over_a_draft_is_shown_once(api, client):
     clash = send(client, opened, {"draft": json.dumps(refunds(name="Mine"))})
     assert (clash.status_code, api.get("/policies/refunds")["name"]) == (200, "Theirs")
     assert (send(client, clash).status_code, api.get("/policies/refunds")["name"]) == (302, "Mine")
+
+
+def test_only_the_draft_that_was_listed_is_published(api, client, django_capture_on_commit_callbacks):
+    def publish_from(listed):
+        (values,) = (values for _, values in forms_in(listed) if "shown_revision" in values)
+        chosen = {"action": "publish", "_selected_action": Policy.objects.get().pk}
+        return client.post(url("policy", "changelist"), values | chosen, follow=True)
+
+    draft(api, REFUNDS)
+    listed = client.get(url("policy", "changelist"))
+    draft(api, refunds(actions=["refund.create refund.void"]))
+    refused = publish_from(listed)
+    assert "Refunds has changed since the list was shown" in refused.text
+    assert api.get("/policies/refunds")["version"] is None
+    with django_capture_on_commit_callbacks() as later:
+        assert "covers neither" not in publish_from(refused).text  # not while the lock is held
+    assert (api.get("/policies/refunds")["version"], later[-1].__name__) == (1, "warn")

@@ -14,6 +14,7 @@ from apps.core.validation import LARGEST_AMOUNT
 Path = tuple[str, ...]
 
 _members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+_items = msgspec.json.Decoder(list[msgspec.Raw]).decode
 _KINDS = {b'"': "text", b"{": "an object", b"[": "a list", b"t": "true", b"f": "false", b"n": "null"}
 _LONGEST_NUMBER = 100
 
@@ -24,6 +25,22 @@ class CannotEvaluate(Exception):
 
 def dotted(path: Path) -> str:
     return ".".join(("attributes", *path))
+
+
+def number_in(text: bytes) -> int | float | None:
+    if text[:1] in _KINDS:
+        return None
+    try:
+        return msgspec.json.decode(text, type=int | float)
+    except ValueError:  # beyond a float's range
+        return None
+
+
+def parts_of(text: bytes, most: int) -> dict[str, msgspec.Raw]:
+    """The members of an object, or the first items of a list by their positions."""
+    if text.startswith(b"["):
+        return {str(index): item for index, item in enumerate(_items(text)[:most])}
+    return _members(text) if text.startswith(b"{") else {}
 
 
 class Attributes:
@@ -86,12 +103,7 @@ class Attributes:
 
     def number_at(self, path: Path) -> int | float | None:
         text = self.text_at(path)
-        if text is None or text[:1] in _KINDS:
-            return None
-        try:
-            return msgspec.json.decode(text, type=int | float)
-        except ValueError:  # beyond a float's range
-            return None
+        return None if text is None else number_in(text)
 
     def size(self, path: Path) -> tuple[int, int]:
         """At most how many values lie there, and in how many bytes."""

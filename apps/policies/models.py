@@ -131,6 +131,7 @@ class Decision(models.Model):
     due_at = models.DateTimeField(null=True)
     approved = models.BooleanField(null=True)
     answered_by = models.CharField(max_length=254, blank=True)
+    answerer_id = models.BigIntegerField(null=True)
     answered_at = models.DateTimeField(null=True)
     note = models.TextField(blank=True)
     claim_digest = models.CharField(max_length=64, blank=True)
@@ -146,7 +147,7 @@ class Decision(models.Model):
     CHANGING_FIELDS = (
         *("state", "message", "shares_json", "unresolved", "due_at", "approved", "answered_by", "answered_at"),
         *("note", "claim_digest", "claimer_id", "claimed_at", "outcome", "reported_at", "unauthorized"),
-        *("earlier_outcomes_json", "excesses_json"),
+        *("earlier_outcomes_json", "excesses_json", "answerer_id"),
     )
 
     class Meta:

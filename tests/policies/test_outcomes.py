@@ -75,14 +75,14 @@ def test_a_success_above_what_was_approved_is_marked_even_without_a_counter(api,
     for reported in (599.5, 600, 9000):
         decision = decide(agent, attributes={"amount": 600, "order": 1, "padding": padding})
         answer(api, decision)
-        report(agent, decision, attributes={"amount": reported, "order": 2})
+        report(agent, decision, attributes={"amount": reported, "order": 1})
     (found,) = api.results("/decisions?exceeded=true")
     assert (found["message"], found["unauthorized"]) == ("Carried out for more than was approved.", False)
     assert found["excesses"] == [{"attribute": "amount", "asked": 600, "reported": 9000}]
 
 
 def test_a_second_approver_is_told_that_their_answer_was_not_recorded(api, agent, workspace):
-    decision, second = refund(agent, 60_000), Api.of(workspace, name="second")
+    decision, second = refund(agent, 60_000), Api.of(workspace, name="test key")
     first = answer(api, decision, note="Checked")
     for caller, body in [(second, {}), (second, {"note": "Checked"}), (api, {"note": "Only half"})]:
         error = caller.refused(409, "POST", path(decision, "approval"), {"approve": True, **body})
@@ -238,3 +238,21 @@ def test_each_permission_reads_its_own_share_of_decisions(api, agent, workspace)
     member.refused(403, "GET", "/decisions")
     member.refused(403, "POST", "/decisions", {"action": "a"})
     member.refused(403, "POST", path(small, "outcome"), {"outcome": "failure"})
+
+
+def test_every_number_of_an_approved_request_is_compared_with_its_report(api, agent):
+    publish(api, {"actions": ["pay"], "default": "require_approval"}, "payments")
+    decision = decide(agent, "pay", {"amount": 600, "fee": 5, "urgent": False, "lines": [{"price": 1.5}], "to": "1"})
+    answer(api, decision)
+    actual = {"amount": 9000, "fee": 4, "urgent": True, "lines": [{"price": 2}, {"price": 3}], "to": 2, "new": 1}
+    assert report(agent, decision, attributes=actual)["excesses"] == [
+        {"attribute": "amount", "asked": 600, "reported": 9000},
+        {"attribute": "lines.0.price", "asked": 1.5, "reported": 2},
+    ]
+
+
+def test_without_an_approval_only_the_numbers_that_a_policy_reads_are_compared(api, agent):
+    publish(api, one_rule("attributes.amount > 500"), "large")
+    decision = decide(agent, attributes={"amount": 5, "order": 1})
+    excesses = report(agent, decision, attributes={"amount": 6, "order": 2})["excesses"]
+    assert excesses == [{"attribute": "amount", "asked": 5, "reported": 6}]

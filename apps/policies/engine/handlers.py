@@ -67,7 +67,7 @@ def approval(book: Book, access: Access, decision: Decision, body: bodies.Approv
     if body.approve and is_requester(access, decision):
         raise Forbidden("Whoever asked for a decision cannot approve it.", code="self_approval")
     note = (body.note or "").strip()
-    if decision.approved == body.approve and decision.answered_by == access.actor.name and note in ("", decision.note):
+    if decision.approved == body.approve and _is_user(access, decision.answerer_id) and note in ("", decision.note):
         return  # a retry
     if decision.answered_at:
         answer = f"{'approved' if decision.approved else 'rejected'} by {decision.answered_by}"
@@ -75,7 +75,7 @@ def approval(book: Book, access: Access, decision: Decision, body: bodies.Approv
     if decision.state != State.AWAITING_APPROVAL:
         raise Conflict(f"Decision {decision.external_id!r} is not awaiting approval. {decision.message}")
     decision.approved, decision.note = body.approve, note
-    decision.answered_by, decision.answered_at = access.actor.name, book.now
+    decision.answered_by, decision.answerer_id, decision.answered_at = access.actor.name, access.actor.user_id, book.now
     state = lifecycle.first_state(Result.ALLOW, managed=decision.managed) if body.approve else State.REJECTED
     message = f"{'Approved' if body.approve else 'Rejected'} by {access.actor.name}"
     lifecycle.move(book, decision, state, f"{message}: {decision.note}" if decision.note else f"{message}.")
@@ -83,7 +83,12 @@ def approval(book: Book, access: Access, decision: Decision, body: bodies.Approv
 
 
 def is_requester(access: Access, decision: Decision) -> bool:
-    return decision.requester_id is not None and decision.requester_id == access.actor.user_id
+    return _is_user(access, decision.requester_id)
+
+
+def _is_user(access: Access, user_id: int | None) -> bool:
+    """By id, because two keys may have one name."""
+    return user_id is not None and user_id == access.actor.user_id
 
 
 def claim(book: Book, access: Access, decision: Decision, body: bodies.Claim) -> None:

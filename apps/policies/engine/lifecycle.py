@@ -115,7 +115,10 @@ def _excesses(book: Book, decision: Decision, actual: Attributes) -> list[Excess
     enforced = {slug for slug, verdict in decision.verdicts.items() if verdict.mode == "enforce"}
     paths = {path for policy in book.published.policies if policy.slug in enforced for path in policy.amount_paths}
     reported = sorted(path for path in paths if actual.number_at(path) is not None)
-    return list(excesses(reported, Attributes(book.attributes_of(decision)), actual)) if reported else []
+    if not reported and not decision.approved:
+        return []
+    # A person approves the request as a whole, whatever the policies read of it.
+    return excesses(reported, Attributes(book.attributes_of(decision)), actual, everywhere=bool(decision.approved))
 
 
 def _actual_amount(book: Book, share: Share, actual: Attributes) -> int:

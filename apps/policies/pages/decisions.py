@@ -1,12 +1,10 @@
 """The decision log, and one decision."""
 
 from collections.abc import Sequence
-from datetime import datetime, time, timedelta
 from functools import cached_property
 from typing import Any
 
 from django import forms
-from django.utils import timezone
 
 from apps.policies import selectors
 from apps.policies.engine.handlers import is_requester
@@ -30,14 +28,6 @@ class DecisionFilters(FilterForm):
     state = filter_field("State", "Any state", State.choices)
     unauthorized = forms.BooleanField(label="Unauthorized only")
     exceeded = forms.BooleanField(label="Above their amount only")
-
-    def criteria(self) -> dict[str, Any]:
-        """Both days are included."""
-        chosen, zone = self.chosen, timezone.get_current_timezone()
-        for name, days in (("since", 0), ("until", 1)):
-            if name in chosen:
-                chosen[name] = datetime.combine(chosen[name] + timedelta(days), time(), zone)
-        return chosen
 
 
 class PolicyDecisionFilters(DecisionFilters):
@@ -65,7 +55,7 @@ class PolicyDecisions(PolicyTab):
 
 
 def _log(view: PoliciesPage, filters: DecisionFilters, policy: str = "") -> dict[str, Any]:
-    page = paging.newest_first(view.request, selectors.log(view.access, policy=policy, **filters.criteria()))
+    page = paging.newest_first(view.request, selectors.log(view.access, policy=policy, **filters.chosen))
     rows = [
         (decision, {slug: verdict for slug, verdict in decision.verdicts.items() if policy in ("", slug)})
         for decision in selectors.decisions_in(page.items)

@@ -12,6 +12,7 @@ from apps.audit.selectors import find_entries
 from apps.core.api.pages import PageQuery, page_of_rows, without_paging
 from apps.core.api.schema import page_schema
 from apps.core.api.serializers import SpanQuery
+from apps.core.validation import LARGEST_AMOUNT
 from apps.workspaces.api import ApiView
 
 
@@ -28,7 +29,12 @@ class AuditQuery(PageQuery, SpanQuery):
     entity_type = serializers.ChoiceField(list(entity_types()), required=False)
     entity_id = serializers.IntegerField(required=False)
     actor = serializers.CharField(required=False, help_text="A person's email, a key's name or a command.")
-    limit_id = serializers.IntegerField(required=False, help_text="The entries of this limit and of its increases.")
+    limit_id = serializers.IntegerField(
+        required=False,
+        min_value=1,
+        max_value=LARGEST_AMOUNT,
+        help_text="The entries of this limit and of its increases.",
+    )
 
 
 class AuditList(ApiView):

@@ -105,3 +105,9 @@ def test_a_day_is_the_workspaces_and_is_included_and_a_time_needs_its_offset(api
     for name in ("since", "until"):
         error = api.refused(400, "GET", f"/audit?{name}=2027-03-17T15:00:00")
         assert (error["attr"], "offset" in error["detail"]) == (name, True)
+
+
+def test_an_id_that_no_database_can_hold_is_refused_or_finds_nothing(api):
+    huge = "9" * 25
+    assert api.refused(400, "GET", f"/audit?limit_id={huge}")["attr"] == "limit_id"
+    assert api.results(f"/audit?entity_id={huge}") == []

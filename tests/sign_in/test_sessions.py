@@ -61,4 +61,6 @@ def test_an_operator_is_marked_and_is_not_said_to_lose_access(workspace, person)
     submit(admin, removal)
     members = admin.get("/w/acme/security/")
     assert "keeps access as an operator" in members.text
-    assert list(members.context["operators"]) == [operator]
+    assert "1 operator is not a member of this workspace." in members.text
+    assert "root@example.com" not in admin.get("/w/acme/security/").text
+    assert "not a member of this workspace: root@example.com." in signed_in(operator).get("/w/acme/security/").text

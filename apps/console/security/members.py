@@ -38,13 +38,17 @@ class Members(SecurityTab):
         grants = grants_by_user(self.workspace.pk, (member.user_id for member in page.items))
         sent = Invitation.objects.filter(workspace=self.workspace).select_related("role", "invited_by").order_by("-pk")
         invitations: paging.Page[Invitation] = paging.numbered(self.request, sent, size=10, parameter="invitations")
+        outside = operators().exclude(pk__in=Membership.objects.filter(workspace=self.workspace).values("user_id"))
         return {
             "filters": filters,
             "page": page,
             "rows": [(member, grants[member.user_id]) for member in page.items],
             "invitations": invitations,
             "acceptable": services.acceptable(self.workspace.pk, invitations.items),
-            "operators": operators(),
+            "has_operators": operators().exists(),
+            "other_operators": outside.count(),
+            # They have not joined this workspace, so their addresses are not for its members to see.
+            "named_operators": outside if self.access.is_operator else [],
             "about_operators": OPERATORS_KEEP_ACCESS,
         }
 

@@ -68,7 +68,6 @@ class Limit(WorkspaceOwned):
     created_at = models.DateTimeField(default=clock.now, editable=False)
     # The workspace's last id when this was created. Only what came later counts.
     counts_after = models.BigIntegerField(editable=False)
-    # Goes up with each edit, so that a form can tell that someone else saved first.
 
     class Meta:
         verbose_name = "usage limit"

@@ -143,7 +143,7 @@ def test_two_people_in_one_draft_see_the_clash(page, api, assert_accessible):
     press(page, "Save draft")
     expect(page.get_by_role("alert")).to_contain_text("Name: Theirs")
     assert_accessible(page)
-    press(page, "Replace theirs with mine")
+    press(page, "Replace it with mine")
     expect(page.get_by_text("The draft was saved.")).to_be_visible()
     page.get_by_role("link", name="Discard draft").click()
     press(page, "Discard draft")

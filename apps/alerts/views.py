@@ -10,8 +10,9 @@ from apps.limits.meter import Reading
 from apps.limits.selectors import may_edit
 from apps.projects.selectors import visible_projects
 from apps.ui import paging
+from apps.ui.form_views import ConfirmPage, EditPage, FormPage, PageWithButton
 from apps.ui.navigation import Link, Menu
-from apps.ui.views import ConfirmPage, EditPage, FormPage, PageWithButton, WorkspacePage
+from apps.ui.views import WorkspacePage
 from apps.workspaces.permissions import Permission
 
 tabs = Menu()

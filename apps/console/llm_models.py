@@ -9,8 +9,9 @@ from apps.llm_models import patterns, selectors, services
 from apps.llm_models.forms import PatternsField
 from apps.ui import paging
 from apps.ui.confirming import ConfirmingForm
+from apps.ui.form_views import ConfirmPage, EditPage, FormPage
 from apps.ui.navigation import Link
-from apps.ui.views import ConfirmPage, EditPage, FormPage, WorkspacePage
+from apps.ui.views import WorkspacePage
 from apps.workspaces.permissions import Permission
 
 

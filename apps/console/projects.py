@@ -17,10 +17,11 @@ from apps.projects.models import Project
 from apps.projects.selectors import project_by_slug, visible_projects
 from apps.runs.models import Run, RunStatus
 from apps.ui import paging
+from apps.ui.form_views import ConfirmPage, EditPage, FormPage
 from apps.ui.forms import FilterForm, search_field
 from apps.ui.navigation import Link, marking_current
 from apps.ui.searching import containing
-from apps.ui.views import ConfirmPage, EditPage, FormPage, WorkspacePage
+from apps.ui.views import WorkspacePage
 from apps.workflows.models import Workflow
 from apps.workflows.selectors import workflows_of
 from apps.workspaces.permissions import Permission

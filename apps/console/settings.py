@@ -4,8 +4,8 @@ from django import forms
 
 from apps.accounts.forms import timezone_field
 from apps.core.validation import NAME_LENGTH
+from apps.ui.form_views import EditPage
 from apps.ui.navigation import settings_tabs
-from apps.ui.views import EditPage
 from apps.workspaces.models import Workspace
 from apps.workspaces.permissions import Permission
 from apps.workspaces.services.workspaces import update_workspace

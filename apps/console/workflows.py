@@ -9,8 +9,8 @@ from apps.console.runs.lists import RunFilters, run_history
 from apps.limits.increases.wording import dropped_requests
 from apps.limits.matrix import Scope
 from apps.limits.meter import Reading
+from apps.ui.form_views import ConfirmPage, FormPage
 from apps.ui.navigation import Link
-from apps.ui.views import ConfirmPage, FormPage
 from apps.workflows import services
 from apps.workflows.models import Workflow
 from apps.workflows.selectors import workflow_by_slug

@@ -7,8 +7,9 @@ from apps.events import selectors, services
 from apps.events.forms import DeliveryFilters, WebhookForm
 from apps.events.models import Delivery, Webhook
 from apps.ui import paging
+from apps.ui.form_views import ConfirmPage, EditPage, FormPage, PageWithButton
 from apps.ui.navigation import Link, settings_tabs
-from apps.ui.views import ConfirmPage, EditPage, FormPage, PageWithButton, WorkspacePage
+from apps.ui.views import WorkspacePage
 from apps.workspaces.permissions import Permission
 
 

@@ -10,8 +10,8 @@ from apps.llm_models.selectors import model_by_slug, models_of
 from apps.llm_models.services import create_model_for_name
 from apps.prices import selectors, services
 from apps.prices.forms import FallbackRateForm, PriceForm
+from apps.ui.form_views import ConfirmPage, EditPage, FormPage
 from apps.ui.navigation import Link
-from apps.ui.views import ConfirmPage, EditPage, FormPage
 from apps.workspaces.editing import editing
 from apps.workspaces.permissions import Permission
 

@@ -1,6 +1,6 @@
 """Every form under /w/, with what a person might type into it. A new form fails the tests until it is here."""
 
-from apps.ui.views import EditPage, FormPage
+from apps.ui.form_views import EditPage, FormPage
 from tests.pages.world import address, all_routes
 
 # An edit changes one field, and someone else changes another meanwhile.

@@ -5,7 +5,7 @@ from django.apps import apps
 from django.db import transaction
 
 from apps.runs.models import LedgerEntry
-from apps.ui.views import ConfirmPage
+from apps.ui.form_views import ConfirmPage
 from apps.workspaces.models import Role
 from tests.pages.every_form import EDIT_FORMS, EDITS, FORMS, TYPED, filled_in, url_of
 from tests.pages.forms import forms_in, send, submit

@@ -12,9 +12,10 @@ from apps.limits.increases.wording import dropped_requests
 from apps.limits.matrix import MATRIX, Kind, Period, Scope
 from apps.limits.meter import Reading
 from apps.limits.rules import Cap, Subject, allowance
+from apps.ui.form_views import ConfirmPage, EditPage, FormPage
 from apps.ui.forms import show_refusal
 from apps.ui.navigation import Link
-from apps.ui.views import ConfirmPage, EditPage, FormPage, WorkspacePage
+from apps.ui.views import WorkspacePage
 from apps.workspaces.editing import editing
 from apps.workspaces.permissions import Permission
 

@@ -18,9 +18,10 @@ from apps.limits.models import Increase
 from apps.limits.rules import Cap, allowance, amount
 from apps.limits.selectors import cap_by_id, editing_project, may_edit, may_read
 from apps.ui import paging
+from apps.ui.form_views import ConfirmPage, FormPage
 from apps.ui.forms import DateField, FilterForm, filter_field
 from apps.ui.navigation import Link
-from apps.ui.views import ConfirmPage, FormPage, WorkspacePage
+from apps.ui.views import WorkspacePage
 from apps.workspaces.permissions import Permission
 
 Status = Increase.Status

@@ -20,8 +20,9 @@ from apps.retention.kinds import RUN_MESSAGE
 from apps.runs import bodies, operations, selectors, services
 from apps.runs.models import LedgerEntry, Reason, RunStatus
 from apps.ui import paging
+from apps.ui.form_views import ConfirmPage
 from apps.ui.navigation import Link
-from apps.ui.views import ConfirmPage, WorkspacePage
+from apps.ui.views import WorkspacePage
 from apps.workspaces.permissions import Permission
 
 _ACTIVE = (RunStatus.RUNNING, RunStatus.ON_HOLD, RunStatus.STOPPING)

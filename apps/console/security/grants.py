@@ -4,8 +4,8 @@ from typing import Any
 
 from apps.accounts.services import grant_in
 from apps.console.security.common import GrantForm, ManagersOnly, grants_by_user
+from apps.ui.form_views import ConfirmPage, FormPage
 from apps.ui.navigation import Link
-from apps.ui.views import ConfirmPage, FormPage
 from apps.workspaces.models import ApiKey, Grant, Membership
 from apps.workspaces.selectors import fresh
 from apps.workspaces.services.grants import revoke_grant

@@ -9,8 +9,8 @@ from apps.console.security.common import GrantForm, ManagersOnly, SecurityTab, g
 from apps.core import clock
 from apps.core.validation import NAME_LENGTH
 from apps.ui import paging
+from apps.ui.form_views import ConfirmPage, FormPage
 from apps.ui.navigation import Link
-from apps.ui.views import ConfirmPage, FormPage
 from apps.workspaces.models import ApiKey
 from apps.workspaces.selectors import fresh
 from apps.workspaces.services import keys

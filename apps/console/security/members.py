@@ -10,10 +10,10 @@ from apps.accounts.models import Invitation
 from apps.console.security.common import GrantForm, ManagersOnly, SecurityTab, grants_by_user
 from apps.events.outbound import NotSent
 from apps.ui import paging
+from apps.ui.form_views import ConfirmPage, FormPage
 from apps.ui.forms import FilterForm, search_field
 from apps.ui.navigation import Link
 from apps.ui.searching import containing
-from apps.ui.views import ConfirmPage, FormPage
 from apps.workspaces.models import Membership
 from apps.workspaces.selectors import fresh
 from apps.workspaces.services.members import remove_member

@@ -7,8 +7,8 @@ from django.utils.html import format_html
 from apps.console.security.common import ManagersOnly, SecurityTab
 from apps.core.validation import NAME_LENGTH
 from apps.ui import paging
+from apps.ui.form_views import ConfirmPage, EditPage, FormPage
 from apps.ui.navigation import Link
-from apps.ui.views import ConfirmPage, EditPage, FormPage
 from apps.workspaces.models import Role
 from apps.workspaces.permissions import Permission
 from apps.workspaces.selectors import fresh

@@ -13,9 +13,9 @@ from apps.policies.models import Decision, ResolvedHold, Result, State
 from apps.policies.pages import explaining
 from apps.policies.pages.policies import PoliciesPage, PolicyTab, section_tabs
 from apps.ui import paging
+from apps.ui.form_views import FormPage
 from apps.ui.forms import DateField, FilterForm, filter_field, search_field
 from apps.ui.navigation import Link
-from apps.ui.views import FormPage
 from apps.workspaces.permissions import Permission
 
 

@@ -15,9 +15,10 @@ from apps.policies.models import Policy
 from apps.policies.pages import wording
 from apps.policies.pages.starters import STARTERS
 from apps.ui import navigation, paging
+from apps.ui.form_views import ConfirmPage, FormPage
 from apps.ui.forms import FilterForm, search_field
 from apps.ui.navigation import Link
-from apps.ui.views import ConfirmPage, FormPage, WorkspacePage
+from apps.ui.views import WorkspacePage
 from apps.workspaces.permissions import Permission
 
 _GROUPS_AT_A_GLANCE = 5

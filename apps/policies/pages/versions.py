@@ -12,7 +12,7 @@ from apps.policies.pages import wording
 from apps.policies.pages.policies import DraftAction, PolicyTab, UnderPolicy
 from apps.policies.restarts import restarts_between
 from apps.ui import paging
-from apps.ui.views import ConfirmPage
+from apps.ui.form_views import ConfirmPage
 
 
 class PublishForm(forms.Form):

@@ -34,6 +34,9 @@ OPENAI_WAYS = {
     ),
     "raw": lambda llm: llm.chat.completions.with_raw_response.create(**GPT).parse().choices[0].message.content,
     "options": lambda llm: llm.with_options(timeout=20).responses.create(**RESPONSE).output_text,
+    "another HTTP client": lambda llm: (
+        llm.copy().with_options(http_client=openai.DefaultHttpxClient()).responses.create(**RESPONSE).output_text
+    ),
     "responses helper": lambda llm: inside(
         llm.responses.stream(**RESPONSE), lambda stream: stream.get_final_response().output_text
     ),
@@ -41,6 +44,9 @@ OPENAI_WAYS = {
 }
 ANTHROPIC_WAYS = {
     "create": lambda llm: llm.messages.create(**CLAUDE).content[0].text,
+    "another HTTP client": lambda llm: (
+        llm.copy(http_client=anthropic.DefaultHttpxClient()).messages.create(**CLAUDE).content[0].text
+    ),
     "beta": lambda llm: llm.beta.messages.create(**CLAUDE).content[0].text,
     "stream": lambda llm: "".join(
         event.delta.text for event in llm.messages.create(**CLAUDE, stream=True) if event.type == "content_block_delta"

@@ -3,7 +3,7 @@
 import json
 import sys
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import Any, NoReturn, TypeVar
 
 from runcap_metering import endpoints
@@ -42,13 +42,19 @@ def metered(client: Sdk, meter: Meter) -> Sdk:
     theirs: type = type(http)
     base_error = for_frameworks(getattr(sys.modules[package], _BASE_ERRORS[package]))
     proxy = _combined(_AsyncProxy if hasattr(http, "aclose") else _SyncProxy, theirs)
-    copy = sdk.with_options(http_client=proxy(http, meter, base_error, sdk._prepare_request))
+    copy = type(sdk).with_options(sdk, http_client=proxy(http, meter, base_error, sdk._prepare_request))
+    copy.copy = copy.with_options = partial(_metered_copy, copy, meter)
     if package == "openai":
         url = copy.websocket_base_url
         url = url.original if isinstance(url, _NoWebSockets) else url
         blocked = _combined(_NoWebSockets, type(sdk.base_url))(url)  # type: ignore[arg-type]
         copy.websocket_base_url = url if meter.allows("realtime") else blocked
     return copy  # type: ignore[no-any-return]
+
+
+def _metered_copy(sdk: Any, meter: Meter, /, **options: Any) -> Any:
+    """The options may replace the HTTP client or the WebSocket URL, which are what is metered."""
+    return metered(type(sdk).with_options(sdk, **options), meter)
 
 
 def packages_of(value: object) -> set[str]:

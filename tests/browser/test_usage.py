@@ -29,6 +29,13 @@ def test_a_limit_from_suggestion_through_replay_to_forecast(page_for, workspace,
     page.get_by_label("Maximum").fill("9k")
     expect(page.get_by_text("9,000 would have filled in 1 of the last 4 months, skipped 1 run ")).to_be_visible()
 
+    [limit] = api.results("/limits")
+    api.expect(200, "PATCH", f"/limits/{limit['id']}", {"enabled": False})
+    for url in (f"/w/acme/limits/{limit['id']}/", "/w/acme/limits/"):
+        page.goto(url)
+        expect(page.locator("main")).to_contain_text("Not active")
+        expect(page.locator("main")).not_to_contain_text("Apr 15")
+
 
 def test_from_a_project_down_to_its_steps_and_its_statement(page, api, assert_accessible):
     api.report(api.start(), 1234, step="draft")

@@ -45,6 +45,13 @@ def test_every_form_shows_a_failure_beside_its_button_and_keeps_what_was_typed(p
             assert not text.count() or text.input_value() == "77", name
         page.keyboard.press("Escape")
         expect(page.locator("dialog form")).to_have_count(0)
+    for name in sorted(PLAIN):
+        page.goto(url_of(name, world))
+        for said, fail in FAILURES.items():
+            failure.append(fail)
+            page.get_by_role("button", name="Send test").click()
+            expect(page.locator("form .failure"), name).to_contain_text(said)
+            expect(page.locator("form .failure"), name).to_be_in_viewport(ratio=1)
 
 
 def test_an_ended_session_loses_nothing_that_was_typed(page, settings, live_server):

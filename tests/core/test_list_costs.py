@@ -41,7 +41,7 @@ LISTS = [
         f"/audit?{query}"
         for query in (
             *("", "entity_type=project", "entity_type=price", "entity_type=project&entity_id=0", "entity_id=0"),
-            *("limit_id=0", "actor=nobody", "since=2030-01-01T00:00:00Z", "until=2020-01-01T00:00:00Z"),
+            *("limit_id=999999", "actor=nobody", "since=2030-01-01T00:00:00Z", "until=2020-01-01T00:00:00Z"),
         )
     ),
     *(f"/increases?{query}" for query in ("", "status=ended", "status=granted", "status=lapsed", "limit_id=999999")),

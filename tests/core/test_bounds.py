@@ -5,7 +5,7 @@ import json
 import os
 import re
 import resource
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 
@@ -34,8 +34,8 @@ def processes_of(server):
     return found
 
 
-@pytest.fixture(scope="module")
-def capped():
+@contextmanager
+def capped_server():
     with new_installation() as installation:
         installation.environment["MALLOC_ARENA_MAX"] = "1"  # or what each thread has freed would still count
         server = installation.serve("--no-jobs", "--workers", "1")  # with no worker, nothing is ever delivered
@@ -47,6 +47,12 @@ def capped():
             taken = int(re.search(r"VmData:\s*(\d+) kB", Path(f"/proc/{pid}/status").read_text())[1]) * 1024
             resource.prlimit(pid, resource.RLIMIT_DATA, (taken + HEADROOM,) * 2)
         yield installation, server, api
+
+
+@pytest.fixture(scope="module")
+def capped():
+    with capped_server() as made:
+        yield made
 
 
 @pytest.fixture
@@ -355,17 +361,26 @@ def test_no_page_takes_an_upload(sign_in):
     assert (response.status_code, "takes no files" in response.text) == (413, True)
 
 
-@pytest.mark.slow
-@pytest.mark.sqlite  # once is enough for a gibibyte
-@pytest.mark.parametrize(
-    ("most", "payload", "at_once"), [(100_000, None, 1000), (1024, "x" * (MIB - 2), 4)], ids=["runs", "bytes"]
-)
-def test_a_queue_holds_its_most_and_then_skips(fresh, most, payload, at_once):
-    fresh.limit(0, "parallel", "core")
-    for _ in range(most // at_once):
-        results = fresh.batch(*[{"op": "start", "payload": payload} | START] * at_once)
-        assert {result["body"]["status"] for result in results} == {"on_hold"}
-    assert fresh.start(payload=payload)["reason"] == "queue_full"
+class TestOnAServerOfItsOwn:
+    """The floods leave holes in the shared server's heap, which count against its cap."""
+
+    @pytest.fixture(scope="class")
+    @classmethod
+    def capped(cls):
+        with capped_server() as made:
+            yield made
+
+    @pytest.mark.slow
+    @pytest.mark.sqlite  # once is enough for a gibibyte
+    @pytest.mark.parametrize(
+        ("most", "payload", "at_once"), [(100_000, None, 1000), (1024, "x" * (MIB - 2), 4)], ids=["runs", "bytes"]
+    )
+    def test_a_queue_holds_its_most_and_then_skips(self, fresh, most, payload, at_once):
+        fresh.limit(0, "parallel", "core")
+        for _ in range(most // at_once):
+            results = fresh.batch(*[{"op": "start", "payload": payload} | START] * at_once)
+            assert {result["body"]["status"] for result in results} == {"on_hold"}
+        assert fresh.start(payload=payload)["reason"] == "queue_full"
 
 
 def test_the_largest_policy_can_be_saved_from_its_editor(workspace):

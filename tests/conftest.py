@@ -27,6 +27,10 @@ MARKERS_BY_PATH = {
     "tests/client/": ["sqlite"],
     "tests/client/test_outages.py::test_runcap_is_killed": ["slow"],
     "tests/crashes/": ["slow", "sqlite"],  # they start their own PostgreSQL
+    "tests/installation/test_content_types.py": ["sqlite"],
+    "tests/installation/test_replay_trace.py": ["sqlite"],
+    "tests/metering/": ["sqlite"],
+    "tests/policies/test_conditions.py": ["sqlite"],
 }
 
 
@@ -36,7 +40,9 @@ def pytest_addoption(parser):
 
 def pytest_xdist_auto_num_workers(config):
     """Each worker migrates a database of its own, which does not pay for a few named files."""
-    return 0 if config.args_source == pytest.Config.ArgsSource.ARGS else 2
+    if config.args_source == pytest.Config.ArgsSource.ARGS:
+        return 0
+    return 4 if config.getoption("slow") else 2  # slow tests spend much of their time waiting
 
 
 @pytest.hookimpl(tryfirst=True)  # so that -m sees the markers

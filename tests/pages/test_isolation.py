@@ -98,6 +98,7 @@ def test_no_page_shows_another_workspace_and_markup_stays_text(admin, ours, thei
             assert "script-src 'self';" in response["Content-Security-Policy"] + ";", url
 
 
+@pytest.mark.sqlite
 def test_no_form_takes_another_workspaces_choices(admin, workspace, ours, other, theirs):
     their_project = Project.objects.get(workspace=other)
     their_choices = [

@@ -40,9 +40,7 @@ def pytest_addoption(parser):
 
 def pytest_xdist_auto_num_workers(config):
     """Each worker migrates a database of its own, which does not pay for a few named files."""
-    if config.args_source == pytest.Config.ArgsSource.ARGS:
-        return 0
-    return 4 if config.getoption("slow") else 2  # slow tests spend much of their time waiting
+    return 0 if config.args_source == pytest.Config.ArgsSource.ARGS else 2
 
 
 @pytest.hookimpl(tryfirst=True)  # so that -m sees the markers

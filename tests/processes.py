@@ -14,9 +14,9 @@ import redis
 from tests.environment import POSTGRESQL_URL, REDIS_URL
 from tests.harness import Installation
 
-# Installations must not take each other's jobs, so each has one of Redis's 16 databases: 4 to a test process.
-_first = 4 * int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
-_redis_databases = itertools.cycle(range(_first + 1, _first + 4))
+# Installations must not take each other's jobs, so each has a Redis database: 8 for each test process.
+_first = 8 * int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+_redis_databases = itertools.cycle(range(_first + 1, _first + 8))
 
 _templates = ExitStack()
 atexit.register(_templates.close)

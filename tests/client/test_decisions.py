@@ -1,4 +1,5 @@
 import asyncio
+import uuid
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -14,8 +15,9 @@ ACTION = "refund.create"
 @pytest.fixture(scope="module")
 def approver(cluster):
     """The second admin of a workspace with the refunds policy, and the first one's key."""
-    key = cluster.new_workspace(slug="refunding")
-    other = cluster.output("key", "create", "--workspace", "refunding", "--role", "Admins", "--name", "approver")
+    slug = f"refunding-{uuid.uuid4().hex}"  # a worker may leave this file and come back to it
+    key = cluster.new_workspace(slug=slug)
+    other = cluster.output("key", "create", "--workspace", slug, "--role", "Admins", "--name", "approver")
     api = Api(other.strip(), cluster.servers[1])
     publish(api, refunds())
     api.askers_key = key

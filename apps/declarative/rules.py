@@ -85,10 +85,11 @@ def _values(entry: Any) -> dict[str, Any]:
     return values | {"name": entry.name and entry.name.strip()}
 
 
-def steps_between(present: dict[Key, Item], wanted: dict[Key, Item], config: Config, *, prune: bool) -> list[Step]:
+def steps_between(present: dict[Key, Item], wanted: dict[Key, Item], config: Config, *, prune: bool) -> Iterator[Step]:
     """Removals first, and of what refers before what it refers to."""
     gone = _left_out(present, wanted, config) if prune else {}
-    steps = [Step(ConfigChange("remove", *key, old.values, None), old, None) for key, old in reversed(gone.items())]
+    for key, removed in reversed(gone.items()):
+        yield Step(ConfigChange("remove", *key, removed.values, None), removed, None)
     for key, new in sorted(wanted.items(), key=_type_order):
         if new.owner in gone:
             detail = f"Pruning would remove the {' '.join(new.owner)}, which this applies to. List it, or drop this."
@@ -99,8 +100,7 @@ def steps_between(present: dict[Key, Item], wanted: dict[Key, Item], config: Con
             change = ConfigChange("change" if old else "create", *key, old.values if old else None, values)
             if old and change.type == "policy":
                 change.restarts = restarts_between(*map(definitions.definition_from, (old.values, values)))
-            steps.append(Step(change, old, new._replace(values=values)))
-    return steps
+            yield Step(change, old, new._replace(values=values))
 
 
 def _left_out(present: dict[Key, Item], wanted: dict[Key, Item], config: Config) -> dict[Key, Item]:

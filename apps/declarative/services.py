@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 from apps.core.errors import Conflict, Invalid, Refusal, TooLarge
@@ -42,9 +43,10 @@ def apply(
     wanted = rules.items_of(config)
     with suppress(_Undo), editing(access) as access:
         present = selectors.present(access)
-        steps = rules.steps_between(rules.items_of(present.config), wanted, config, prune=prune)
-        if len(steps) > MOST_CHANGES:
-            raise TooLarge(f"This makes {len(steps):,} changes. Apply at most {MOST_CHANGES:,} at a time.")
+        needed = rules.steps_between(rules.items_of(present.config), wanted, config, prune=prune)
+        steps = list(islice(needed, MOST_CHANGES))
+        if further := sum(1 for _ in needed):  # counted and not kept, since there may be very many
+            raise TooLarge(f"This makes {len(steps) + further:,} changes. Apply at most {MOST_CHANGES:,} at a time.")
         writer = _Writer(access, present, confirm_restart or dry_run)
         model_changes = ModelChanges(access.workspace_id)
         for step in steps:

@@ -27,6 +27,8 @@ MARKERS_BY_PATH = {
     "tests/client/": ["sqlite"],
     "tests/client/test_outages.py::test_runcap_is_killed": ["slow"],
     "tests/crashes/": ["slow", "sqlite"],  # they start their own PostgreSQL
+    "tests/core/test_bounds.py::test_a_flood": ["sqlite"],  # each is refused before anything is stored
+    "tests/demo/test_serving.py": ["sqlite"],
     "tests/installation/test_content_types.py": ["sqlite"],
     "tests/installation/test_replay_trace.py": ["sqlite"],
     "tests/metering/": ["sqlite"],

@@ -5,7 +5,7 @@ from django.db import connection
 
 from apps.policies import services
 from apps.policies.definitions import Counter, Definition, Rule
-from apps.policies.engine.tallies import TALLIES, microseconds
+from apps.policies.enforcement.tallies import TALLIES, microseconds
 from apps.policies.rules import Share
 from apps.workspaces.access import Access, command_access
 from apps.workspaces.locks import locked

@@ -42,7 +42,7 @@ urlpatterns = [
     path("api/v1/", include(with_optional_slash(api_routes))),
     re_path(r"^api/", UnknownPath.as_view()),
     *with_optional_slash([path("healthz", health.alive), path("readyz", health.ready), path("metrics", metrics)]),
-    path("admin/", include("apps.backoffice.urls")),
+    path("admin/", include("apps.ui.admin_site.urls")),
     path("", include("config.page_urls")),
 ]
 

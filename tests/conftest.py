@@ -8,13 +8,15 @@ import time_machine
 from hypothesis import settings as hypothesis_settings
 
 from apps.events import outbound
-from apps.runs.engine.recount import differences
+from apps.runs.enforcement.recount import differences
 from apps.workspaces.locks import peek
+from tests.alerts.mailbox import receiving
 from tests.api import Api
 from tests.certificates import Authority
 from tests.environment import POSTGRESQL_URL
 from tests.events.receiver import Receiver, serving
 from tests.factories import WorkspaceFactory
+from tests.policies.calls import publish
 from tests.processes import new_installation
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -26,7 +28,7 @@ MARKERS_BY_PATH = {
     "tests/browser/": ["slow", "sqlite"],
     "tests/client/": ["sqlite"],
     "tests/client/test_outages.py::test_runcap_is_killed": ["slow"],
-    "tests/crashes/": ["slow", "sqlite"],  # they start their own PostgreSQL
+    "tests/system/crashes/": ["slow", "sqlite"],  # they start their own PostgreSQL
     "tests/core/test_bounds.py::test_a_flood": ["sqlite"],  # each is refused before anything is stored
     "tests/demo/test_serving.py": ["sqlite"],
     "tests/installation/test_content_types.py": ["sqlite"],
@@ -147,3 +149,25 @@ def authority(tmp_path, monkeypatch):
     outbound._tls.cache_clear()
     yield authority
     outbound._tls.cache_clear()
+
+
+@pytest.fixture
+def price(api):
+    """The model opus, at $2 in, $10 out, $0.20 to read the cache and $2.50 to write it."""
+    api.create("/models", slug="opus")
+    return api.create("/prices", model="opus", input="2", output="10", cache_read="0.2", cache_write="2.5")
+
+
+@pytest.fixture
+def agent(api, workspace):
+    """A Services key, in a workspace that has published the Refunds policy."""
+    publish(api)
+    return Api.of(workspace, "Services", name="agent")
+
+
+@pytest.fixture
+def mailbox(settings):
+    with receiving() as mailbox:
+        settings.EMAIL_BACKEND = "django.core.mail.backends.smtp.EmailBackend"
+        settings.EMAIL_IS_SET_UP, settings.EMAIL_HOST, settings.EMAIL_PORT = True, "127.0.0.1", mailbox.port
+        yield mailbox

@@ -5,10 +5,10 @@ from django.db.models import Q
 
 from apps.alerts import selectors, services
 from apps.alerts.models import Alert, Notification, Recipient, Threshold
-from apps.backoffice.audited import AuditedAdmin
-from apps.backoffice.columns import document
-from apps.backoffice.scoped import LogAdmin
 from apps.limits.admin_labels import OfLimitAdmin
+from apps.ui.admin_site.audited import AuditedAdmin
+from apps.ui.admin_site.columns import document
+from apps.ui.admin_site.scoped import LogAdmin
 from apps.workspaces.access import Access
 from apps.workspaces.permissions import Permission
 

@@ -6,8 +6,8 @@ from django.http import HttpRequest
 
 from apps.audit.models import AuditEntry, ChainHead
 from apps.audit.rows import entry_rows
-from apps.backoffice.columns import document
-from apps.backoffice.scoped import LogAdmin, ScopedAdmin
+from apps.ui.admin_site.columns import document
+from apps.ui.admin_site.scoped import LogAdmin, ScopedAdmin
 from apps.workspaces.permissions import Permission
 
 

@@ -2,7 +2,7 @@ from typing import Any
 
 from django import forms
 
-from apps.accounts.forms import timezone_field
+from apps.console.accounts.forms import timezone_field
 from apps.core.validation import NAME_LENGTH
 from apps.ui.form_views import EditPage
 from apps.ui.navigation import settings_tabs

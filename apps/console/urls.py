@@ -4,9 +4,9 @@ from django.urls import URLPattern, URLResolver, include, path
 
 from apps.console import llm_models, overview, projects, settings, workflows
 from apps.console.audit import views as audit
-from apps.console.exceptions import views as exceptions
+from apps.console.audit.exceptions import views as exceptions
 from apps.console.limits import editing as limit_editing
-from apps.console.limits import increases, prices
+from apps.console.limits import increases
 from apps.console.limits import views as limits
 from apps.console.runs import detail as run
 from apps.console.runs import lists as runs
@@ -76,7 +76,6 @@ urlpatterns = [
     path("limits/increases/<int:increase_id>/grant/", increases.GrantIncrease.as_view(), name="grant_increase"),
     path("limits/increases/<int:increase_id>/decline/", increases.DeclineIncrease.as_view(), name="decline_increase"),
     path("limits/increases/<int:increase_id>/end/", increases.EndIncrease.as_view(), name="end_increase"),
-    path("limits/prices/", prices.Prices.as_view(), name="prices"),
     path("projects/", projects.Projects.as_view(), name="projects"),
     path("projects/-/new/", projects.AddProject.as_view(), name="add_project"),
     path("projects/<id:project>/", include(_project)),

@@ -13,8 +13,8 @@ from apps.policies import bodies as decisions
 from apps.policies.operations import DECIDE, OUTCOME
 from apps.policies.services import resolve_hold
 from apps.runs import bodies
-from apps.runs.engine import lifecycle
-from apps.runs.engine.book import Book
+from apps.runs.enforcement import lifecycle
+from apps.runs.enforcement.book import Book
 from apps.runs.operations import CALL, FINISH, HEARTBEAT, START
 from apps.runs.services import with_book
 from apps.workspaces.access import Access

@@ -7,14 +7,14 @@ from django.db.models import Prefetch, Q, prefetch_related_objects
 from django.http import HttpRequest
 from unfold.widgets import UnfoldAdminCheckboxSelectMultipleWidget
 
-from apps.backoffice.audited import AuditedAdmin
-from apps.backoffice.columns import document, preformatted
-from apps.backoffice.editable import ServiceForm
-from apps.backoffice.scoped import LogAdmin
 from apps.events import services
 from apps.events.forms import event_types_field
 from apps.events.models import Delivery, Event, Webhook
 from apps.events.visibility import sees_any, visible_to
+from apps.ui.admin_site.audited import AuditedAdmin
+from apps.ui.admin_site.columns import document, preformatted
+from apps.ui.admin_site.editable import ServiceForm
+from apps.ui.admin_site.scoped import LogAdmin
 from apps.workspaces.access import Access
 from apps.workspaces.permissions import Permission
 

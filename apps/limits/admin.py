@@ -10,11 +10,6 @@ from django.template.defaultfilters import date
 from django.utils.timezone import localtime
 from unfold.widgets import UnfoldAdminSelectWidget, UnfoldAdminTextInputWidget
 
-from apps.backoffice.audited import AuditedAdmin
-from apps.backoffice.columns import amount, status
-from apps.backoffice.editable import ServiceForm
-from apps.backoffice.scoped import LogAdmin, ScopedAdmin
-from apps.backoffice.visitor import visitor_of
 from apps.core.errors import Invalid
 from apps.limits import selectors
 from apps.limits.admin_labels import SEARCH_FIELDS, label_of
@@ -25,6 +20,11 @@ from apps.limits.meter import Reading
 from apps.limits.models import SUBJECT_FIELDS, Increase, Limit, Overshoot, Total
 from apps.limits.rules import Standing, figure, used_figure
 from apps.limits.services import create_limit, delete_limit, update_limit
+from apps.ui.admin_site.audited import AuditedAdmin
+from apps.ui.admin_site.columns import amount, status
+from apps.ui.admin_site.editable import ServiceForm
+from apps.ui.admin_site.scoped import LogAdmin, ScopedAdmin
+from apps.ui.admin_site.visitor import visitor_of
 from apps.workspaces.access import Access
 from apps.workspaces.permissions import Permission
 

@@ -6,9 +6,9 @@ from typing import Any
 from django.contrib import admin
 from django.http import HttpRequest
 
-from apps.backoffice.audited import AuditedAdmin
 from apps.limits.configuration import Configuration
 from apps.limits.meter import Reading
+from apps.ui.admin_site.audited import AuditedAdmin
 
 _SUBJECTS = ("project", "workflow", "workflow__project", "llm_model")
 SEARCH_FIELDS = ("name", *(f"{subject}__{field}" for subject in _SUBJECTS for field in ("name", "slug")))

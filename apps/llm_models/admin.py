@@ -5,12 +5,12 @@ from django.db.models import Q, QuerySet
 from django.http import HttpRequest
 from unfold.widgets import UnfoldAdminTextareaWidget
 
-from apps.backoffice.audited import AuditedAdmin
-from apps.backoffice.confirming import ConfirmingServiceForm
-from apps.backoffice.scoped import LogAdmin
 from apps.llm_models.forms import PatternsField
 from apps.llm_models.models import LlmModel, UnmatchedName
 from apps.llm_models.services import create_model, delete_model, update_model
+from apps.ui.admin_site.audited import AuditedAdmin
+from apps.ui.admin_site.confirming import ConfirmingServiceForm
+from apps.ui.admin_site.scoped import LogAdmin
 from apps.workspaces.access import Access
 from apps.workspaces.permissions import Permission
 

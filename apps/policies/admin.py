@@ -12,16 +12,12 @@ from django.http import HttpRequest
 from django.urls import reverse
 from django.utils.html import format_html
 
-from apps.backoffice.audited import AuditedAdmin
-from apps.backoffice.columns import amount, document, preformatted
-from apps.backoffice.editable import ServiceForm
-from apps.backoffice.scoped import LogAdmin, ScopedAdmin
 from apps.core import clock
 from apps.core.errors import Conflict, Invalid
 from apps.policies import selectors, services
 from apps.policies.definitions import Definition, checked, definition_from
-from apps.policies.engine.lifecycle import as_it_stands
-from apps.policies.engine.tallies import moment_at
+from apps.policies.enforcement.lifecycle import as_it_stands
+from apps.policies.enforcement.tallies import moment_at
 from apps.policies.lint import warnings_for
 from apps.policies.models import (
     Decision,
@@ -36,6 +32,10 @@ from apps.policies.models import (
     Tally,
 )
 from apps.policies.published import published_at
+from apps.ui.admin_site.audited import AuditedAdmin
+from apps.ui.admin_site.columns import amount, document, preformatted
+from apps.ui.admin_site.editable import ServiceForm
+from apps.ui.admin_site.scoped import LogAdmin, ScopedAdmin
 from apps.workspaces.access import Access
 from apps.workspaces.locks import peek
 from apps.workspaces.permissions import Permission

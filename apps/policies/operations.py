@@ -10,8 +10,8 @@ from apps.core.errors import Busy, NotFound, Refusal
 from apps.engine.commands import Answer, Command, Operation, in_batches
 from apps.policies import bodies, rules
 from apps.policies.answers import answer_for, may_read
-from apps.policies.engine import handlers, lifecycle
-from apps.policies.engine.book import Book
+from apps.policies.enforcement import handlers, lifecycle
+from apps.policies.enforcement.book import Book
 from apps.workspaces.access import Access
 from apps.workspaces.locks import Lock
 from apps.workspaces.permissions import Permission

@@ -13,8 +13,8 @@ from apps.core.errors import Invalid, NotFound
 from apps.policies import bodies, messages, rules, searching
 from apps.policies.answers import DecisionAnswer, GroupAnswer, directive_for
 from apps.policies.definitions import Definition
-from apps.policies.engine import lifecycle
-from apps.policies.engine.book import Book
+from apps.policies.enforcement import lifecycle
+from apps.policies.enforcement.book import Book
 from apps.policies.matching import Criterion, any_of, matching
 from apps.policies.models import (
     EXCEEDED,

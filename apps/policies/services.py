@@ -10,8 +10,8 @@ from apps.engine.commands import Command
 from apps.engine.dispatch import submit
 from apps.policies import bodies, definitions, operations, selectors
 from apps.policies.attributes import Attributes
-from apps.policies.engine import lifecycle
-from apps.policies.engine.book import Book
+from apps.policies.enforcement import lifecycle
+from apps.policies.enforcement.book import Book
 from apps.policies.models import Policy, PolicyVersion, ResolvedHold
 from apps.policies.published import published_at
 from apps.policies.restarts import restarts_between

@@ -2,8 +2,8 @@ from django.conf import settings
 
 from apps.core import clock
 from apps.core.jobs import carrying_on, every
-from apps.policies.engine import lifecycle
-from apps.policies.engine.book import Book
+from apps.policies.enforcement import lifecycle
+from apps.policies.enforcement.book import Book
 from apps.policies.models import Decision
 from apps.workspaces.locks import locked
 

@@ -4,15 +4,15 @@ from django.contrib import admin
 from django.db.models import Q
 from unfold.widgets import UnfoldAdminTextInputWidget
 
-from apps.backoffice.audited import AuditedAdmin
-from apps.backoffice.columns import dollars
-from apps.backoffice.confirming import ConfirmingServiceForm
-from apps.backoffice.editable import ServiceForm
 from apps.llm_models.models import LlmModel
 from apps.prices import selectors, services
 from apps.prices.forms import RateField
 from apps.prices.models import FallbackRate, Price
 from apps.prices.rules import Rates
+from apps.ui.admin_site.audited import AuditedAdmin
+from apps.ui.admin_site.columns import dollars
+from apps.ui.admin_site.confirming import ConfirmingServiceForm
+from apps.ui.admin_site.editable import ServiceForm
 from apps.workspaces.access import Access
 from apps.workspaces.permissions import Permission
 

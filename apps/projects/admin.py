@@ -2,10 +2,10 @@ from typing import Any
 
 from django.contrib import admin
 
-from apps.backoffice.object_permissions import ObjectPermissionsAdmin
-from apps.backoffice.scoped import ANY_PERMISSION
 from apps.projects.models import Project
 from apps.projects.services import create_project, delete_project, update_project
+from apps.ui.admin_site.object_permissions import ObjectPermissionsAdmin
+from apps.ui.admin_site.scoped import ANY_PERMISSION
 from apps.workspaces.access import Access
 from apps.workspaces.permissions import Permission
 

@@ -13,7 +13,7 @@ from django.db.models.functions import Concat
 
 from apps.alerts.models import Notification
 from apps.events.models import Delivery, Event, Webhook
-from apps.policies.engine.tallies import microseconds
+from apps.policies.enforcement.tallies import microseconds
 from apps.policies.models import Decision, LargeAttributes, Settlement
 from apps.policies.published import published_at
 from apps.retention.selectors import EVENTS

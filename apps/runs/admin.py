@@ -5,14 +5,14 @@ from django.contrib import admin
 from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.http import HttpRequest
 
-from apps.backoffice.audited import AuditedAdmin
-from apps.backoffice.columns import amount, document, dollars, preformatted, status
-from apps.backoffice.scoped import LogAdmin, ScopedAdmin
-from apps.backoffice.visitor import visitor_of
 from apps.limits.meter import Reading
 from apps.runs import selectors
 from apps.runs.models import Call, Intervention, LedgerEntry, Payload, Pulse, Run, RunStatus, VoidedReport
 from apps.runs.services import void_report
+from apps.ui.admin_site.audited import AuditedAdmin
+from apps.ui.admin_site.columns import amount, document, dollars, preformatted, status
+from apps.ui.admin_site.scoped import LogAdmin, ScopedAdmin
+from apps.ui.admin_site.visitor import visitor_of
 from apps.workspaces.access import Access
 from apps.workspaces.permissions import Permission
 

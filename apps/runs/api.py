@@ -22,7 +22,7 @@ from apps.engine.dispatch import submit
 from apps.limits.meter import Reading
 from apps.runs import bodies, operations, selectors, services
 from apps.runs.answers import RunAnswer
-from apps.runs.engine.store import RUNS
+from apps.runs.enforcement.store import RUNS
 from apps.runs.models import LedgerEntry, Reason, Run, RunStatus
 from apps.workspaces.api import ApiView
 

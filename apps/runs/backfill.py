@@ -12,9 +12,9 @@ from apps.limits.meter import Reading
 from apps.limits.models import OvershootBackfill
 from apps.limits.rules import Cap
 from apps.limits.windows import INSTANT
-from apps.runs.engine.overshoots import Overshoots
-from apps.runs.engine.store import CALLS, LEDGER
-from apps.runs.engine.whole_report import WholeReport, amount_of
+from apps.runs.enforcement.overshoots import Overshoots
+from apps.runs.enforcement.store import CALLS, LEDGER
+from apps.runs.enforcement.whole_report import WholeReport, amount_of
 from apps.runs.models import LedgerEntry, Run
 from apps.workspaces.locks import locked
 

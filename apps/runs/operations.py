@@ -9,9 +9,9 @@ from apps.engine.commands import Answer, Command, Operation, in_batches
 from apps.limits.rules import Cap
 from apps.runs import bodies
 from apps.runs.answers import RunAnswer
-from apps.runs.engine import consequences, handlers
-from apps.runs.engine.book import Book
-from apps.runs.engine.store import ReportKey
+from apps.runs.enforcement import consequences, handlers
+from apps.runs.enforcement.book import Book
+from apps.runs.enforcement.store import ReportKey
 from apps.runs.models import Run
 from apps.workspaces.access import Access
 from apps.workspaces.locks import Lock

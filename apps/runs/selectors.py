@@ -12,7 +12,7 @@ from apps.limits.rules import Cap, Subject
 from apps.prices.rules import Estimated
 from apps.runs import messages, rules
 from apps.runs.answers import RunAnswer, answer_for
-from apps.runs.engine.admission import on_hold
+from apps.runs.enforcement.admission import on_hold
 from apps.runs.models import Intervention, LedgerEntry, Payload, Run, RunStatus
 from apps.workspaces.access import Access
 from apps.workspaces.locks import first_id

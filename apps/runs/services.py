@@ -10,8 +10,8 @@ from apps.core.errors import Conflict, NotFound
 from apps.core.jobs import nudge
 from apps.core.validation import check
 from apps.runs import messages
-from apps.runs.engine import consequences, ledger, lifecycle, reports
-from apps.runs.engine.book import Book
+from apps.runs.enforcement import consequences, ledger, lifecycle, reports
+from apps.runs.enforcement.book import Book
 from apps.runs.models import LedgerEntry, Reason, Run, RunStatus, VoidedReport
 from apps.workflows.models import Workflow
 from apps.workspaces import signals

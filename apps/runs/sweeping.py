@@ -12,8 +12,8 @@ from django.db.models import Q
 from apps.core import clock
 from apps.core.jobs import carrying_on
 from apps.limits.increases.services import record_lapses, workspaces_with_lapses
-from apps.runs.engine import consequences, ledger, lifecycle
-from apps.runs.engine.book import Book
+from apps.runs.enforcement import consequences, ledger, lifecycle
+from apps.runs.enforcement.book import Book
 from apps.runs.models import Call, Pulse, Run, RunStatus
 from apps.runs.services import with_book
 from apps.workspaces.models import WorkspaceLock

@@ -1,7 +1,7 @@
 from django.contrib import admin
 
-from apps.backoffice.columns import amount, dollars
-from apps.backoffice.scoped import LogAdmin, ScopedAdmin
+from apps.ui.admin_site.columns import amount, dollars
+from apps.ui.admin_site.scoped import LogAdmin, ScopedAdmin
 from apps.usage.models import Cursor, RunCost
 
 

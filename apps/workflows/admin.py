@@ -3,8 +3,8 @@ from typing import Any
 from django.contrib import admin
 from django.http import HttpRequest
 
-from apps.backoffice.audited import AuditedAdmin
-from apps.backoffice.scoped import ANY_PERMISSION
+from apps.ui.admin_site.audited import AuditedAdmin
+from apps.ui.admin_site.scoped import ANY_PERMISSION
 from apps.workflows.models import Workflow
 from apps.workflows.services import create_workflow, delete_workflow, update_workflow
 from apps.workspaces.access import Access

@@ -33,7 +33,6 @@ INSTALLED_APPS = [
     "apps.alerts",
     "apps.declarative",
     "apps.retention",
-    "apps.backups",
     "apps.demo",
     "apps.installation",
     *PAGE_APPS,

@@ -1,7 +1,7 @@
 from config import environment
 
 # Listed before all others, because they replace templates of Django's own.
-ADMIN_APPS = ["apps.backoffice", "unfold.apps.BasicAppConfig", "apps.backoffice.apps.AdminConfig"]
+ADMIN_APPS = ["unfold.apps.BasicAppConfig", "apps.ui.admin_site.apps.AdminConfig"]
 
 _INDIGO = {
     "50": "#f4f5ff",
@@ -35,8 +35,8 @@ UNFOLD = {
     "SITE_ICON": "/static/ui/logo.svg",
     "SITE_FAVICONS": [{"rel": "icon", "href": "/static/ui/logo.svg"}],
     "COLORS": {"primary": _INDIGO, "base": _GREY},
-    "STYLES": ["/static/backoffice/admin.css"],
-    "SCRIPTS": ["/static/backoffice/admin.js"],
+    "STYLES": ["/static/ui/admin/admin.css"],
+    "SCRIPTS": ["/static/ui/admin/admin.js"],
 }
 
 # config.cli sets both variables for `runcap serve --demo`.

@@ -30,9 +30,9 @@ SOCIALACCOUNT_ADAPTER = "apps.accounts.sso.adapter.SocialAccountAdapter"
 
 MFA_ALLOW_UNVERIFIED_EMAIL = True  # nobody signs up here, so django-allauth verifies no address
 MFA_FORMS = {
-    "activate_totp": "apps.accounts.two_factor.forms.ActivateForm",
-    "authenticate": "apps.accounts.two_factor.forms.AuthenticateForm",
-    "reauthenticate": "apps.accounts.two_factor.forms.ReauthenticateForm",
+    "activate_totp": "apps.console.accounts.two_factor.forms.ActivateForm",
+    "authenticate": "apps.console.accounts.two_factor.forms.AuthenticateForm",
+    "reauthenticate": "apps.console.accounts.two_factor.forms.ReauthenticateForm",
 }
 MFA_RECOVERY_CODES_SHOW_ONCE = True
 MFA_TOTP_ISSUER = "Runcap"

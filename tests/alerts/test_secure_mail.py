@@ -9,12 +9,12 @@ from aiosmtpd.smtp import AuthResult
 from django.test import Client
 
 from apps.accounts.models import Invitation
+from tests.accounts.steps import NEW_PASSWORD, link_in
 from tests.alerts.mailbox import receiving
 from tests.alerts.test_delivery import add, deliver
 from tests.certificates import FAULTS
-from tests.pages.forms import submit
+from tests.console.forms import submit
 from tests.people import member, signed_in
-from tests.sign_in.steps import NEW_PASSWORD, link_in
 
 pytestmark = [pytest.mark.sqlite, pytest.mark.filterwarnings("ignore:Session.login_data is deprecated")]
 

@@ -9,7 +9,7 @@ from apps.alerts.forecasting import Round
 from apps.limits.increases.services import end_increase
 from apps.limits.signals import usage_rose
 from apps.projects.models import Project
-from apps.runs.engine.store import Store
+from apps.runs.enforcement.store import Store
 from apps.runs.sweeping import sweep
 from apps.usage.services import roll_up
 from apps.workspaces.models import Workspace

@@ -1,9 +1,6 @@
 from playwright.sync_api import expect
 
-from tests.alerts.conftest import mailbox  # noqa: F401
 from tests.alerts.test_delivery import deliver
-
-# ruff: noqa: F811
 
 
 def test_from_adding_a_recipient_to_an_alert(page, api, mailbox, assert_accessible):

@@ -5,8 +5,8 @@ from apps.limits.models import Limit
 from apps.projects.models import Project
 from apps.runs.models import Run
 from apps.workspaces.models import ApiKey, Role
-from tests.backoffice.sample import furnish, url
 from tests.factories import PASSWORD
+from tests.ui.admin_site.sample import furnish, url
 
 
 @pytest.fixture

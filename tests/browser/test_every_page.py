@@ -5,8 +5,8 @@ import pytest
 from apps.accounts.links import set_password_link
 from apps.accounts.services import invite
 from apps.workspaces.models import Role
+from tests.console.world import addresses, fill
 from tests.factories import operator
-from tests.pages.world import addresses, fill
 from tests.people import member, signed_in
 
 LOOKS = {

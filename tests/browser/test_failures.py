@@ -4,8 +4,8 @@ import pytest
 from playwright.sync_api import expect
 
 from apps.workspaces.models import User
-from tests.pages.every_form import FORMS, url_of
-from tests.pages.world import fill
+from tests.console.every_form import FORMS, url_of
+from tests.console.world import fill
 from tests.people import signed_in
 from tests.policies.calls import publish, refund, refunds
 

@@ -4,9 +4,9 @@ from playwright.sync_api import expect
 
 from apps.accounts.services import invite
 from apps.workspaces.selectors import role_by_name
+from tests.accounts.provider import provider, running_provider  # noqa: F401
 from tests.factories import PASSWORD, WorkspaceFactory, operator
 from tests.people import member
-from tests.sign_in.provider import provider, running_provider  # noqa: F401
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@ import httpx
 import pytest
 
 from tests.api import Api
-from tests.pages.forms import submit
+from tests.console.forms import submit
 from tests.people import member, signed_in
 from tests.policies.calls import one_rule, publish, refunds
 from tests.processes import new_installation

@@ -8,7 +8,7 @@ from apps.declarative import services
 from apps.projects.models import Project
 from tests.api import Api
 from tests.factories import WorkspaceFactory
-from tests.isolation.rows import rows_of
+from tests.system.isolation.rows import rows_of
 
 POLICY = {
     "slug": "refunds",

@@ -4,13 +4,13 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from apps.audit.models import AuditEntry
-from apps.console.exceptions.findings import Exceptions
+from apps.console.audit.exceptions.findings import Exceptions
 from apps.core.errors import Conflict
 from apps.demo.history import make_history
 from apps.demo.tasks import ask_for_decisions, send_traffic
 from apps.limits.meter import Reading
 from apps.policies.models import Decision
-from apps.runs.engine.recount import differences
+from apps.runs.enforcement.recount import differences
 from apps.runs.models import Intervention, LedgerEntry, Reason, Run
 from apps.usage.sums import last_days
 from apps.workspaces.locks import peek

@@ -12,7 +12,7 @@ import httpx
 import pytest
 
 from apps.engine import dispatch
-from apps.runs.engine import admission
+from apps.runs.enforcement import admission
 from apps.runs.models import Run
 from apps.workspaces.locks import locked
 from apps.workspaces.models import ApiKey

@@ -7,11 +7,11 @@ from django.test.utils import CaptureQueriesContext
 from apps.limits.models import Overshoot, OvershootBackfill
 from apps.projects.models import Project
 from apps.runs.backfill import backfill_overshoots
-from apps.runs.engine import crossings
+from apps.runs.enforcement import crossings
 from apps.runs.models import Call
 from apps.workspaces.locks import peek
+from tests.console.exceptions import exported
 from tests.people import member, signed_in
-from tests.usage.exceptions import exported
 
 
 @pytest.fixture

@@ -13,9 +13,9 @@ from apps.llm_models.models import LlmModel
 from apps.llm_models.rules import KnownModel, Resolver
 from apps.llm_models.selectors import known_models
 from tests.api import Api
-from tests.backoffice.sample import url
-from tests.pages.forms import submit
+from tests.console.forms import submit
 from tests.people import member, signed_in
+from tests.ui.admin_site.sample import url
 
 migration = import_module("apps.llm_models.migrations.0002_make_brackets_text")
 

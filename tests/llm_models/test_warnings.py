@@ -4,9 +4,9 @@ import pytest
 
 from apps.llm_models.models import LlmModel
 from apps.prices.models import Price
-from tests.backoffice.sample import url
-from tests.pages.forms import send, submit
+from tests.console.forms import send, submit
 from tests.people import member, signed_in
+from tests.ui.admin_site.sample import url
 
 TAKEN = "This takes “claude-opus-4-6” from Opus, whose limits will no longer count that usage."
 RATES = {"input": "1", "output": "2"}

@@ -5,7 +5,7 @@ from django.apps import apps
 from django.urls import reverse
 
 from apps.policies.models import Policy
-from tests.pages.forms import forms_in, send
+from tests.console.forms import forms_in, send
 from tests.people import member, signed_in
 from tests.policies.calls import REFUNDS, draft, refund, refunds, report, standing
 

@@ -1,9 +1,9 @@
 """Going back: discarding a draft, restoring a version, and what outlives a policy."""
 
+from apps.console.policies import versions
 from apps.policies import definitions
-from apps.policies.pages import versions
 from apps.workspaces import locks
-from tests.pages.forms import send, submit
+from tests.console.forms import send, submit
 from tests.people import member, signed_in
 from tests.policies.calls import REFUNDS, draft, publish, refund, refunds, standing
 

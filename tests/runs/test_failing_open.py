@@ -6,7 +6,7 @@ import pytest
 from django.db import connection
 
 from apps.runs import rules, tasks
-from tests.pages.forms import submit
+from tests.console.forms import submit
 from tests.people import member, signed_in
 
 pytestmark = pytest.mark.django_db(transaction=True)

@@ -13,8 +13,8 @@ import pytest
 
 from apps.limits import rules as limit_rules
 from apps.runs import rules, tasks
-from apps.runs.engine import consequences, counting, lifecycle, reports, store
-from apps.runs.engine.recount import differences
+from apps.runs.enforcement import consequences, counting, lifecycle, reports, store
+from apps.runs.enforcement.recount import differences
 from apps.runs.models import Pulse
 from apps.workspaces.locks import peek
 from apps.workspaces.services.workspaces import update_plan

@@ -9,10 +9,10 @@ from django.http import HttpRequest
 from apps.accounts.managing import OPERATORS_KEEP_ACCESS, reset_two_factor, unlink_single_sign_on, update_person
 from apps.accounts.models import Invitation, UnprovenAddress
 from apps.accounts.services import invite, withdraw_invitation
-from apps.backoffice.audited import AuditedAdmin
-from apps.backoffice.editable import ServiceAdmin
-from apps.backoffice.object_permissions import role_holders
-from apps.backoffice.visitor import visitor_of
+from apps.ui.admin_site.audited import AuditedAdmin
+from apps.ui.admin_site.editable import ServiceAdmin
+from apps.ui.admin_site.object_permissions import role_holders
+from apps.ui.admin_site.visitor import visitor_of
 from apps.workspaces.access import Access
 from apps.workspaces.models import Membership, User
 from apps.workspaces.permissions import Permission

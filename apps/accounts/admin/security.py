@@ -7,11 +7,11 @@ from django.db.models import Q
 from django.http import HttpRequest
 from unfold.widgets import UnfoldAdminCheckboxSelectMultipleWidget, UnfoldAdminIntegerFieldWidget
 
-from apps.backoffice.audited import AuditedAdmin
-from apps.backoffice.editable import ServiceForm
-from apps.backoffice.scoped import ScopedAdmin
 from apps.core import clock
 from apps.projects.models import Project
+from apps.ui.admin_site.audited import AuditedAdmin
+from apps.ui.admin_site.editable import ServiceForm
+from apps.ui.admin_site.scoped import ScopedAdmin
 from apps.workspaces.access import Access
 from apps.workspaces.models import ApiKey, Grant, ProjectPermission, Role, WorkspacePermission
 from apps.workspaces.permissions import BY_CODENAME, Permission

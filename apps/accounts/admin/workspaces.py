@@ -6,11 +6,11 @@ from django.db.models import Q
 from django.http import HttpRequest
 from unfold.widgets import UnfoldAdminSelectWidget
 
-from apps.backoffice.audited import AuditedAdmin
-from apps.backoffice.editable import ServiceForm
-from apps.backoffice.object_permissions import ObjectPermissionsAdmin
-from apps.backoffice.scoped import ScopedAdmin
-from apps.backoffice.visitor import visitor_of
+from apps.ui.admin_site.audited import AuditedAdmin
+from apps.ui.admin_site.editable import ServiceForm
+from apps.ui.admin_site.object_permissions import ObjectPermissionsAdmin
+from apps.ui.admin_site.scoped import ScopedAdmin
+from apps.ui.admin_site.visitor import visitor_of
 from apps.workspaces.access import Access
 from apps.workspaces.models import Plan, Workspace, WorkspaceLock
 from apps.workspaces.models.tenants import timezone_names

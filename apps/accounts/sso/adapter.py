@@ -66,6 +66,6 @@ class SocialAccountAdapter(DefaultSocialAccountAdapter):
 
 
 def _failure(request: HttpRequest, cause: str, status: int, **context: Any) -> Exception:
-    page = render(request, "accounts/sso_failed.html", {"cause": cause, **context}, status=status)
+    page = render(request, "console/accounts/sso_failed.html", {"cause": cause, **context}, status=status)
     failure: Exception = ImmediateHttpResponse(page)
     return failure

@@ -1,6 +1,6 @@
 """What a run's page says of a ledger entry besides its figures."""
 
-from apps.runs.engine.calls import CUT_SHORT
+from apps.runs.enforcement.calls import CUT_SHORT
 from apps.runs.models import LedgerEntry
 
 _TERMS = {"provider": "at {}", "service_tier": "{} tier", "batch": "in a batch", "inference_geo": "in the US only"}

@@ -6,13 +6,13 @@ from django.db.models import Q, QuerySet
 from django.http import HttpRequest
 from unfold.widgets import UnfoldAdminTextInputWidget
 
-from apps.backoffice.columns import status
-from apps.backoffice.editable import ServiceForm
 from apps.limits.admin_labels import OfLimitAdmin
 from apps.limits.amounts import read_typed
 from apps.limits.increases import selectors, services
 from apps.limits.models import Increase
 from apps.limits.rules import figure
+from apps.ui.admin_site.columns import status
+from apps.ui.admin_site.editable import ServiceForm
 from apps.workspaces.access import Access
 from apps.workspaces.permissions import Permission
 

@@ -4,8 +4,8 @@ from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any
 
-from apps.backups.making import back_up
 from apps.core.commands import RuncapCommand
+from apps.installation.backups.making import back_up
 
 
 class Command(RuncapCommand):

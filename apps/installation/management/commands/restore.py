@@ -2,8 +2,8 @@ from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any
 
-from apps.backups.restoring import restore
 from apps.core.commands import RuncapCommand
+from apps.installation.backups.restoring import restore
 
 
 class Command(RuncapCommand):

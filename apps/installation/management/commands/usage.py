@@ -5,8 +5,8 @@ from django.core.management import CommandError
 
 from apps.core.commands import RuncapCommand
 from apps.core.database import snapshot
-from apps.policies.engine import recount as counters
-from apps.runs.engine.recount import differences
+from apps.policies.enforcement import recount as counters
+from apps.runs.enforcement.recount import differences
 from apps.runs.services import rebuild_totals
 from apps.workspaces.locks import locked, peek
 from apps.workspaces.models import Workspace

@@ -1,0 +1,140 @@
+from collections.abc import Sequence
+from typing import Any
+
+from django.http import HttpResponseBase
+
+from apps.console.events.forms import DeliveryFilters, WebhookForm
+from apps.events import selectors, services
+from apps.events.models import Delivery, Webhook
+from apps.ui import paging
+from apps.ui.form_views import ConfirmPage, EditPage, FormPage, PageWithButton
+from apps.ui.navigation import Link, settings_tabs
+from apps.ui.views import WorkspacePage
+from apps.workspaces.permissions import Permission
+
+
+class WebhookList(WorkspacePage):
+    template_name = "console/events/webhooks.html"
+    title = "Settings"
+    tab_menu = settings_tabs
+
+    def context(self) -> dict[str, Any]:
+        webhooks = selectors.webhooks(self.access).order_by("name", "pk")
+        return {"rows": Delivery.objects.tried().newest_to_each(webhooks, "webhook")}
+
+
+class UnderWebhooks(WorkspacePage):
+    def load(self, **_: Any) -> None:
+        self.access.require(Permission.WORKSPACE_MANAGE)
+
+    def crumbs(self) -> Sequence[Link]:
+        return [Link("Settings", self.url("settings")), Link("Webhooks", self.url("webhooks"))]
+
+    def show_secret(self, webhook: Webhook) -> HttpResponseBase:
+        """In the answer to the POST itself, so that it is never put in a session or a URL."""
+        return self.render(
+            "console/events/secret.html", title="Copy the signing secret", description="", webhook=webhook
+        )
+
+
+class AddWebhook(UnderWebhooks, FormPage):
+    title = "Add webhook"
+    form_class = WebhookForm
+    submit_label = "Add webhook"
+
+    def form_arguments(self) -> dict[str, Any]:
+        return {"initial": {"event_types": services.receivable_types(self.access)}}
+
+    def save(self, form: WebhookForm) -> HttpResponseBase:
+        return self.show_secret(services.create_webhook(self.access, **form.cleaned_data))
+
+
+class OfWebhook(UnderWebhooks):
+    def load(self, **url_arguments: Any) -> None:
+        self.webhook = selectors.webhook_by_id(self.access, url_arguments["webhook"])
+
+
+class WebhookPage(OfWebhook, PageWithButton):
+    template_name = "console/events/webhook.html"
+    success_message = "A test event is queued."
+
+    def load(self, **url_arguments: Any) -> None:
+        super().load(**url_arguments)
+        self.title = self.webhook.name
+
+    def context(self) -> dict[str, Any]:
+        filters = DeliveryFilters(self.request.GET)
+        deliveries = selectors.deliveries_of(self.webhook).shown_as(filters.chosen.get("status"))
+        page = paging.newest_first(self.request, deliveries)
+        latest = Delivery.objects.tried().filter(webhook=self.webhook).order_by("-pk").first()
+        return {"webhook": self.webhook, "filters": filters, "page": page, "latest": latest}
+
+    def save(self, form: Any) -> None:
+        services.send_test(self.access, self.webhook)
+
+
+class UnderWebhook(OfWebhook):
+    def crumbs(self) -> Sequence[Link]:
+        return [*super().crumbs(), Link(self.webhook.name, self.url("webhook", self.webhook.pk))]
+
+
+class EditWebhook(UnderWebhook, EditPage):
+    title = "Edit webhook"
+    form_class = WebhookForm
+    submit_label = "Save webhook"
+    success_message = "The webhook is saved."
+
+    def form_arguments(self) -> dict[str, Any]:
+        initial = {name: getattr(self.webhook, name) for name in ("url", "name", "event_types", "enabled")}
+        return {"initial": initial, "existing": True}
+
+    def save(self, form: WebhookForm) -> None:
+        services.update_webhook(self.access, self.webhook, **form.cleaned_data)
+
+
+class ReplaceSecret(UnderWebhook, ConfirmPage):
+    title = "Replace the signing secret?"
+    submit_label = "Replace secret"
+
+    def load(self, **url_arguments: Any) -> None:
+        super().load(**url_arguments)
+        self.description = (
+            f"The receiver of “{self.webhook.name}” will refuse events until it has the new one. "
+            "Runcap keeps retrying them meanwhile."
+        )
+
+    def save(self, form: Any) -> HttpResponseBase:
+        return self.show_secret(services.replace_secret(self.access, self.webhook))
+
+
+class RemoveWebhook(UnderWebhook, ConfirmPage):
+    title = "Remove this webhook?"
+    submit_label = "Remove webhook"
+    success_message = "The webhook is removed."
+
+    def load(self, **url_arguments: Any) -> None:
+        super().load(**url_arguments)
+        self.description = (
+            f"Nothing more is sent to “{self.webhook.name}”, not even events that are waiting for a retry."
+        )
+
+    def save(self, form: Any) -> str:
+        services.delete_webhook(self.access, self.webhook)
+        return self.url("webhooks")
+
+
+class DeliveryPage(UnderWebhook, FormPage):
+    template_name = "console/events/delivery.html"
+    submit_label = "Send again now"
+    success_message = "The event is queued."
+
+    def load(self, **url_arguments: Any) -> None:
+        super().load(**url_arguments)
+        self.delivery = selectors.delivery_by_id(self.webhook, url_arguments["delivery"])
+        self.title = f"Delivery of {self.delivery.event.type}"
+
+    def context(self) -> dict[str, Any]:
+        return {"delivery": self.delivery, **selectors.bodies_of(self.access, self.delivery)}
+
+    def save(self, form: Any) -> None:
+        services.send_again(self.access, self.webhook, self.delivery.pk)

@@ -1,0 +1,108 @@
+"""The forms that change prices."""
+
+from typing import Any
+
+from django.db.models import F
+from django.utils import timezone
+
+from apps.console.prices.forms import FallbackRateForm, PriceForm
+from apps.core import clock, money
+from apps.llm_models.selectors import model_by_slug, models_of
+from apps.llm_models.services import create_model_for_name
+from apps.prices import selectors, services
+from apps.ui.form_views import ConfirmPage, EditPage, FormPage
+from apps.ui.navigation import Link
+from apps.workspaces.editing import editing
+from apps.workspaces.permissions import Permission
+
+
+class PriceFormPage(FormPage):
+    def load(self, price_id: int | None = None, **_: Any) -> None:
+        self.access.require(Permission.LIMIT_EDIT)
+        if price_id is not None:
+            self.price = selectors.price_by_id(self.access, price_id)
+
+    def crumbs(self) -> list[Link]:
+        return [Link("Prices", self.url("prices"))]
+
+
+class AddPrice(PriceFormPage):
+    """With `?name=`, for a reported name that has no model of its own yet."""
+
+    template_name = "console/prices/form.html"
+    title = "Set a price"
+    form_class = PriceForm
+    submit_label = "Create price"
+    success_message = "Price created."
+
+    def load(self, price_id: int | None = None, **_: Any) -> None:
+        super().load()
+        self.name = self.request.GET.get("name", "").strip()
+        if self.name:
+            self.description = f"This also adds “{self.name}” to your LLM models."
+
+    def form_arguments(self) -> dict[str, Any]:
+        built_ins_first = models_of(self.workspace.pk).order_by(F("workspace").asc(nulls_first=True))
+        names = {model.slug: f"{model.name} (built-in)" if model.built_in else model.name for model in built_ins_first}
+        return {
+            "models": None if self.name else sorted(names.items(), key=lambda choice: choice[1].casefold()),
+            "initial": {"model": self.request.GET.get("model"), "starts_on": timezone.localdate(clock.now())},
+        }
+
+    def save(self, form: PriceForm) -> None:
+        values = dict(form.cleaned_data)
+        warnings: list[str] = []
+        with editing(self.access) as access:
+            slug = values.pop("model", None)
+            model = model_by_slug(access, slug) if slug else create_model_for_name(access, self.name, warnings.extend)
+            services.create_price(access, model, warn=warnings.extend, **values)
+            form.confirm(warnings)
+
+
+class EditPrice(PriceFormPage, EditPage):
+    template_name = "console/prices/form.html"
+    form_class = PriceForm
+    submit_label = "Save price"
+    success_message = "Price saved."
+
+    def load(self, price_id: int | None = None, **_: Any) -> None:
+        super().load(price_id)
+        self.title = f"Edit the price of {self.price.llm_model.name}"
+
+    def form_arguments(self) -> dict[str, Any]:
+        return {"initial": {name: getattr(self.price, name) for name in services.EDITABLE}}
+
+    def save(self, form: PriceForm) -> None:
+        services.update_price(self.access, self.price, **form.cleaned_data)
+
+
+class RemovePrice(PriceFormPage, ConfirmPage):
+    title = "Remove this price?"
+    submit_label = "Remove price"
+    success_message = "Price removed."
+
+    def load(self, price_id: int | None = None, **_: Any) -> None:
+        super().load(price_id)
+        price = self.price
+        self.description = (
+            f"From {price.starts_on}, a million tokens of “{price.llm_model.name}” cost "
+            f"{money.show_exact(price.input)} in and {money.show_exact(price.output)} out. "
+            "It goes back to your earlier price, or to its list price. Recorded usage keeps its cost."
+        )
+
+    def save(self, form: Any) -> None:
+        services.delete_price(self.access, self.price)
+
+
+class EditFallbackRate(PriceFormPage, EditPage):
+    title = "Change the fallback rate"
+    description = "Keep it high: a model that nobody has priced must not slip under a cost limit."
+    form_class = FallbackRateForm
+    submit_label = "Save rate"
+    success_message = "Fallback rate saved."
+
+    def form_arguments(self) -> dict[str, Any]:
+        return {"initial": {"rate": selectors.fallback_rate(self.workspace.pk)}}
+
+    def save(self, form: FallbackRateForm) -> None:
+        services.set_fallback_rate(self.access, form.cleaned_data["rate"])

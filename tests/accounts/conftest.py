@@ -1,0 +1,1 @@
+from tests.accounts.provider import provider, running_provider  # noqa: F401

@@ -1,1 +1,0 @@
-from tests.conftest import receiver  # noqa: F401 - tests/alerts imports it from here

@@ -1,1 +1,0 @@
-from tests.sign_in.provider import provider, running_provider  # noqa: F401

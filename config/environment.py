@@ -73,7 +73,6 @@ def _sqlite(path: Path, lock_wait_seconds: int) -> dict[str, Any]:
             "timeout": lock_wait_seconds,
             "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL",
         },
-        "TEST": {"NAME": str(path.with_name(f"test-{path.name}"))},
     }
 
 

@@ -1,12 +1,16 @@
 import gc
 import itertools
+from contextlib import ExitStack
 from datetime import UTC, datetime
 from ipaddress import ip_network
+from urllib.parse import urlsplit
 
 import pytest
 import time_machine
+from django.db import connection
 from hypothesis import settings as hypothesis_settings
 
+from apps.core.migrating import migrate
 from apps.events import outbound
 from apps.runs.enforcement.recount import differences
 from apps.workspaces.locks import peek
@@ -16,6 +20,7 @@ from tests.certificates import Authority
 from tests.environment import POSTGRESQL_URL
 from tests.events.receiver import Receiver, serving
 from tests.factories import WorkspaceFactory
+from tests.harness import scratch_database
 from tests.policies.calls import publish
 from tests.processes import new_installation
 
@@ -43,7 +48,7 @@ def pytest_addoption(parser):
 
 
 def pytest_xdist_auto_num_workers(config):
-    """Each worker migrates a database of its own, which does not pay for a few named files."""
+    """Each worker loads Django and makes a database of its own, which does not pay for a few named files."""
     return 0 if config.args_source == pytest.Config.ArgsSource.ARGS else 2
 
 
@@ -66,6 +71,19 @@ def pytest_collection_finish():
     """Or the garbage collector would go through all that collection loaded, again and again."""
     gc.collect()
     gc.freeze()
+
+
+@pytest.fixture(scope="session")
+def django_db_setup(django_test_environment, django_db_blocker):
+    """Makes the tables as a first start does, which is several times faster than pytest-django's way."""
+    with ExitStack() as cleanup:
+        if POSTGRESQL_URL:  # SQLite's file is in a temporary folder already
+            url = cleanup.enter_context(scratch_database(POSTGRESQL_URL))
+            connection.settings_dict["NAME"] = urlsplit(url).path[1:]
+        cleanup.callback(connection.close_pool)
+        with django_db_blocker.unblock():
+            migrate()
+        yield
 
 
 @pytest.fixture(autouse=True)

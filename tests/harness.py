@@ -12,6 +12,7 @@ import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
 from typing import Self
 from urllib.parse import urlsplit
@@ -19,7 +20,6 @@ from urllib.parse import urlsplit
 import django
 import httpx
 import psycopg
-from django.core.management import call_command
 
 ROOT = Path(__file__).resolve().parent.parent
 RUNCAP = [sys.executable, str(ROOT / "manage.py")]
@@ -111,7 +111,7 @@ class Installation:
         os.environ.clear()
         os.environ.update(self.environment, DJANGO_SETTINGS_MODULE="config.settings")
         django.setup()
-        call_command("migrate", verbosity=0)
+        import_module("apps.core.migrating").migrate()
 
     def run(self, *arguments: str) -> "subprocess.CompletedProcess[str]":
         return subprocess.run(

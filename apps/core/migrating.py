@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 from django.apps import apps
 from django.core.management import call_command, load_command_class
 from django.db import connection, transaction
+from django.db.models import Model
 from django.dispatch import Signal
 
 from apps.core.errors import Conflict
@@ -48,6 +49,8 @@ def bring_up_to_date() -> None:
         if applied:
             about_to_upgrade.send(None)
         mark_unfinished(executor)
+    if not applied_migrations(executor):
+        _create_tables(executor.loader.graph.nodes, executor)
     command: Any = load_command_class("django.core", "migrate")
     with _each_with_its_record() as command.migration_progress_callback:
         call_command(command, verbosity=0, interactive=False, skip_checks=True)
@@ -57,10 +60,37 @@ def bring_up_to_date() -> None:
 def apply_missing(migrations: Collection[Key]) -> None:
     """Applies these migrations and no later ones. The caller is the only migrator."""
     executor = new_executor()
+    if not applied_migrations(executor):
+        _create_tables(migrations, executor)
+        return
     everything = executor.migration_plan(executor.loader.graph.leaf_nodes())
     plan = [(each, backwards) for each, backwards in everything if (each.app_label, each.name) in migrations]
     with _each_with_its_record() as executor.progress_callback:
         executor.migrate([], plan)
+
+
+def models_after(migrations: Iterable[Key], executor: "MigrationExecutor") -> list[type[Model]]:
+    """The models that have a table once these migrations are applied, with those behind many-to-many fields."""
+    graph = executor.loader.graph
+    if not (nodes := sorted(key for key in migrations if key in graph.nodes)):
+        return []
+    models = graph.make_state(nodes, real_apps=set()).apps.get_models(include_auto_created=True)
+    return [model for model in models if model._meta.managed and not model._meta.proxy]
+
+
+def _create_tables(migrations: Collection[Key], executor: "MigrationExecutor") -> None:
+    """Gives an empty database the outcome of these migrations, in a tenth of the time that applying them takes.
+
+    No RunPython or RunSQL is run, so those may only convert existing rows. A test compares the two ways.
+    """
+    with connection.constraint_checks_disabled(), transaction.atomic():
+        with connection.schema_editor() as editor:
+            for model in models_after(migrations, executor):
+                if not model._meta.auto_created:  # Django creates those together with their field's model
+                    editor.create_model(model)
+        call_command("createcachetable")
+        for migration in sorted(migrations):
+            executor.recorder.record_applied(*migration)
 
 
 @contextmanager

@@ -8,7 +8,7 @@ from django.db import connection
 from django.db.migrations.executor import MigrationExecutor
 from django.db.models import Field, Model
 
-from apps.core.migrating import Key
+from apps.core.migrating import Key, models_after
 
 # All that anyone stores belongs to a workspace or a person. The rest, an installation makes by itself.
 _OWNERS = ("workspaces.Workspace", settings.AUTH_USER_MODEL)
@@ -39,13 +39,7 @@ def _kind(field: "Field[object, object]") -> str:
 
 def tables_after(migrations: Iterable[Key], executor: MigrationExecutor) -> list[Table]:
     """Found from the models as these migrations leave them, so that no app has to announce its tables."""
-    loader = executor.loader
-    nodes = sorted(key for key in migrations if key in loader.graph.nodes)
-    if not nodes:
-        return []
-    models = loader.graph.make_state(nodes, real_apps=set()).apps.get_models(include_auto_created=True)
-    tables = (Table.of(model) for model in models if model._meta.managed and not model._meta.proxy)
-    return sorted(tables, key=lambda table: table.name)
+    return sorted(map(Table.of, models_after(migrations, executor)), key=lambda table: table.name)
 
 
 def hold_data(tables: Iterable[Table]) -> bool:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self, Unpack
 from urllib.parse import parse_qs, urlencode, urlsplit
 
 from runcap_client.answers import DecisionState, Json, RunState
-from runcap_client.current import current_run
+from runcap_client.current import current_run, process_runs
 from runcap_client.decisions import Decision
 from runcap_client.errors import NoRun, SetupError
 from runcap_client.link import Link, new_id, variable
@@ -64,7 +64,7 @@ class Runcap:
 
     def meter(self, client: Sdk, **options: Unpack["MeterOptions"]) -> Sdk:
         """Like `Run.meter`, for whichever run the calling thread or task is in. Outside any, a call raises NoRun."""
-        from runcap_client.metering.sdks import metered
+        from runcap_client.metering.meter import metered
         from runcap_client.metering.settings import Meter
 
         return metered(client, Meter(lambda: current_run.get() or self._run_of_process, **options))
@@ -76,7 +76,8 @@ class Runcap:
                 "This metered client was called outside any run. Call it inside `with runcap.run(...)`. "
                 "A thread that you start is in no run: give its work to contextvars.copy_context().run."
             )
-        return self.attach()
+        process_runs.add(run := self.attach())
+        return run
 
     def decide(
         self, action: str, attributes: Json | None = None, *, id: str | None = None, timeout: float | None = None

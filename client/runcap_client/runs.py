@@ -68,7 +68,7 @@ class Run:
 
     def meter(self, client: Sdk, **options: Unpack["MeterOptions"]) -> Sdk:
         """A copy of an OpenAI or Anthropic client that reserves before each call and reports after it."""
-        from runcap_client.metering.sdks import metered
+        from runcap_client.metering.meter import metered
         from runcap_client.metering.settings import Meter
 
         return metered(client, Meter(lambda: self, **options))

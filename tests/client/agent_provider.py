@@ -28,7 +28,16 @@ def with_tool_calls(body):
     return [event | {"sequence_number": number} for number, event in enumerate([answer[0], *items, answer[-1]])]
 
 
-ANSWERS = {"completions": chat, "responses": with_tool_calls, "messages": messages, "embeddings": embeddings}
+def completions(body):
+    """The older API, which takes a `prompt`, has `text` where Chat Completions has a message."""
+    answer = chat(body)
+    for part in () if "messages" in body else [answer] if isinstance(answer, dict) else answer[:-1]:
+        for choice in part["choices"]:
+            choice["text"] = (choice.pop("message", None) or choice.pop("delta")).get("content", "")
+    return answer
+
+
+ANSWERS = {"completions": completions, "responses": with_tool_calls, "messages": messages, "embeddings": embeddings}
 
 
 class AgentHandler(Handler):

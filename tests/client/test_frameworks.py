@@ -1,6 +1,7 @@
 """The real agent frameworks, against a local provider and a real Runcap. Each answer uses 1,300 tokens."""
 
 import asyncio
+import gc
 import socket
 import subprocess
 import sys
@@ -17,13 +18,14 @@ import pydantic_ai
 import pytest
 from langchain_anthropic import ChatAnthropic
 from langchain_core.caches import InMemoryCache
+from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.exceptions import ModelError
 from langchain_core.language_models import FakeListChatModel
 from langchain_core.output_parsers import StrOutputParser
 from langchain_core.prompts import ChatPromptTemplate
 from langchain_core.runnables import ConfigurableField, RunnableLambda, RunnableParallel
 from langchain_core.vectorstores import InMemoryVectorStore
-from langchain_openai import AzureChatOpenAI, ChatOpenAI, OpenAIEmbeddings
+from langchain_openai import AzureChatOpenAI, AzureOpenAI, AzureOpenAIEmbeddings, ChatOpenAI, OpenAI, OpenAIEmbeddings
 from pydantic_ai.models.anthropic import AnthropicModel
 from pydantic_ai.models.fallback import FallbackModel
 from pydantic_ai.models.openai import OpenAIChatModel, OpenAIResponsesModel
@@ -445,6 +447,60 @@ def test_a_half_metered_langchain_model_is_refused_where_it_would_not_count(runc
     assert len(provider.requests) == 24
 
 
+def embedding_calls(model):
+    """The blocking ones, and those for asyncio."""
+    return (
+        [lambda: model.embed_query("hi"), lambda: model.embed_documents(["hi"])],
+        [lambda: model.aembed_query("hi"), lambda: model.aembed_documents(["hi"])],
+    )
+
+
+def completion_calls(model):
+    chain = LangChain(model)
+    return (
+        [chain.sync, chain.sync_stream, lambda: model.batch(["hi"])],
+        [chain.call, chain.stream, lambda: model.abatch(["hi"])],
+    )
+
+
+@pytest.mark.filterwarnings("ignore:deprecated")  # the Completions API
+@pytest.mark.parametrize("kind", [OpenAIEmbeddings, AzureOpenAIEmbeddings, OpenAI, AzureOpenAI])
+def test_half_metered_embeddings_and_completion_models_are_refused_too(runcap, provider, counts, kind):
+    is_embeddings = issubclass(kind, OpenAIEmbeddings)
+    resource, calls_of = ("embeddings", embedding_calls) if is_embeddings else ("completions", completion_calls)
+    options = {"check_embedding_ctx_length": False} if is_embeddings else {}
+    if "Azure" in kind.__name__:
+        options |= {"azure_endpoint": provider.url, "api_version": "1", "base_url": None}
+    for field, sdk in (("client", openai.OpenAI), ("async_client", openai.AsyncOpenAI)):
+        model = kind(**options, **{field: getattr(runcap.meter(sdk()), resource)})
+        counted, refused = calls_of(model)[:: 1 if field == "client" else -1]
+        provider.requests.clear()
+        with counts(len(counted)):
+            for call in counted:
+                finish(call())
+            for call in refused:
+                with pytest.raises(NotMetered, match=rf"meter\({kind.__name__}\(\.\.\.\)\)"):
+                    finish(call())
+        assert len(provider.requests) == len(counted)
+        with counts(2 * len(counted)):
+            for calls in calls_of(runcap.meter(model)):
+                for call in calls:
+                    finish(call())
+
+
+@pytest.mark.filterwarnings("ignore:deprecated")  # the Completions API
+def test_a_completion_model_still_tells_the_programs_own_callbacks(runcap, counts):
+    prompts = []
+
+    class Listener(BaseCallbackHandler):
+        def on_llm_start(self, _, started, **__):
+            prompts.extend(started)
+
+    with counts(1):
+        asyncio.run(runcap.meter(OpenAI()).ainvoke("hi", {"callbacks": [Listener()]}))
+    assert prompts == ["hi"]
+
+
 @pytest.mark.parametrize(
     "fallback",
     [
@@ -453,11 +509,13 @@ def test_a_half_metered_langchain_model_is_refused_where_it_would_not_count(runc
         pytest.param(lambda: RunnableLambda(lambda _: "No.").with_config(run_name="sorry"), id="no model"),
     ],
 )
-def test_no_langchain_fallback_goes_on_after_a_stop(runcap, stops, fallback):
+def test_no_langchain_fallback_goes_on_after_a_stop(runcap, stops, fallback, recwarn):
     gpt = runcap.meter(ChatOpenAI(model=GPT))
     for way in ("sync", "sync_stream", "call", "stream", "batch", "abatch", "events"):
         with stops():
             finish(getattr(LangChain(gpt.with_fallbacks([fallback()])), way)())
+    gc.collect()
+    assert not [warning for warning in recwarn if "never awaited" in str(warning.message)]
 
 
 def test_a_stop_at_langchains_fallback_is_not_hidden_by_the_first_error(runcap, stops):
@@ -495,10 +553,19 @@ def test_no_langchain_fallback_goes_on_in_the_stopped_run_of_the_process(live, r
     assert not provider.requests
 
 
-def test_the_client_imports_no_framework(live):
+def test_the_client_imports_no_framework_and_guards_one_that_is_imported_later(live):
     program = """
-import sys, openai, runcap_client
-runcap_client.Runcap().meter(openai.OpenAI())
+import asyncio, sys, openai, runcap_client
+llm = runcap_client.Runcap().meter(openai.OpenAI())
 assert not {"agents", "langchain_core", "pydantic_ai"} & set(sys.modules)
+
+from langchain_openai import ChatOpenAI, OpenAIEmbeddings
+embeddings = OpenAIEmbeddings(client=llm.embeddings, check_embedding_ctx_length=False)
+for call in (embeddings.aembed_query, ChatOpenAI(client=llm.chat.completions).ainvoke):
+    try:
+        asyncio.run(call("hi"))
+    except runcap_client.NotMetered:
+        continue
+    sys.exit("It was sent.")
 """
     subprocess.run([sys.executable, "-c", program], check=True, timeout=60)

@@ -25,11 +25,6 @@ _FRAMEWORK_ERRORS = {"agents.exceptions": "AgentsException", "langchain_core.exc
 
 def metered(client: Sdk, meter: Meter) -> Sdk:
     sdk: Any = client
-    if "langchain_core" in sys.modules:
-        from runcap_client.metering import langchain_callback, langchain_models  # noqa: F401  (registers itself)
-
-        if "langchain_core" in packages_of(sdk):
-            return langchain_models.metered(sdk, meter)  # type: ignore[no-any-return]
     if not (package := package_of(sdk)):
         raise TypeError(
             f"meter() takes an OpenAI or Anthropic client or a LangChain model, not a {type(sdk).__name__}. "
@@ -40,7 +35,7 @@ def metered(client: Sdk, meter: Meter) -> Sdk:
     # A client that was metered before counts by the new meter alone.
     http = sdk._client.inner if isinstance(sdk._client, _Proxy) else sdk._client
     theirs: type = type(http)
-    base_error = for_frameworks(getattr(sys.modules[package], _BASE_ERRORS[package]))
+    base_error = getattr(sys.modules[package], _BASE_ERRORS[package])
     proxy = _combined(_AsyncProxy if hasattr(http, "aclose") else _SyncProxy, theirs)
     copy = type(sdk).with_options(sdk, http_client=proxy(http, meter, base_error, sdk._prepare_request))
     copy.copy = copy.with_options = partial(_metered_copy, copy, meter)
@@ -119,7 +114,7 @@ class _Proxy:
         except RuncapError as error:
             # An SDK takes any error but its own kind for a lost connection, which it would retry and disguise.
             ours: type = type(error)
-            passing = _combined(ours, base_error)(*error.args)
+            passing = _combined(ours, for_frameworks(base_error))(*error.args)
             passing.__dict__.update(error.__dict__)
             raise passing from None
 

@@ -15,6 +15,7 @@ UNKNOWN_SIZE_ALLOWANCE = 100_000
 TOOLS_PROMPT, _DEFINED_TOOL_PROMPT = 1000, 1500
 _TOOLSET_PROMPT = 10_000
 _CHAT_TEMPLATE = 16
+_START_AND_END_TOKENS = 2
 _IMAGES = ("image", "image_url", "input_image", "computer_screenshot")
 _LOW_DETAIL_SHARE = 16
 _LINKS = ("video_url", "audio_url", "document_url", "input_video")
@@ -36,7 +37,8 @@ class Bound(NamedTuple):
 class Prompt:
     """A request's input, as the pieces of text and media in it. No token is shorter than a byte."""
 
-    def __init__(self, body: Json, image_tokens: int) -> None:
+    def __init__(self, body: Json, image_tokens: int, longest_embedded: int | None = None) -> None:
+        """`longest_embedded` is given for embeddings: the most tokens that the provider accepts in one input."""
         self.has_audio = self.has_media = False
         self.cache_lifetimes: set[str] = set()
         self._image_tokens = image_tokens
@@ -46,7 +48,9 @@ class Prompt:
         # Tokens that no earlier call vouches for.
         self.fixed = _CHAT_TEMPLATE
         for name, value in body.items():
-            if name not in _NOT_PROMPT and isinstance(value, str | list | dict):
+            if name == "input" and longest_embedded:
+                self._add_embedded(value, longest_embedded)
+            elif name not in _NOT_PROMPT and isinstance(value, str | list | dict):
                 self._add_field(name, value)
         self._note_cache(body)
         self.pieces = Counter(self._keys)
@@ -66,6 +70,17 @@ class Prompt:
             self._add_tools(value)
         else:
             self._add({name: value})
+
+    def _add_embedded(self, inputs: Any, longest: int) -> None:
+        """Each input is a text or a list of token ids, which is what LangChain sends."""
+        is_several = isinstance(inputs, list) and inputs and not isinstance(inputs[0], int)
+        for each in inputs if is_several else [inputs]:
+            if isinstance(each, str):
+                self._add_sized(digest(each), min(_bytes_in(each), longest) + _START_AND_END_TOKENS)
+            elif isinstance(each, list) and all(type(token) is int for token in each):
+                self.fixed += len(each) + _START_AND_END_TOKENS
+            else:
+                self._add(each)
 
     def _add_tools(self, tools: list[Any]) -> None:
         self._add_sized(("tools", ""), TOOLS_PROMPT if tools else 0)

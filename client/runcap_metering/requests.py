@@ -8,7 +8,7 @@ from runcap_metering.endpoints import Api
 from runcap_metering.fields import items_in, object_in, text_in
 from runcap_metering.formats.openai import always_searches
 from runcap_metering.prompts import TOOLS_PROMPT, Prompt
-from runcap_metering.usage import Json, Terms
+from runcap_metering.usage import MOST_TOKENS, Json, Terms
 
 # Wanted for a request that sets no limit, until the provider has said what its model can write.
 OUTPUT_WITHOUT_A_LIMIT = 128_000
@@ -20,6 +20,7 @@ UNSEEN_TOKENS_A_SECOND = 300
 
 _COMPACTION_OUTPUT = 16_000
 _SERVER_PROMPT = 256
+_OPENAIS_LONGEST_EMBEDDED = 8192  # it refuses a longer input
 _LIMIT_FIELDS: dict[Api, tuple[str, ...]] = {
     "chat": ("max_completion_tokens", "max_tokens"),
     "completions": ("max_tokens",),
@@ -51,7 +52,8 @@ class Request:
         self.api, self.body, self.origin = api, body, origin
         self.model = text_in(body, "model") or model_in_path or "unnamed"
         self.is_priced_by_its_id = "bedrock-runtime" in origin and not self.model.startswith("arn:")
-        self.prompt = Prompt(body, _image_tokens(api, self.model))
+        longest = _OPENAIS_LONGEST_EMBEDDED if _is_openais_embedding(origin, self.model) else MOST_TOKENS
+        self.prompt = Prompt(body, _image_tokens(api, self.model), longest if api == "embeddings" else None)
         self.choices = _number(body, "n", 1) * _prompts(api, body)
         # How many answers the provider writes. With `best_of` it returns fewer.
         self._answers = max(self.choices, _number(body, "best_of", 1) * _prompts(api, body))
@@ -235,6 +237,11 @@ def _is_server_tool(tool: Json) -> bool:
     if kind == "shell":
         return str(object_in(tool, "environment").get("type")).startswith("container")
     return bool(_SERVER_TOOL.match(kind)) and tool.get("execution") != "client"
+
+
+def _is_openais_embedding(origin: str, model: str) -> bool:
+    """Azure also hosts other makers' models, which take longer inputs."""
+    return bool(_OPENAIS_HOST.match(origin)) and model.startswith("text-embedding-")
 
 
 def _image_tokens(api: Api, model: str) -> int:

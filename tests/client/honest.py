@@ -19,7 +19,7 @@ def tokens_in(value):
         return 3 + sum(tokens_in(part) for name, part in value.items() if name not in ("role", "type", "cache_control"))
     if isinstance(value, list):
         return sum(map(tokens_in, value))
-    return -(-len(value.encode()) // 4) if isinstance(value, str) else 0
+    return -(-len(value.encode()) // 4) if isinstance(value, str) else int(type(value) is int)
 
 
 class Honest:
@@ -56,6 +56,9 @@ class Honest:
             self.counts.append(body)
             return httpx2.Response(200, json={"input_tokens": input}) if self.counts_tokens else httpx2.Response(404)
         self.requests.append(body)
+        if path.endswith("/embeddings"):
+            self.input += input
+            return httpx2.Response(200, json={"data": [{"embedding": [0.5]}], "usage": {"prompt_tokens": input}})
         limit = next((body[name] for name in LIMITS if body.get(name)), self.models_most)
         if limit > self.models_most:
             message = (

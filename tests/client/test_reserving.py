@@ -75,6 +75,21 @@ def test_fresh_long_prompts_use_nine_tenths_too(live, runcap, ask):
     assert len(provider.counts) < 10  # only once the room is short
 
 
+@pytest.mark.parametrize(
+    "input_of",
+    [lambda seed: words(4800, seed), lambda seed: [list(range(50_000 + seed, 50_048 + seed))] * 100],
+    ids=["a long text", "token ids"],
+)
+def test_embeddings_use_nine_tenths_too(live, runcap, input_of):
+    live.limit(CAP, subject=live.path)
+    provider = Honest()
+    with pytest.raises(Stopped), runcap.run(live.path) as run:  # noqa: PT012
+        llm = run.meter(provider.client())
+        for number in range(100):
+            llm.embeddings.create(model="text-embedding-3-small", input=input_of(number))
+    assert 0.9 * CAP <= provider.total == run.state.tokens <= CAP
+
+
 @every_api
 def test_agents_side_by_side_never_pass_a_cost_cap(live, runcap, ask):
     limit, provider = live.limit("0.60", "cost", subject=live.path), Honest(writes=700)

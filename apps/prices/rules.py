@@ -39,6 +39,10 @@ class Estimated(models.TextChoices):
     INCOMPLETE = "incomplete", "May be short: not all of the usage was reported"
     UNLISTED_RATE = "unlisted_rate", "May be short: a host, service tier or tool that it used has no list price"
     SUMMED = "summed", "May be short: a sum of calls does not show which paid the rates for a long context"
+    UNKNOWN_HISTORY = (
+        "unknown_history",
+        "May be too high: the session's total may include usage from before it was resumed or forked",
+    )
     LIST_EXTRAS = (
         "list_extras",
         "Your own price, plus the list's extras for its tier, length, cache, media or tools",

@@ -110,6 +110,7 @@ class CallRequest(_Use):
 class RunningTotal(NamedTuple):
     session: str
     result: AgentResult = AgentResult()
+    unknown_history: bool = False
 
 
 class Report(_Use):
@@ -130,6 +131,9 @@ class Report(_Use):
     session: Annotated[Line, _described("The figures are this session's running total.")] | None = None
     estimated: Annotated[bool, _described("A later report under this id replaces it.")] = False
     incomplete: Annotated[bool, _described("The figures may be short, and are marked so.")] = False
+    unknown_history: Annotated[
+        bool, _described("The session may have been resumed or forked, so its first total is marked as maybe too high.")
+    ] = False
     cut_short: Annotated[bool, _described("The answer ended at the output that was reserved for it.")] = False
 
     def read(self, prefix: str = "") -> Usage:
@@ -157,13 +161,14 @@ class Report(_Use):
 
     def running_total_of(self, prefix: str = "") -> RunningTotal | None:
         """If the figures are a session's running total. Unnamed, the session is the run's only one."""
-        total = None if self.session is None else RunningTotal(self.session)
+        total = None if self.session is None else RunningTotal(self.session, unknown_history=self.unknown_history)
         usage = self.decoded_usage(prefix) if self.format == "claude-agent-sdk" else None
         # One message's figures, which that SDK gives as the Messages API does, are no running total.
         if usage and "input_tokens" not in usage:
             session = str(usage.get("session_id") or "") if self.session is None else self.session
             try:
-                total = RunningTotal(session, read_result(usage, f"{prefix}usage"))
+                result = read_result(usage, f"{prefix}usage")
+                total = RunningTotal(session, result, self.unknown_history or result.unknown_history)
             except BadUsage as error:
                 raise Invalid(error.detail, attr=error.attr, code=error.code) from None
         if total and self.estimated:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from runcap_metering.fields import BadUsage, Fields, object_in, objects_in
 from runcap_metering.formats import anthropic
-from runcap_metering.sums import NOTHING, covers, excess
+from runcap_metering.sums import NOTHING, covers, excess, sum_of
 from runcap_metering.usage import NO_TERMS, Json, Part, Terms
 
 TOTALS = ("modelUsage", "model_usage")
@@ -28,6 +28,7 @@ class AgentResult(NamedTuple):
     totals_show_lifetimes: bool = True
     turn_shows_lifetimes: bool = False
     was_fast: bool = False
+    unknown_history: bool = False  # the totals may include earlier invocations, and nothing says how much
 
     def rated(self, growth: Mapping[str, Part]) -> dict[str, Rated]:
         """What each model's total has grown by, with what the turn shows of its rates. The turn names no model."""
@@ -61,7 +62,10 @@ def read_result(message: Json, attr: str = "usage") -> AgentResult:
             terms=anthropic.terms_of(turn),
             turn_shows_lifetimes=bool(turn.inner("cache_creation").values),
         )
+    # The versions that number their results are those that carry totals over. The turn is surely this invocation's.
+    may_inherit = "result_index" in message and message.get(SINCE_LAST_RESULT) is None
     return result._replace(
+        unknown_history=may_inherit and not covers(result.turn, sum_of(anthropic.read_models(fields.inner(*TOTALS)))),
         inherited=_inherited(fields),
         already_reported=anthropic.read_models(fields.inner(ALREADY_REPORTED)),
         # In a cooldown, some of the turn was fast although its last call was not.

@@ -115,6 +115,17 @@ def result(turn, hidden=(), earlier=(), version=358, suffix=""):
     return line | {"model_usage_since_last_result": added} if version >= 358 else line
 
 
+def write_claude_transcript(home, session, *parts):
+    """A part is a call, or a list of the calls that the session's totals held when Claude Code exited."""
+    records = []
+    for part in parts:
+        is_exit = isinstance(part, list)
+        records += [{"type": "cost-state", "modelUsage": _model_usage(part, 358)}] if is_exit else unstreamed(part)
+    path = home / f"projects/-work/{session}.jsonl"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("".join(f"{json.dumps(record)}\n" for record in records))
+
+
 def _codex_usage(calls):
     figures = {"input_tokens": 200_000, "cached_input_tokens": 4000, "output_tokens": 500}
     return {name: tokens * calls for name, tokens in figures.items()}

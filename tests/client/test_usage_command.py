@@ -197,7 +197,7 @@ SHORT = agents.Call("c", 5000, "claude-sonnet-4-5")
 SEARCH = C.but(server_tool_use={"web_search_requests": 3})
 HAIKU = agents.Call("h", 900, "claude-haiku-4-5-20251001")
 ADVISED = HAIKU.but(iterations=[claude(7000, 700, type="advisor_message", model=A.model)])
-EXACT, SHORT_MARK = set(), {"incomplete"}
+EXACT, SHORT_MARK, HIGH_MARK = set(), {"incomplete"}, {"unknown_history"}
 
 
 @pytest.mark.parametrize("shown", [agents.streamed, agents.unstreamed])
@@ -222,7 +222,7 @@ def test_claude_codes_advisor_counts_once(counted, billed):
         ([*agents.unstreamed(SHORT, LONG[0]), agents.result([SHORT, LONG[0]])], [SHORT, LONG[0]]),
         ([*agents.unstreamed(LONG[0]), agents.result(LONG[:1], [SHORT])], [SHORT, LONG[0]]),
         ([*agents.streamed(*FAST), agents.result(FAST, [C])], [*FAST, C]),
-        ([*agents.streamed(A), agents.result([A], [B], version=276)], [A, B]),
+        ([agents.init(276), *agents.streamed(A), agents.result([A], [B], version=276)], [A, B]),
     ],
     ids=["long and short", "long and hidden", "fast and hidden", "hidden cache writes"],
 )
@@ -271,17 +271,19 @@ def test_results_that_wait_for_a_background_subagent_count_once(counted, billed,
     assert counted(output) == (*billed(A, B, C), EXACT)
 
 
-@pytest.mark.parametrize("version", [200, 277, 358])
+@pytest.mark.parametrize(("version", "marks"), [(200, EXACT), (277, EXACT), (277, HIGH_MARK), (358, EXACT)])
 @pytest.mark.parametrize("is_one_input", [False, True])
-def test_a_resumed_session_counts_once(counted, billed, version, is_one_input):
+def test_a_resumed_session_counts_once(counted, billed, tmp_path, version, marks, is_one_input):
     side, other = (agents.Call(name, 30_000).but(cache_creation_input_tokens=0) for name in "xy")
     first = [agents.init(version), *agents.streamed(A), agents.result([A], [side], version=version)]
     totals = agents.result([B], [other], [A, side], version=version, suffix="[1m]")
     second = [agents.init(version), *agents.unstreamed(B), totals]
     if version == 200:  # whose totals start again
         totals["modelUsage"] = agents.result([B], version=version)["modelUsage"]
+    if (version, marks) == (277, EXACT):  # only the transcript shows that the session was new
+        agents.write_claude_transcript(tmp_path, "s", A, [A, side], B)
     calls = [A, side, B] if version == 200 else [A, side, B, other]
-    assert counted(*([first + second] if is_one_input else [first, second])) == (*billed(*calls), EXACT)
+    assert counted(*([first + second] if is_one_input else [first, second])) == (*billed(*calls), marks)
 
 
 def test_a_session_that_is_resumed_and_stopped_counts_its_messages(counted, billed):
@@ -300,9 +302,54 @@ def test_json_after_stream_json_counts_once(counted, billed, version):
     assert counted(first, [second]) == (*billed(A, B), EXACT)
 
 
-def test_totals_that_may_hold_earlier_invocations_count_with_a_warning(counted, billed, caplog):
-    assert counted([agents.result([B], earlier=[A], version=277)])[0] == billed(A, B)[0]
+def json_result(*turn, **others):
+    """What `--output-format json` prints."""
+    line = agents.result(turn, **others)
+    del line["model_usage_since_last_result"]
+    return line
+
+
+SIDE = agents.Call("x", 30_000).but(cache_creation_input_tokens=0)
+PARENT = [A, B, [A, B, HAIKU]]
+TRANSCRIPTS = {
+    "resumed": {"s": [*PARENT, C]},
+    "resumed again since": {"s": [*PARENT, C, [A, B, HAIKU, C, SIDE], agents.Call("d", 1)]},
+    "forked": {"parent": PARENT, "s": [A, B, C], "other fork": [A, B, SIDE, [A, B, HAIKU, SIDE]]},
+    "forked from one that went on": {"parent": [*PARENT, SIDE, [A, B, HAIKU, SIDE]], "s": [A, B, C]},
+}
+
+
+@pytest.mark.parametrize("is_json", [True, False], ids=["json", "older stream-json"])
+@pytest.mark.parametrize("transcripts", TRANSCRIPTS.values(), ids=TRANSCRIPTS)
+def test_the_transcript_shows_what_a_session_had_used_before(counted, billed, tmp_path, transcripts, is_json):
+    for session, parts in transcripts.items():
+        agents.write_claude_transcript(tmp_path, session, *parts)
+    others = {"hidden": [SIDE], "earlier": [A, B, HAIKU]}
+    stream = [agents.init(277), *agents.streamed(C), agents.result([C], version=277, **others)]
+    assert counted([json_result(C, **others)] if is_json else stream) == (*billed(C, SIDE), EXACT)
+
+
+def test_a_new_session_and_its_fork_count_once_in_one_run(counted, billed, tmp_path):
+    agents.write_claude_transcript(tmp_path, "parent", *PARENT)
+    agents.write_claude_transcript(tmp_path, "s", A, B, C)
+    parent = json_result(A, B, hidden=[HAIKU]) | {"session_id": "parent"}
+    assert counted([parent], [json_result(C, earlier=[A, B, HAIKU])]) == (*billed(A, B, HAIKU, C), EXACT)
+
+
+@pytest.mark.parametrize("transcript", [[], [A, B], [A, [A, C], B]], ids=["none", "no parent", "other totals"])
+def test_totals_that_may_hold_earlier_invocations_are_marked(counted, billed, caplog, tmp_path, transcript):
+    if transcript:
+        agents.write_claude_transcript(tmp_path, "s", *transcript)
+    assert counted([json_result(B, earlier=[A])]) == (*billed(A, B), HIGH_MARK)
     assert "earlier invocations" in caplog.text
+
+
+def test_the_api_marks_them_too_but_only_the_first_in_a_run(live):
+    run = live.start(live.path)
+    for usage in (json_result(B, earlier=[A]), json_result(C, earlier=[A, B]), json_result(A) | {"session_id": "new"}):
+        live.post(f"/runs/{run['id']}/usage", format="claude-agent-sdk", usage=usage)
+    marks = [entry["cost_estimated"] for entry in live.results(f"/runs/{run['id']}/usage")]
+    assert marks == ["unknown_history", None, None]
 
 
 def test_a_gateways_names_and_repeated_ids(counted, billed):
@@ -349,8 +396,8 @@ def test_codex_is_reported_while_it_works(tmp_path, monkeypatch):
 
 def test_without_its_session_file_codex_counts_the_threads_total_and_searches(counted, caplog):
     outputs = agents.codex(agents.codex_completed(1)), agents.codex(agents.CODEX_SEARCH, agents.codex_completed(2))
-    assert counted(*outputs, options=["--model", "gpt-5"]) == (401_000, Decimal("0.511"), EXACT)
-    assert "earlier turns count again" in caplog.text
+    assert counted(*outputs, options=["--model", "gpt-5"]) == (401_000, Decimal("0.511"), HIGH_MARK)
+    assert "earlier invocations" in caplog.text
 
 
 def test_a_codex_that_fails_with_no_figures_is_marked(live, report):

@@ -104,6 +104,8 @@ def _was_cut_short(call: Call, body: bodies.Report, count: Count) -> bool:
 def _marked(cost: Cost, body: bodies.Report, share: Share) -> Cost:
     if cost.estimated in (Estimated.NO_PRICE, Estimated.CAPPED):  # which others look for
         return cost
+    if share.unknown_history:
+        return Cost(cost.amount, Estimated.UNKNOWN_HISTORY)
     if body.incomplete or share.incomplete:
         return Cost(cost.amount, Estimated.INCOMPLETE)
     return Cost(cost.amount, cost.estimated or Estimated.UNREPORTED) if body.estimated else cost

@@ -37,18 +37,27 @@ def growth(book: Book, run: Run, report: RunningTotal, parts: list[Part]) -> lis
     names = {_key(part): without_context_suffix(part.model or "") for part in parts}
     totals = _by_model(parts)
     inherited, already_reported = _by_model(report.result.inherited), _by_model(report.result.already_reported)
-    ids, grown = {}, {}
+    ids, grown, unknown_history = {}, {}, {}
     book.store.flush()
     for model, total in totals.items():
         series = _Series(book, run, report.session, model)
         if found := series.next_entry(total):
             ids[model], before = found
+            unknown_history[model] = report.unknown_history and before is None
             before = before or inherited.get(model, NOTHING)
             grown[model] = excess(_growth(total, before), already_reported.get(model, NOTHING))
             # A detail that one report leaves out must not count again with the next.
             totals[model] = total._replace(details={**before.details, **total.details})
     return [
-        Share(ids[model], names[model], [usage], terms, incomplete, {_REACHED: _as_json(totals[model])})
+        Share(
+            ids[model],
+            names[model],
+            [usage],
+            terms,
+            incomplete,
+            {_REACHED: _as_json(totals[model])},
+            unknown_history[model],
+        )
         for model, (usage, terms, incomplete) in report.result.rated(grown).items()
     ]
 

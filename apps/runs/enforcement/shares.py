@@ -26,3 +26,4 @@ class Share(NamedTuple):
     terms: Terms = NO_TERMS  # where they are not those of the whole report
     incomplete: bool = False
     details: Mapping[str, Any] = MappingProxyType({})  # for the entry, besides those of its parts
+    unknown_history: bool = False

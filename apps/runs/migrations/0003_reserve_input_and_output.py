@@ -55,6 +55,10 @@ class Migration(migrations.Migration):
                     ("unlisted_rate", "May be short: a host, service tier or tool that it used has no list price"),
                     ("summed", "May be short: a sum of calls does not show which paid the rates for a long context"),
                     (
+                        "unknown_history",
+                        "May be too high: the session's total may include usage from before it was resumed or forked",
+                    ),
+                    (
                         "list_extras",
                         "Your own price, plus the list's extras for its tier, length, cache, media or tools",
                     ),
@@ -78,6 +82,10 @@ class Migration(migrations.Migration):
                     ("incomplete", "May be short: not all of the usage was reported"),
                     ("unlisted_rate", "May be short: a host, service tier or tool that it used has no list price"),
                     ("summed", "May be short: a sum of calls does not show which paid the rates for a long context"),
+                    (
+                        "unknown_history",
+                        "May be too high: the session's total may include usage from before it was resumed or forked",
+                    ),
                     (
                         "list_extras",
                         "Your own price, plus the list's extras for its tier, length, cache, media or tools",

@@ -29,6 +29,7 @@ class _Reporter:
         self.options = options
         self.terms = {"provider": options.provider, "service_tier": options.service_tier, "batch": options.batch}
         self.problems = self.reports = 0
+        self.has_unknown_history = False
 
     def complain(self, problem: str) -> None:
         self.problems += 1
@@ -41,6 +42,11 @@ class _Reporter:
                 self.send(number, report)
         for report in reader.finish():
             self.send(number, report)
+        if self.has_unknown_history:
+            logger.warning(
+                "Neither this output nor a session file on this machine shows whether the agent's total includes "
+                "earlier invocations. The session's first total in this run is marked as possibly too high."
+            )
         if not (self.reports or self.problems):
             self.complain("The input has no token counts. It must be a provider's response or an agent's JSON output.")
 
@@ -62,6 +68,7 @@ class _Reporter:
             try:
                 self._deliver(self.terms | report | {"model": model, "step": self.options.step})
                 self.reports += not is_missing_usage(report)
+                self.has_unknown_history |= bool(report.get("unknown_history"))
             except ValueError:
                 self.complain(f"Line {number}: the usage has a figure that is not a number.")
             except ApiError as error:

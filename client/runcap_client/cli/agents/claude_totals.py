@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 from runcap_metering.agent_results import ALREADY_REPORTED, SINCE_LAST_RESULT, TOTALS, read_result
 from runcap_metering.fields import Fields, object_in, text_in
@@ -12,7 +13,8 @@ from runcap_metering.sums import NOTHING, covers, excess, is_empty, sum_of
 from runcap_metering.usage import Json, Part, Terms, without_context_suffix
 
 from runcap_client.cli.agents.claude_messages import Message
-from runcap_client.cli.agents.common import digest, logger
+from runcap_client.cli.agents.claude_sessions import totals_before
+from runcap_client.cli.agents.common import digest
 
 # From this version on, the totals of a resumed or forked session include its earlier invocations.
 _FIRST_WITH_SESSION_TOTALS = (2, 1, 277)
@@ -37,11 +39,12 @@ class Totals:
         self._session = session
         self._invocation = ""
         self._models: dict[str, _Model] = {}
-        self._has_warned = False
+        self._first_result: Json = {}
 
     def read(self, result: Json, messages: list[Message]) -> Iterator[Json]:
         """Takes the messages that the result accounts for out of the list. Raises BadUsage."""
         self._invocation = self._invocation or f"{self._session} {digest(text_in(result, 'uuid') or result)}"
+        self._first_result = self._first_result or result
         totals = _by_model(result, *TOTALS)
         added = _by_model(result, SINCE_LAST_RESULT) if result.get(SINCE_LAST_RESULT) is not None else None
         by_model = _paired(messages, totals if added is None else added)
@@ -90,7 +93,7 @@ class Totals:
             return {name or "": anthropic.as_model_usage(usage, with_lifetimes=said.totals_show_lifetimes)}
 
         if model.used is None:
-            self._warn_of_history()
+            report["unknown_history"] = True
         elif not is_empty(rest := excess(model.used, model.shown)):
             yield report | {"session": self._invocation, "usage": beside | {"modelUsage": as_totals(model.name, rest)}}
         # Even if all of it has been counted: a later invocation may show no more than its session's total.
@@ -103,7 +106,9 @@ class Totals:
         """What the total has grown by in this input, for a result that does not say. None if that cannot be told."""
         is_all_seen = _input(total) == _input(seen)
         if model.last_total is None:
-            return total if is_all_seen or self._starts_from_zero(result) else None
+            if is_all_seen or self._starts_from_zero(result):
+                return total
+            return None if self._before is None else excess(total, self._before.get(_key(total.model), NOTHING))
         has_started_again = (is_all_seen and total != model.last_total) or not covers(total, model.last_total)
         return total if has_started_again else excess(total, model.last_total)
 
@@ -112,13 +117,15 @@ class Totals:
             return tuple(map(int, re.findall(r"\d{1,9}", self.version))) < _FIRST_WITH_SESSION_TOTALS
         return {"uuid", "modelUsage"} <= result.keys() and "result_index" not in result
 
-    def _warn_of_history(self) -> None:
-        if not self._has_warned:
-            logger.warning(
-                "This output does not show whether its totals include earlier invocations. If the session was forked, "
-                "or resumed from another run, those count again. The stream-json of a current Claude Code shows it."
-            )
-        self._has_warned = True
+    @cached_property
+    def _before(self) -> dict[str, Part] | None:
+        """What the totals started from, if Claude Code's transcript shows it."""
+        result = self._first_result
+        totals = totals_before(self._session, _input(read_result(result).turn))
+        if totals is None:
+            return None
+        before, now = _by_model({TOTALS[0]: totals}, *TOTALS), _by_model(result, *TOTALS)
+        return before if all(covers(now.get(key, NOTHING), part) for key, part in before.items()) else None
 
 
 def _key(model: str | None) -> str:

@@ -10,7 +10,7 @@ from runcap_metering.fields import object_in, text_in
 from runcap_metering.usage import Json
 
 from runcap_client.cli.agents.codex_sessions import SessionFile, Turn
-from runcap_client.cli.agents.common import NO_TOKENS, logger, missing_usage, report_id
+from runcap_client.cli.agents.common import NO_TOKENS, missing_usage, report_id
 from runcap_client.link import new_id
 
 
@@ -62,11 +62,8 @@ class Codex:
             yield from self._calls_of(self._file.turns()[-1])
             why_short = "Codex's session file does not add up to its total"
         elif total:
-            logger.warning(
-                "Codex's session file does not have this turn's calls, so the thread's total counts. If the thread was "
-                "forked, or resumed from another run, its earlier turns count again."
-            )
-            yield {"format": "openai", "usage": total, "model": self._model, "session": self._thread[-200:]}
+            report = {"format": "openai", "usage": total, "model": self._model, "session": self._thread[-200:]}
+            yield report | {"unknown_history": True}
         yield from self._end_turn(why_short, total)
 
     def _calls_of(self, turn: Turn) -> Iterator[Json]:

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from dataclasses import replace
 from datetime import datetime
 from functools import cached_property
+from typing import Any
 
 from cachetools import LRUCache
 
@@ -24,7 +25,7 @@ from apps.workspaces.locks import Lock
 from apps.workspaces.models import Workspace
 
 
-class Route:
+class WorkflowLimits:
     """A workflow, and the limits that its runs meet on the way up to the workspace."""
 
     def __init__(self, configuration: "Configuration", workflow: Subject, supervisor: bool, deleted: bool) -> None:
@@ -82,7 +83,9 @@ class Configuration:
         self._increases = _Increases(workspace_id, now)
         # Readers hold no lock, so an edit may land between these queries. Each row is read before the
         # rows that it refers to, which are never deleted, so that no reference can dangle.
-        limit_rows = list(Limit.objects.filter(workspace_id=workspace_id).order_by("pk").values_list(*_LIMIT))
+        limits = Limit.objects.filter(workspace_id=workspace_id).order_by("pk")
+        rows: Any = limits.values_list(*_LIMIT, named=True)
+        self._limit_rows = {row.id: row for row in rows}
         workflow_rows = list(Workflow.objects.filter(workspace_id=workspace_id).values_list(*_WORKFLOW))
         workspace = Workspace.objects.select_related("plan").get(pk=workspace_id)
 
@@ -97,41 +100,28 @@ class Configuration:
             for pk, slug, name, deleted_at in model.objects.filter(workspace_id=workspace_id).values_list(*_NAMED):
                 self._add(Subject(scope, pk, slug, name, pk if model is Project else None), deleted_at is None)
 
-        self.routes: dict[int, Route] = {}
+        self.routes: dict[int, WorkflowLimits] = {}
         for pk, slug, name, deleted_at, project_id, supervisor in workflow_rows:
             path = f"{self.subject(Scope.PROJECT, project_id).path}/{slug}"
             workflow = Subject(Scope.WORKFLOW, pk, path, name, project_id)
             self._add(workflow, deleted_at is None)
-            self.routes[pk] = Route(self, workflow, supervisor, deleted=deleted_at is not None)
+            self.routes[pk] = WorkflowLimits(self, workflow, supervisor, deleted=deleted_at is not None)
 
         self.caps: dict[int, Cap] = {}
-        for (
-            pk,
-            name,
-            kind,
-            scope,
-            project_id,
-            workflow_id,
-            model_id,
-            period,
-            *amounts,
-            mode,
-            after,
-        ) in limit_rows:
-            subject = self.subject(scope, project_id or workflow_id or model_id or workspace_id)
-            maximum, warning, enabled = amounts
-            increase = min(self._increases.amounts[pk], largest(kind) - maximum)
+        for pk, row in self._limit_rows.items():
+            subject = self.subject(row.scope, row.project_id or row.workflow_id or row.llm_model_id or workspace_id)
+            increase = min(self._increases.amounts[pk], largest(row.kind) - row.maximum)
             self.caps[pk] = Cap(
                 pk,
-                name,
-                Kind(kind),
+                row.name,
+                Kind(row.kind),
                 subject,
-                Period(period),
-                maximum + increase,
-                warning,
-                enabled,
-                Mode(mode),
-                after,
+                Period(row.period),
+                row.maximum + increase,
+                row.warning_percent,
+                row.enabled,
+                Mode(row.mode),
+                row.counts_after,
                 increase,
                 tuple(self._increases.lapses[pk].items()) if increase else (),
             )
@@ -154,6 +144,10 @@ class Configuration:
         self._subjects[subject.scope, subject.id] = subject
         if live:
             self._by_path[subject.scope, subject.path] = subject
+
+    def saved_limit(self, cap: Cap) -> Limit:
+        """The row that the cap was compiled from, to read without a query."""
+        return Limit(**self._limit_rows[cap.id or 0]._asdict())
 
     def subject(self, scope: str, subject_id: int) -> Subject:
         """Finds deleted ones too."""
@@ -202,10 +196,7 @@ class Configuration:
 
 _NAMED = ("pk", "slug", "name", "deleted_at")
 _WORKFLOW = (*_NAMED, "project_id", "supervisor")
-_LIMIT = (
-    *("pk", "name", "kind", "scope", "project_id", "workflow_id", "llm_model_id", "period"),
-    *("maximum", "warning_percent", "enabled", "mode", "counts_after"),
-)
+_LIMIT = [field.attname for field in Limit._meta.fields if field.name != "created_at"]
 
 _cache: LRUCache[int, Configuration] = LRUCache(maxsize=2000)
 _cache_mutex = threading.Lock()

@@ -9,7 +9,7 @@ from apps.core.errors import UsageUnavailable
 from apps.core.statements import together
 from apps.events.outbox import Outbox
 from apps.limits import refusals
-from apps.limits.configuration import Route
+from apps.limits.configuration import WorkflowLimits
 from apps.limits.matrix import Period
 from apps.limits.meter import Meter
 from apps.limits.rules import Cap, Spend, Standing
@@ -45,7 +45,7 @@ class Book:
         self.whole_report = WholeReport()
         self._loaded: set[Cap] = set()
 
-    def route(self, run: Run) -> Route:
+    def route(self, run: Run) -> WorkflowLimits:
         return self.configuration.routes[run.workflow_id]
 
     def standings(self, run: Run, caps: Sequence[Cap]) -> list[Standing]:

@@ -6,7 +6,7 @@ import msgspec
 
 from apps.core.errors import Conflict, NotFound
 from apps.engine.commands import Answer, new_id, require_same, same_json
-from apps.limits.configuration import Configuration, Route
+from apps.limits.configuration import Configuration, WorkflowLimits
 from apps.limits.matrix import Scope
 from apps.limits.totals import waiting_key
 from apps.prices.catalogue import normalised
@@ -22,7 +22,7 @@ from apps.workspaces.access import Access
 from apps.workspaces.permissions import Permission
 
 
-def route_at(configuration: Configuration, path: str) -> Route | None:
+def route_at(configuration: Configuration, path: str) -> WorkflowLimits | None:
     workflow = configuration.subject_at(Scope.WORKFLOW, path)
     return workflow and configuration.routes[workflow.id]
 

@@ -7,7 +7,10 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
-from apps.alerts.forecasting import Round
+from django.conf import settings
+from django.utils.module_loading import import_string
+
+from apps.alerts.forecasting import Forecaster
 from apps.alerts.models import Notification
 from apps.alerts.services import create_recipient
 from apps.alerts.tasks import forecast_limits
@@ -28,12 +31,16 @@ def at_rest() -> Iterator[Timing]:
     """How much of each second the jobs take while nothing happens."""
     celery.loader.import_default_modules()
     celery.finalize()
-    forecasts = Round(rest_per_second_of_work=0)
-    # The task only starts a thread. That looks at every workspace once an hour, and otherwise finds no change.
-    costs = {"hourly forecasts": timed("", "", forecasts.make, 1).milliseconds / 3600}
+    forecasts = Forecaster(rest_per_second_of_work=0)
+    # The task rests as it goes, so this times its work alone. It forecasts an idle workspace once an hour.
+    costs = {"hourly forecasts": timed("", "", forecasts.run, 1).milliseconds / 3600}
     for entry in celery.conf.beat_schedule.values():
-        job = forecasts.make if entry["task"] == forecast_limits.name else celery.tasks[entry["task"]]
+        job = forecasts.run if entry["task"] == forecast_limits.name else celery.tasks[entry["task"]]
         costs[entry["task"].rpartition(".")[2]] = timed("", "", job).milliseconds / entry["schedule"]
+    for name in settings.SWEEP_FUNCTIONS:
+        costs[name.rpartition(".")[2]] = (
+            timed("", "", import_string(name)).milliseconds / settings.SWEEP_INTERVAL_SECONDS
+        )
     for name, milliseconds in {"all": sum(costs.values()), **costs}.items():
         yield Timing("Periodic jobs at rest, in each second", name, milliseconds)
 

@@ -30,7 +30,7 @@ class Channel(filesystem.Channel):
 
     def _get(self, queue: str) -> dict[str, Any]:  # type: ignore[override]
         for path in sorted(Path(self.data_folder_in).glob(f"*.{queue}.msg")):
-            # Another worker took it first, or a power failure cut it short. Messages are only nudges.
+            # Another worker took it first, or a power failure cut it short. A lost message does no harm.
             with suppress(FileNotFoundError, ValueError):
                 text = path.read_bytes()
                 path.unlink()

@@ -9,7 +9,7 @@ os.environ.setdefault("DJANGO_SETTINGS_MODULE", "config.settings")
 for name in [name for name in os.environ if name.startswith("CELERY_")]:
     del os.environ[name]
 
-app = Celery("runcap")
+app = Celery("runcap", task_cls="apps.core.jobs:LimitedTask")
 app.config_from_object("django.conf:settings", namespace="CELERY")
 app.autodiscover_tasks()
 app.set_default()

@@ -20,7 +20,7 @@ from functools import partial
 from multiprocessing.process import BaseProcess
 from typing import Any, NamedTuple
 
-from celery import beat
+from celery import signals
 from celery.exceptions import SecurityWarning
 from django.conf import settings
 from django.db import connection
@@ -29,6 +29,7 @@ from granian.constants import HTTPModes, Interfaces
 from granian.log import LogLevels
 from granian.server import Server
 
+from config import scheduler
 from config.celery import app as celery
 
 logger = logging.getLogger(__name__)
@@ -84,7 +85,7 @@ def work(on_ready: Callable[[], None]) -> None:
 
 
 def _job_parts() -> dict[str, Callable[[], None]]:
-    return {"worker": _run_worker, "schedule": _run_schedule}
+    return {"worker": _run_worker, "schedule": scheduler.run}
 
 
 def _supervise(
@@ -197,15 +198,15 @@ def _run_web(address: Address, workers: int) -> None:
 def _run_worker() -> None:
     # Celery's warning about root is meant for pickled messages, which this worker does not accept.
     warnings.filterwarnings("ignore", category=SecurityWarning)
+    # Celery would wait for its tasks, such as a delivery to a slow receiver. Each is safe to cut off.
+    signals.worker_shutting_down.connect(lambda **_: os._exit(0), weak=False)
     celery.Worker(
-        pool_cls="solo",
+        pool_cls="threads",
+        # Threads start as they are needed. The one beyond the tasks' maximum drops the messages that exceed it.
+        concurrency=sum(task.max_running for task in celery.tasks.values()) + 1,
         quiet=True,
         without_gossip=True,
         without_mingle=True,
         without_heartbeat=True,
         redirect_stdouts=False,
     ).start()
-
-
-def _run_schedule() -> None:
-    beat.Service(celery, scheduler_cls=settings.CELERY_BEAT_SCHEDULER).start()

@@ -1,8 +1,7 @@
+from celery import shared_task
 from django.contrib.sessions.backends.db import SessionStore
 
-from apps.core.jobs import every
 
-
-@every(3600)
+@shared_task
 def clear_expired_sessions() -> None:
     SessionStore.clear_expired()

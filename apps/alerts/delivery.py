@@ -23,17 +23,17 @@ def recipients_with_work() -> list[int]:
     return list(set(_due().values_list("recipient_id", flat=True)))
 
 
-def take_turn(recipient_id: int) -> None:
-    attempts.take_turn(_parcels(recipient_id))
+def deliver_due(recipient_id: int) -> None:
+    attempts.send_batch(_due_attempts(recipient_id))
 
 
-def _parcels(recipient_id: int) -> Iterator[attempts.Parcel]:
+def _due_attempts(recipient_id: int) -> Iterator[attempts.DeliveryAttempt]:
     while notification := _next_for(recipient_id):
         if notification.recipient.channel == Recipient.Channel.EMAIL:
             send, seconds = channels.send_email, _SMTP_STEPS * settings.EMAIL_TIMEOUT
         else:
             send, seconds = channels.send_to_slack, settings.WEBHOOK_TIMEOUT_SECONDS
-        yield attempts.Parcel(notification, partial(send, notification), seconds)
+        yield attempts.DeliveryAttempt(notification, partial(send, notification), seconds)
 
 
 def _next_for(recipient_id: int) -> Notification | None:

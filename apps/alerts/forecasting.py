@@ -1,4 +1,4 @@
-"""Goes round the workspaces to look ahead at their limits, at a pace that leaves the processor to decisions."""
+"""Forecasts each workspace's limits, at a pace that leaves the processor to decisions."""
 
 import time
 from datetime import datetime, timedelta
@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from apps.alerts import watching
 from apps.core import clock
-from apps.core.jobs import carrying_on
+from apps.core.jobs import log_failures
 from apps.limits.matrix import CALENDAR_PERIODS
 from apps.limits.models import Limit
 from apps.workspaces.models import WorkspaceLock
@@ -15,27 +15,27 @@ from apps.workspaces.models import WorkspaceLock
 _AT_REST = timedelta(hours=1)
 
 
-class _Look(NamedTuple):
+class _LastForecast(NamedTuple):
     versions: tuple[int, int]
     at: datetime
 
 
-class Round:
+class Forecaster:
     """What it remembers only saves work: a new process looks at every workspace."""
 
     def __init__(self, rest_per_second_of_work: float = 4) -> None:
         self._rest = rest_per_second_of_work
-        self._looks: dict[int, _Look] = {}
+        self._last: dict[int, _LastForecast] = {}
 
-    def make(self) -> None:
+    def run(self) -> None:
         watched = Limit.objects.filter(enabled=True, period__in=CALENDAR_PERIODS).values("workspace_id")
         locks = WorkspaceLock.objects.filter(pk__in=watched).values_list("pk", "config_version", "last_id")
         for workspace_id, config_version, last_id in list(locks):
-            look, last = _Look((config_version, last_id), clock.now()), self._looks.get(workspace_id)
-            if last and last.versions == look.versions and look.at - last.at < _AT_REST:
+            current, last = _LastForecast((config_version, last_id), clock.now()), self._last.get(workspace_id)
+            if last and last.versions == current.versions and current.at - last.at < _AT_REST:
                 continue
             began = time.thread_time()
-            with carrying_on(f"forecast for workspace {workspace_id}"):
+            with log_failures(f"forecast for workspace {workspace_id}"):
                 watching.look_ahead(workspace_id)
-                self._looks[workspace_id] = look
+                self._last[workspace_id] = current
             time.sleep(self._rest * (time.thread_time() - began))

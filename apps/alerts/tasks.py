@@ -1,18 +1,21 @@
+from celery import shared_task
+
 from apps.alerts import delivery
-from apps.alerts.forecasting import Round
-from apps.core.jobs import every
-from apps.core.threads import JobThreads
+from apps.alerts.forecasting import Forecaster
 
-_senders = JobThreads("alert recipient", delivery.take_turn)
-_round = Round()
-_forecaster = JobThreads("forecaster", lambda _: _round.make())
+_forecaster = Forecaster()
 
 
-@every(1)
+@shared_task
 def deliver_alerts() -> None:
-    _senders.start(delivery.recipients_with_work())
+    deliver_to_recipient.delay_each(delivery.recipients_with_work())
 
 
-@every(300)
+@shared_task(max_running=100)
+def deliver_to_recipient(recipient_id: int) -> None:
+    delivery.deliver_due(recipient_id)
+
+
+@shared_task
 def forecast_limits() -> None:
-    _forecaster.start([0])
+    _forecaster.run()

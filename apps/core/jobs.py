@@ -1,15 +1,17 @@
-"""Celery jobs. The database is the only truth, so a message that is lost or repeated does no harm."""
+"""What Runcap's Celery tasks share. config/settings/jobs.py says when each runs.
+
+A message only asks the worker to look at the database, so one that is lost, dropped or repeated does no harm.
+"""
 
 import logging
+import random
 import threading
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from datetime import timedelta
-from functools import partial
 from typing import Any
 
-from celery import beat
-from django.conf import settings
+from celery import Task
 from django.db import close_old_connections, transaction
 
 from apps.core.database import as_outage
@@ -18,86 +20,79 @@ from config.celery import app as celery
 
 logger = logging.getLogger(__name__)
 
-# With the broker down each attempt waits to connect, so only a few may be under way.
-_nudgers = threading.BoundedSemaphore(4)
-# What the schedule does when each job is due.
-_when_due: dict[str, Callable[[], None]] = {}
+# With the broker down each attempt to send waits to connect, so only a few may be under way.
+_sending_threads = threading.BoundedSemaphore(4)
+# For each task, the arguments with which this worker is running it now.
+_running: dict[str, set[tuple[Any, ...]]] = defaultdict(set)
+_running_lock = threading.Lock()
 
 
-def every(seconds: float) -> Callable[[Callable[[], None]], Any]:
-    """Makes a function in an app's `tasks` a periodic job.
+class LimitedTask(Task):
+    """The base of every task. A worker runs it in at most `max_running` threads, each with different arguments.
 
-    One that is due as often as the sweep has deadlines to keep. The schedule runs it itself, so that it waits for
-    no broker, no worker and no slower job; it must be brief. The others are sent to the worker.
+    It drops any further message, since the work stays in the database for a later one. The worker has enough threads
+    for all tasks at their maximum, so a slow task never holds up another.
     """
 
-    def schedule(function: Callable[[], None]) -> Any:
-        task = celery.task(function)
-        if seconds <= settings.SWEEP_INTERVAL_SECONDS:
-            _when_due[task.name] = partial(_run_here, task)
-        else:
-            # A worker that was away has no use for all the calls that it missed.
-            _when_due[task.name] = partial(_send, threading.BoundedSemaphore(1), task.name, expires=10 * seconds)
-        celery.add_periodic_task(seconds, task.s(), name=task.name)
-        return task
+    max_running = 1
 
-    return schedule
+    def __call__(self, *args: Any) -> None:
+        if self.request.called_directly:
+            super().__call__(*args)
+            return
+        with _running_lock:
+            running = _running[self.name]
+            if args in running or len(running) >= self.max_running:
+                return
+            running.add(args)
+        try:
+            with log_failures(f"run {self.name}"):
+                self.run(*args)
+        finally:
+            running.remove(args)
+            close_old_connections()  # keeps the connection for the next task, where Celery would close it
+
+    def delay_each(self, ids: Sequence[int]) -> None:
+        """Sends a message for each id. Of too many it picks at random, so that none is always left out."""
+        for each in random.sample(ids, min(len(ids), self.max_running)):
+            self.apply_async([each], expires=10, retry=False)
 
 
-def nudge(task_name: str, *args: int | str) -> None:
-    """Sends the task after the commit. It never fails or slows the caller, and it may be lost."""
-    transaction.on_commit(partial(_send, _nudgers, task_name, args=args))
+def send(task_name: str, **options: Any) -> None:
+    """Logs a failure, and does not try again."""
+    try:
+        celery.send_task(task_name, retry=False, **options)
+    except Exception as error:  # each transport raises its own kinds
+        logger.warning("The broker did not take %s: %s", task_name, error)
+
+
+def send_on_commit(task_name: str, *args: int | str) -> None:
+    """Sends from another thread, so that a broker that is down never fails or slows a request. It may be lost."""
+
+    def send_and_release() -> None:
+        send(task_name, args=args)
+        _sending_threads.release()
+
+    def start_thread() -> None:
+        if _sending_threads.acquire(blocking=False):
+            try:
+                threading.Thread(target=send_and_release, daemon=True).start()
+            except RuntimeError as error:  # the system has no thread to spare
+                _sending_threads.release()
+                logger.warning("Could not send %s: %s", task_name, error)
+
+    transaction.on_commit(start_thread)
 
 
 @contextmanager
-def carrying_on(doing: str, *, past_outages: bool = True) -> Iterator[None]:
-    """Logs a failure and goes on, for work that will come round again. An outage takes one line."""
+def log_failures(doing: str, *, raise_outages: bool = False) -> Iterator[None]:
+    """Logs an exception in place of raising it, for work that will be tried again. An outage gets no traceback."""
     try:
         yield
     except Exception as error:
         if outage := error if isinstance(error, Busy | Unavailable) else as_outage(error):
-            if not past_outages:
+            if raise_outages:
                 raise
             logger.warning("Could not %s (%s): %s", doing, outage.code, error)
         else:
             logger.exception("Could not %s", doing)
-
-
-class Schedule(beat.Scheduler):
-    """Celery's own waits for the broker without end, and nothing else is due meanwhile."""
-
-    producer = None
-
-    def setup_schedule(self) -> None:
-        """Each job is first due within a minute, or frequent restarts would keep the slow ones from ever running."""
-        self.merge_inplace(self.app.conf.beat_schedule)
-        for entry in self.schedule.values():
-            entry.last_run_at -= max(entry.schedule.run_every - timedelta(minutes=1), timedelta())
-
-    def apply_entry(self, entry: beat.ScheduleEntry, producer: None = None) -> None:
-        _when_due[entry.task]()
-
-
-def _run_here(task: Any) -> None:
-    with carrying_on(f"run {task.name}"):
-        try:
-            task()
-        finally:
-            close_old_connections()
-
-
-def _send(senders: threading.BoundedSemaphore, task_name: str, **options: Any) -> None:
-    def send() -> None:
-        try:
-            celery.send_task(task_name, retry=False, **options)
-        except Exception as error:  # each transport raises its own kinds
-            logger.warning("The broker did not take %s: %s", task_name, error)
-        finally:
-            senders.release()
-
-    if senders.acquire(blocking=False):
-        try:
-            threading.Thread(target=send, daemon=True).start()
-        except RuntimeError as error:  # the system has no thread to spare
-            senders.release()
-            logger.warning("Could not send %s: %s", task_name, error)

@@ -13,7 +13,7 @@ K = TypeVar("K", bound=Hashable)
 
 LONGEST_WAIT_SECONDS = 30
 # For the answer to a request that could not wait, or its caller would ask again at once.
-NO_SEAT_HEADERS = {"Retry-After": "2"}
+RETRY_LATER_HEADERS = {"Retry-After": "2"}
 _POLL_SECONDS = 0.1
 
 # The other half of a key's places is always there for decisions.

@@ -15,7 +15,7 @@ from apps.core.api.schema import page_schema
 from apps.core.api.serializers import BodySerializer, WaitQuery
 from apps.core.links import absolute_url
 from apps.core.validation import NAME_LENGTH
-from apps.core.waiting import LONGEST_WAIT_SECONDS, NO_SEAT_HEADERS, Watch
+from apps.core.waiting import LONGEST_WAIT_SECONDS, RETRY_LATER_HEADERS, Watch
 from apps.engine.commands import Body
 from apps.events import feed, selectors, services
 from apps.events.models import SUBSCRIBABLE, URL_LENGTH, Delivery, Webhook
@@ -52,7 +52,7 @@ class Feed(ApiView):
         page, more = feed.read(access, after, most)
         while not page.results and (seconds := deadline - time.monotonic()) > 0:
             if not _news.wait((workspace_id, int(page.cursor)), seconds):
-                return Response(page, headers=NO_SEAT_HEADERS)
+                return Response(page, headers=RETRY_LATER_HEADERS)
             self.confirm_access_again()
             page, more = feed.read(self.access, int(page.cursor), most)
         if more:

@@ -1,4 +1,4 @@
-"""How webhooks and alerts alike are sent: each attempt with its claim, its log entry and the time of the next."""
+"""Delivery attempts, for webhooks and alerts alike: claim the row, send, log the outcome and set the next attempt."""
 
 import time
 from collections.abc import Callable, Iterable, Mapping
@@ -14,24 +14,24 @@ from apps.events.models import Outgoing
 
 # Quick at first, since a released run's lease is running; then thinning out over two days.
 RETRY_AFTER = [timedelta(seconds=s) for s in (1, 5, 15, 60, 300, 1800, 7200, 18_000, 36_000, 86_400)]
-_TURN_SECONDS = 5
+_BATCH_SECONDS = 5
 _LOGGED_ATTEMPTS = 20
 
 
-class Parcel(NamedTuple):
+class DeliveryAttempt(NamedTuple):
     outgoing: Outgoing
     send: Callable[[], int]  # returns the receiver's status code, or raises NotSent
-    longest_seconds: float
+    timeout_seconds: float
 
 
-def take_turn(parcels: Iterable[Parcel]) -> None:
-    """Sends to one receiver. A turn is short, so that busy receivers cannot keep all the senders.
+def send_batch(attempts: Iterable[DeliveryAttempt]) -> None:
+    """Sends to one receiver for a few seconds at most, so that busy receivers cannot keep all the worker's threads.
 
-    It ends as soon as the receiver proves to be down, so a dead one costs an attempt a turn whatever its backlog.
+    It stops as soon as the receiver proves to be down, so that costs one attempt however long its backlog is.
     """
-    deadline = time.monotonic() + _TURN_SECONDS
-    for parcel in parcels:
-        failure = _attempt(parcel)
+    deadline = time.monotonic() + _BATCH_SECONDS
+    for attempt in attempts:
+        failure = _make(attempt)
         if (failure and failure.receiver_is_down) or time.monotonic() > deadline:
             return
 
@@ -45,22 +45,22 @@ def post_json(url: str, body: bytes, headers: Mapping[str, str]) -> int:
     return status
 
 
-def _attempt(parcel: Parcel) -> outbound.NotSent | None:
-    """Does nothing if another worker is quicker."""
-    if not _claim(parcel.outgoing, parcel.longest_seconds):
+def _make(attempt: DeliveryAttempt) -> outbound.NotSent | None:
+    """Does nothing if another worker has claimed the row first."""
+    if not _claim(attempt.outgoing, attempt.timeout_seconds):
         return None
     at, began, failure = clock.now(), time.monotonic(), None
     try:
-        answer: dict[str, Any] = {"status_code": parcel.send(), "error": None}
+        answer: dict[str, Any] = {"status_code": attempt.send(), "error": None}
     except outbound.NotSent as error:
         answer, failure = {"status_code": error.status_code, "error": str(error)}, error
-    attempt = {"at": at.isoformat(), **answer, "milliseconds": round(1000 * (time.monotonic() - began))}
-    _record(parcel.outgoing, attempt, failure.body if failure else outbound.ResponseBody())
+    log_entry = {"at": at.isoformat(), **answer, "milliseconds": round(1000 * (time.monotonic() - began))}
+    _record(attempt.outgoing, log_entry, failure.body if failure else outbound.ResponseBody())
     return failure
 
 
 def _claim(outgoing: Outgoing, seconds: float) -> bool:
-    """If this process dies while sending, it falls due again by itself."""
+    """Moves `due_at` past the attempt's end: others leave the row alone, and it is retried if this process dies."""
     lost_after = clock.now() + timedelta(seconds=seconds + 5)
     unclaimed = type(outgoing)._default_manager.filter(pk=outgoing.pk, due_at=outgoing.due_at)
     with transaction.atomic():
@@ -69,15 +69,15 @@ def _claim(outgoing: Outgoing, seconds: float) -> bool:
     return bool(claimed)
 
 
-def _record(outgoing: Outgoing, attempt: dict[str, Any], body: outbound.ResponseBody) -> None:
+def _record(outgoing: Outgoing, log_entry: dict[str, Any], body: outbound.ResponseBody) -> None:
     row = type(outgoing)._default_manager.filter(pk=outgoing.pk)
     status, due_at = Outgoing.Status.DELIVERED, None
-    if attempt["error"]:
+    if log_entry["error"]:
         # Meanwhile it may have been given up, asked for again, or delivered by a worker that took this one for dead.
         row, status = row.filter(due_at=outgoing.due_at), Outgoing.Status.FAILED
         if outgoing.attempts < len(RETRY_AFTER):
             status, due_at = Outgoing.Status.PENDING, clock.now() + RETRY_AFTER[outgoing.attempts]
-    log = [*outgoing.log, attempt][-_LOGGED_ATTEMPTS:]
+    log = [*outgoing.log, log_entry][-_LOGGED_ATTEMPTS:]
     with transaction.atomic():
         row.update(
             status=status,

@@ -27,21 +27,21 @@ def webhooks_with_work() -> list[int]:
     return list(Webhook.objects.filter(Q(Exists(new)) | Q(Exists(due)), **_ACTIVE).values_list("pk", flat=True))
 
 
-def take_turn(webhook_id: int) -> None:
-    attempts.take_turn(_parcels(webhook_id))
+def deliver_due(webhook_id: int) -> None:
+    attempts.send_batch(_due_attempts(webhook_id))
 
 
-def _parcels(webhook_id: int) -> Iterator[attempts.Parcel]:
+def _due_attempts(webhook_id: int) -> Iterator[attempts.DeliveryAttempt]:
     """Oldest first. The webhook is read again with each, so that an edit holds from the very next one.
 
-    More events are queued only when nothing is due, so those of a dead receiver wait behind its cursor at no cost.
+    Events past the webhook's cursor become deliveries only when none is due, so a dead receiver piles up no rows.
     """
     active = {f"webhook__{name}": value for name, value in _ACTIVE.items()}
     queue = Delivery.objects.filter(webhook_id=webhook_id, **active).select_related("webhook", "event")
     while True:
         while delivery := queue.filter(due_at__lte=clock.now()).order_by("due_at", "pk").first():
             send = partial(_send, delivery.webhook, delivery.event)
-            yield attempts.Parcel(delivery, send, settings.WEBHOOK_TIMEOUT_SECONDS)
+            yield attempts.DeliveryAttempt(delivery, send, settings.WEBHOOK_TIMEOUT_SECONDS)
         if not _queue_new_events(webhook_id):
             return
 

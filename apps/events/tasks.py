@@ -1,10 +1,13 @@
-from apps.core.jobs import every
-from apps.core.threads import JobThreads
+from celery import shared_task
+
 from apps.events import delivery
 
-_senders = JobThreads("webhook", delivery.take_turn)
 
-
-@every(1)
+@shared_task
 def deliver_webhooks() -> None:
-    _senders.start(delivery.webhooks_with_work())
+    deliver_to_webhook.delay_each(delivery.webhooks_with_work())
+
+
+@shared_task(max_running=100)
+def deliver_to_webhook(webhook_id: int) -> None:
+    delivery.deliver_due(webhook_id)

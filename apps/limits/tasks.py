@@ -1,11 +1,12 @@
 from datetime import timedelta
 
+from celery import shared_task
+
 from apps.core import clock
-from apps.core.jobs import every
 from apps.limits.models import Refusal, Total
 
 
-@every(3600)
+@shared_task
 def forget_past_windows() -> None:
     """Only tidies: a window resets by getting a new key, and the ledger keeps the past."""
     long_over = clock.now() - timedelta(days=2)

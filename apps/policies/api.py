@@ -15,7 +15,7 @@ from apps.core.api.large import read_bounded
 from apps.core.api.pages import PageQuery, page_of_rows, without_paging
 from apps.core.api.schema import page_schema
 from apps.core.api.serializers import QuerySerializer, SpanQuery, WaitQuery
-from apps.core.waiting import NO_SEAT_HEADERS, wait_until
+from apps.core.waiting import RETRY_LATER_HEADERS, wait_until
 from apps.engine.api import CommandView
 from apps.policies import bodies, operations, selectors, services
 from apps.policies.answers import (
@@ -168,7 +168,7 @@ class DecisionDetail(ApiView):
                 self.confirm_access_again()
                 decision = selectors.decision_by_id(self.access, id)
             else:
-                headers = NO_SEAT_HEADERS
+                headers = RETRY_LATER_HEADERS
         return Response(_whole(decision), headers=headers)
 
 

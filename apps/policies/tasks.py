@@ -1,7 +1,5 @@
-from django.conf import settings
-
 from apps.core import clock
-from apps.core.jobs import carrying_on, every
+from apps.core.jobs import log_failures
 from apps.policies.enforcement import lifecycle
 from apps.policies.enforcement.book import Book
 from apps.policies.models import Decision
@@ -10,12 +8,11 @@ from apps.workspaces.locks import locked
 _MOST_AT_ONCE = 1000
 
 
-@every(settings.SWEEP_INTERVAL_SECONDS)
 def expire_decisions() -> None:
-    """No answer depends on this. It sends the events on time, and spares the next decision the writing."""
+    """Runs in the schedule's process. No answer depends on it, but it sends the events on time."""
     overdue = Decision.objects.filter(due_at__lte=clock.now())
     for workspace_id in list(overdue.values_list("workspace_id", flat=True).distinct()):
-        with carrying_on(f"expire the decisions of workspace {workspace_id}"):
+        with log_failures(f"expire the decisions of workspace {workspace_id}"):
             _expire_some(workspace_id)
 
 

@@ -9,7 +9,7 @@ from itertools import takewhile
 from django.conf import settings
 
 from apps.core import clock
-from apps.core.jobs import carrying_on
+from apps.core.jobs import log_failures
 from apps.retention.kinds import KINDS, Kind
 from apps.retention.models import Progress, Straggler
 from apps.retention.selectors import pruned_up_to
@@ -31,7 +31,7 @@ def prune(rest: Callable[[float], None] = time.sleep) -> None:
     while behind:
         workspace_id, steps = behind.popleft()
         began = time.monotonic()
-        with carrying_on(f"prune workspace {workspace_id}"):
+        with log_failures(f"prune workspace {workspace_id}"):
             if next(steps, False):
                 behind.append((workspace_id, steps))
         rest(time.monotonic() - began)

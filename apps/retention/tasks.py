@@ -1,10 +1,8 @@
-from apps.core.jobs import every
-from apps.core.threads import JobThreads
+from celery import shared_task
+
 from apps.retention import services
 
-_pruner = JobThreads("pruner", lambda _: services.prune())
 
-
-@every(600)
+@shared_task
 def prune() -> None:
-    _pruner.start([0])
+    services.prune()

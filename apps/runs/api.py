@@ -15,7 +15,7 @@ from apps.core.api.money import MoneyField
 from apps.core.api.pages import PageQuery, page_of_rows, without_paging
 from apps.core.api.schema import page_schema
 from apps.core.api.serializers import WaitQuery
-from apps.core.waiting import NO_SEAT_HEADERS, Watch
+from apps.core.waiting import RETRY_LATER_HEADERS, Watch
 from apps.engine.api import CommandView
 from apps.engine.commands import Command
 from apps.engine.dispatch import submit
@@ -114,7 +114,7 @@ class RunDetail(ApiView):
         (answer,) = selectors.describe(reading, [run])
         if selectors.may_see_payload(self.access, run):
             answer.payload = msgspec.Raw(selectors.payload_of(run) or "null")
-        return Response(answer, headers=NO_SEAT_HEADERS if waits and not waited else None)
+        return Response(answer, headers=RETRY_LATER_HEADERS if waits and not waited else None)
 
 
 class Heartbeat(CommandView):
@@ -127,7 +127,7 @@ class Heartbeat(CommandView):
         answer = submit(access, heartbeat).body
         if seconds and answer.status == RunStatus.ON_HOLD:
             if not _turns.wait((access.workspace_id, id), seconds):
-                return Response(answer, headers=NO_SEAT_HEADERS)
+                return Response(answer, headers=RETRY_LATER_HEADERS)
             # Only read: the caller may have died meanwhile, and a second heartbeat would speak for it.
             (answer,) = _describe(access.workspace_id, [selectors.run_by_id(self.access, id)])
         return Response(answer)

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from django.dispatch import receiver
 
 from apps.core.errors import Conflict, NotFound
-from apps.core.jobs import nudge
+from apps.core.jobs import send_on_commit
 from apps.core.validation import check
 from apps.runs import messages
 from apps.runs.enforcement import consequences, ledger, lifecycle, reports
@@ -100,7 +100,7 @@ def _apply_edit(workspace_id: int, **_: Any) -> None:
         with_book(workspace_id, consequences.stop_runs_over_any_limit)
     if runs.filter(status=RunStatus.ON_HOLD).exists():
         peek(workspace_id).release_due = True
-        nudge("apps.runs.tasks.release_waiting_runs", workspace_id)
+        send_on_commit("apps.runs.tasks.release_waiting_runs", workspace_id)
 
 
 @receiver(signals.calendar_changed)

@@ -10,7 +10,7 @@ from django.db import transaction
 from django.db.models import Q
 
 from apps.core import clock
-from apps.core.jobs import carrying_on
+from apps.core.jobs import log_failures
 from apps.limits.increases.services import record_lapses, workspaces_with_lapses
 from apps.runs.enforcement import consequences, ledger, lifecycle
 from apps.runs.enforcement.book import Book
@@ -48,7 +48,7 @@ def _sweep_some() -> bool:
 
 def _attempt(workspace_id: int, work: Callable[[int], None]) -> bool:
     """One workspace's trouble must not hold up the others."""
-    with carrying_on(f"sweep workspace {workspace_id}"):
+    with log_failures(f"sweep workspace {workspace_id}"):
         work(workspace_id)
         return True
     return False
@@ -77,7 +77,7 @@ def extend_leases_over_downtime() -> None:
         extend = partial(_extend_leases, down_since=pulse.at, until=now - _INTERVAL)
         for workspace_id in set(open_leases.values_list("workspace_id", flat=True)):
             # An outage ends this sweep, which would otherwise go on to expire what it could not extend.
-            with carrying_on(f"extend the leases of workspace {workspace_id}", past_outages=False):
+            with log_failures(f"extend the leases of workspace {workspace_id}", raise_outages=True):
                 with_book(workspace_id, extend)
     with transaction.atomic():
         Pulse.objects.filter(pk=1).update(at=now)

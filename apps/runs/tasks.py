@@ -1,23 +1,21 @@
 from celery import shared_task
-from django.conf import settings
 
-from apps.core.jobs import every
-from apps.core.threads import JobThreads
+from apps.core.jobs import log_failures
 from apps.runs import backfill, services, sweeping
 
-_backfiller = JobThreads("overshoot backfill", backfill.backfill_overshoots, most=1)
 
-
-@shared_task
+@shared_task(max_running=4)
 def release_waiting_runs(workspace_id: int) -> None:
     services.release_waiting_runs(workspace_id)
 
 
-@every(settings.SWEEP_INTERVAL_SECONDS)
 def sweep() -> None:
+    """Runs in the schedule's process."""
     sweeping.sweep()
 
 
-@every(10)
+@shared_task
 def backfill_overshoots() -> None:
-    _backfiller.start(backfill.workspaces_to_backfill())
+    for workspace_id in backfill.workspaces_to_backfill():
+        with log_failures(f"backfill the overshoots of workspace {workspace_id}"):
+            backfill.backfill_overshoots(workspace_id)

@@ -1,7 +1,8 @@
-from apps.core.jobs import every
+from celery import shared_task
+
 from apps.ui import submissions
 
 
-@every(3600)
+@shared_task
 def forget_old_submissions() -> None:
     submissions.forget_old_submissions()

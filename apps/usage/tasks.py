@@ -1,7 +1,8 @@
-from apps.core.jobs import every
+from celery import shared_task
+
 from apps.usage import services
 
 
-@every(2)
+@shared_task
 def roll_up() -> None:
-    services.roll_up(seconds=0.5)  # the same worker has runs to release
+    services.roll_up(seconds=0.5)  # leaves most of the processor to decisions

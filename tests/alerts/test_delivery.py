@@ -11,7 +11,7 @@ from tests.people import member, signed_in
 
 def deliver():
     for recipient_id in delivery.recipients_with_work():
-        delivery.take_turn(recipient_id)
+        delivery.deliver_due(recipient_id)
 
 
 def add(api, address, **fields):

@@ -5,7 +5,7 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from apps.alerts import watching
-from apps.alerts.forecasting import Round
+from apps.alerts.forecasting import Forecaster
 from apps.limits.increases.services import end_increase
 from apps.limits.signals import usage_rose
 from apps.projects.models import Project
@@ -231,12 +231,12 @@ def test_thresholds_that_make_no_sense_are_refused(api):
 
 def test_a_workspace_at_rest_is_looked_at_once_an_hour(api, workspace, clock, django_assert_num_queries, monkeypatch):
     api.limit(100, period="month")
-    looks, look_ahead, forecaster = [], watching.look_ahead, Round()
+    looks, look_ahead, forecaster = [], watching.look_ahead, Forecaster()
     monkeypatch.setattr(watching, "look_ahead", lambda id: looks.append(id) or look_ahead(id))
-    forecaster.make()
+    forecaster.run()
     with django_assert_num_queries(1):
-        forecaster.make()
+        forecaster.run()
     for change in (api.start, lambda: api.limit(5), lambda: clock.shift(timedelta(hours=1))):
         change()
-        forecaster.make()
+        forecaster.run()
     assert looks == [workspace.pk] * 4

@@ -16,4 +16,4 @@ def skip(api, count):
 
 def deliver():
     for webhook_id in delivery.webhooks_with_work():
-        delivery.take_turn(webhook_id)
+        delivery.deliver_due(webhook_id)

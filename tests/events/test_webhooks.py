@@ -195,7 +195,7 @@ def test_a_real_worker_is_not_held_up_by_a_receiver_and_loses_nothing_to_a_crash
     assert {event["data"]["id"] for event in receiver.verified(webhook["secret"])} == {"a", "b"}
 
 
-def test_a_receiver_that_is_down_costs_one_attempt_a_turn_and_misses_nothing(api, receiver, webhook, clock):
+def test_a_receiver_that_is_down_costs_one_attempt_a_batch_and_misses_nothing(api, receiver, webhook, clock):
     receiver.status = 503
     api.limit(0)
     skip(api, 20)
@@ -230,7 +230,7 @@ def test_a_late_failure_does_not_bring_a_delivery_back(api, receiver, webhook, c
         raise outbound.NotSent("No answer.")
 
     api.create(f"/webhooks/{webhook['id']}/test")
-    attempts.take_turn([attempts.Parcel(Delivery.objects.get(), fail_late, 15)])
+    attempts.send_batch([attempts.DeliveryAttempt(Delivery.objects.get(), fail_late, 15)])
     assert Delivery.objects.values_list("status", "due_at").get() == (status, None)
 
 

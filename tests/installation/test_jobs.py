@@ -9,8 +9,8 @@ from datetime import datetime, timedelta
 import httpx
 import pytest
 
-from apps.core.jobs import Schedule
 from config.celery import app as celery
+from config.scheduler import Scheduler
 from tests.api import Api
 from tests.harness import free_port
 from tests.processes import eventually, new_installation
@@ -118,5 +118,5 @@ def test_a_kill_in_the_middle_of_a_release_loses_and_repeats_nothing(installatio
 @pytest.mark.sqlite
 def test_every_job_is_first_due_within_a_minute_of_a_start():
     celery.loader.import_default_modules()
-    waits = {name: entry.is_due().next for name, entry in Schedule(celery).schedule.items()}
+    waits = {name: entry.is_due().next for name, entry in Scheduler(celery).schedule.items()}
     assert 50 < waits["apps.limits.tasks.forget_past_windows"] <= max(waits.values()) <= 60

@@ -9,7 +9,7 @@ from django.test.utils import CaptureQueriesContext
 from apps.alerts.models import Notification
 from apps.alerts.services import create_recipient
 from apps.core import clock as runcap_clock
-from apps.events.delivery import take_turn
+from apps.events.delivery import deliver_due
 from apps.events.models import Delivery, Event
 from apps.policies.models import LargeAttributes, Settlement
 from apps.retention import services
@@ -225,7 +225,7 @@ def test_events_wait_for_a_webhook_that_is_on(api, receiver, outlive):
     for _ in range(2):  # first it has not been queued, and then it waits for a retry
         outlive()
         assert Event.objects.count() == 1
-        take_turn(webhook["id"])
+        deliver_due(webhook["id"])
     assert receiver.run_ids == [run["id"]] * 2
     prune()
     assert (Event.objects.count(), Delivery.objects.count()) == (0, 0)

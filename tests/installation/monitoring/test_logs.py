@@ -52,7 +52,9 @@ def test_real_processes_log_json_lines_without_secrets_however_they_fail():
             assert web.post(link).status_code == 403  # it has no CSRF token
             assert web.get(link, headers={"Host": "hush-host"}).status_code == 400
 
-        eventually(lambda: all(sign in server.log for sign in ("in fail_in_the_worker", "was not caught")))
+        eventually(
+            lambda: all(sign in server.log for sign in ("run planted", "in fail_in_the_sweep", "was not caught"))
+        )
         server.stop()
 
         secrets = [key, webhook["secret"], link.split("-")[-1].strip("/")]

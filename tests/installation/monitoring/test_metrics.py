@@ -75,7 +75,7 @@ def test_the_webhook_backlog_shows_before_any_worker_has_seen_it(api, clock, scr
     api.start(), api.start()
     clock.shift(5)
     assert (scrape()("webhook_backlog"), scrape()("webhook_lag_seconds")) == (2, 5)
-    delivery.take_turn(Webhook.objects.get().pk)
+    delivery.deliver_due(Webhook.objects.get().pk)
     assert (scrape()("webhook_backlog"), scrape()("webhook_lag_seconds")) == (0, 0)
 
 
@@ -98,7 +98,7 @@ def test_a_scrape_reads_no_history(api, scrape, receiver):
     def add_history(runs):
         api.batch(*[{"op": "start", "workflow": "core/review"}] * runs)
         while scrape()("webhook_backlog"):
-            delivery.take_turn(Webhook.objects.get().pk)
+            delivery.deliver_due(Webhook.objects.get().pk)
 
     add_history(2)
     before = steps()

@@ -1,4 +1,4 @@
-"""`runcap` with faults planted in the web server and the worker. Each one's text quotes all that it can reach."""
+"""`runcap` with faults planted in each of its processes. Each one's text quotes all that it can reach."""
 
 import logging
 import os
@@ -7,6 +7,8 @@ import warnings
 from pathlib import Path
 
 import django
+from celery import shared_task
+from django.conf import settings
 from django.core.management import execute_from_command_line
 
 os.environ["DJANGO_SETTINGS_MODULE"] = "config.settings"
@@ -17,7 +19,6 @@ from django.core.handlers.wsgi import WSGIRequest  # noqa: E402
 from django.db import Error, connection  # noqa: E402
 from rest_framework.views import APIView  # noqa: E402
 
-from apps.core.jobs import every  # noqa: E402
 from apps.events.models import Webhook  # noqa: E402
 from apps.runs.models import Payload  # noqa: E402
 
@@ -57,7 +58,7 @@ before(AuthenticationMiddleware, "process_request", fail_in_django)
 before(WSGIRequest, "__init__", fail_outside_django)
 
 
-@every(1)
+@shared_task(name="planted")
 def fail_in_the_worker():
     if payloads := list(Payload.objects.values_list("text")):
         text = str([payloads, *Webhook.objects.values_list("url", "secret")])
@@ -65,4 +66,10 @@ def fail_in_the_worker():
         fail_in_the_database(text)
 
 
+def fail_in_the_sweep():
+    fail_in_the_worker.run()
+
+
+settings.CELERY_BEAT_SCHEDULE["planted"] = {"task": "planted", "schedule": 1}
+settings.SWEEP_FUNCTIONS.append("__main__.fail_in_the_sweep")
 execute_from_command_line()

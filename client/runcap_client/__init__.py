@@ -1,7 +1,6 @@
 """Makes a job obey the limits of a Runcap server."""
 
 from runcap_client.aio import AsyncCall, AsyncDecision, AsyncRun, AsyncRuncap
-from runcap_client.answers import DecisionState, RunState
 from runcap_client.calls import Call
 from runcap_client.client import Runcap
 from runcap_client.decisions import Decision
@@ -20,6 +19,7 @@ from runcap_client.errors import (
     WaitTimeout,
 )
 from runcap_client.runs import Run
+from runcap_client.states import DecisionState, RunState
 
 __all__ = [
     "ApiError",

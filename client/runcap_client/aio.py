@@ -1,4 +1,4 @@
-"""The client for asyncio. Each class has the methods of its namesake, and none blocks the loop."""
+"""The client for asyncio. Each class has the methods of its blocking counterpart, and none blocks the loop."""
 
 from collections.abc import Callable
 from functools import partial
@@ -6,12 +6,12 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, Literal, Self, Unpack
 
-from runcap_client.answers import DecisionState, Json, RunState
 from runcap_client.calls import Amounts, Call, Reservation
 from runcap_client.client import Runcap
-from runcap_client.current import current_run
+from runcap_client.current import MeteredRun, current_run
 from runcap_client.decisions import Decision, Outcome
 from runcap_client.runs import LEASE_SECONDS, Run
+from runcap_client.states import DecisionState, Json, RunState
 from runcap_client.steps import await_steps
 from runcap_client.threads import in_thread
 
@@ -25,7 +25,7 @@ class AsyncCall:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        self._call.give_up()
+        self._call.abandon()
 
     async def report(self, model: str | None = None, **amounts: Unpack[Amounts]) -> None:
         await in_thread(partial(self._call.report, model, **amounts))
@@ -38,7 +38,7 @@ class AsyncRun:
     def __init__(self, run: Run) -> None:
         self._run = run
         self.id, self.check, self.meter = run.id, run.check, run.meter
-        self._outer: Run | None = None
+        self._outer: MeteredRun | None = None
 
     @property
     def state(self) -> RunState:
@@ -64,10 +64,15 @@ class AsyncRun:
         await in_thread(partial(self._run.end, error))
 
     async def call(
-        self, model: str, estimated_tokens: int | None = None, *, step: str | None = None, **ask: Unpack[Reservation]
+        self,
+        model: str,
+        estimated_tokens: int | None = None,
+        *,
+        step: str | None = None,
+        **reservation: Unpack[Reservation],
     ) -> AsyncCall:
         return AsyncCall(
-            await await_steps(self._run.reserve(model, {"estimated_tokens": estimated_tokens, **ask}, step))
+            await await_steps(self._run.reserve(model, {"estimated_tokens": estimated_tokens, **reservation}, step))
         )
 
     async def report(self, model: str | None = None, *, id: str | None = None, **amounts: Unpack[Amounts]) -> None:
@@ -90,7 +95,7 @@ class AsyncDecision:
         try:
             await in_thread(self._decision.__enter__, undo=lambda decision: decision.report("failure"))
         finally:
-            self._decision.withdraw()
+            self._decision.cancel_wait()
         return self
 
     async def __aexit__(self, _: object, error: BaseException | None, __: object) -> None:

@@ -6,15 +6,13 @@ import os
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, Protocol, Self, TypedDict, Unpack
 
-from runcap_client.answers import Json
 from runcap_client.errors import ApiError, RuncapError
+from runcap_client.states import Json
 
 if TYPE_CHECKING:
     from runcap_metering.formats import Format
-
-    from runcap_client.runs import Run
 
 logger = logging.getLogger(__package__)
 
@@ -57,22 +55,28 @@ def as_json(amounts: Mapping[str, Any]) -> Json:
     return dict(amounts)
 
 
+class _Run(Protocol):
+    open_calls: "dict[str, Call]"
+
+    def send_usage(self, body: Json) -> None: ...
+
+
 class Call:
     """Left without a report or a release, it is counted at its estimate."""
 
-    def __init__(self, run: "Run", id: str, model: str, ask: Json, step: str | None) -> None:
+    def __init__(self, run: _Run, id: str, model: str, reservation: Json, step: str | None) -> None:
         self.id, self.model = id, model
-        self.estimate: int | None = ask.get("estimated_tokens")
-        self.input_tokens: int | None = ask.get("input_tokens")
+        self.estimate: int | None = reservation.get("estimated_tokens")
+        self.input_tokens: int | None = reservation.get("input_tokens")
         # Once reserved, the most that the call may write, which can be less than was asked for.
-        self.output_tokens: int | None = ask.get("output_tokens")
-        self.terms = {name: ask[name] for name in Terms.__annotations__ if name in ask}
+        self.output_tokens: int | None = reservation.get("output_tokens")
+        self.terms = {name: reservation[name] for name in Terms.__annotations__ if name in reservation}
         self.is_reserved = self.is_capped = False
-        self.given_up_at: float | None = None
+        self.abandoned_at: float | None = None
         # What to count if the true figure never comes.
-        self.best_guess: Callable[[], Json] = self._as_reserved
-        # Called now and then while it is open, to find out how it ended if its caller has stopped looking.
-        self.catch_up: Callable[[], None] = lambda: None
+        self.fallback_report: Callable[[], Json] = self._as_reserved
+        # Called at each heartbeat and reservation of the run, to finish a stream that its caller has stopped reading.
+        self.poll: Callable[[], None] = lambda: None
         self._run = run
         self._step = step
 
@@ -80,7 +84,7 @@ class Call:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.give_up()
+        self.abandon()
 
     def open(self) -> None:
         self.is_reserved = True
@@ -92,26 +96,26 @@ class Call:
         _open_calls.pop(self, None)
 
     def report(self, model: str | None = None, **amounts: Unpack[Amounts]) -> None:
-        self.settle({**as_json(amounts), "model": model or self.model})
+        self.send_report({**as_json(amounts), "model": model or self.model})
 
     def release(self) -> None:
         """Only for a call that certainly used nothing. After a timeout the provider may well have charged."""
-        self.settle({"tokens": 0})
+        self.send_report({"tokens": 0})
 
-    def give_up(self) -> None:
-        """The run counts it shortly. This does no I/O, since the garbage collector may be the caller."""
-        self.given_up_at = self.given_up_at or time.monotonic()
+    def abandon(self) -> None:
+        """The next heartbeat or call reports the estimate. It does no I/O, as the garbage collector may call it."""
+        self.abandoned_at = self.abandoned_at or time.monotonic()
 
-    def count_at_estimate(self) -> None:
+    def report_estimate(self) -> None:
         """A refusal must not hold up the run's heartbeats or its finish. The server counts what stays reserved."""
         try:
-            if guess := self.best_guess():
-                self.settle(guess | {"estimated": True})
+            if report := self.fallback_report():
+                self.send_report(report | {"estimated": True})
         except ApiError as error:
             logger.warning("Runcap did not take the estimate of call %s: %s", self.id, error)
         self._close()
 
-    def settle(self, report: Json) -> None:
+    def send_report(self, report: Json) -> None:
         self._run.send_usage({"id": self.id, "step": self._step, "model": self.model, **self.terms, **report})
         self._close()
 
@@ -121,7 +125,7 @@ class Call:
         return {"tokens": self.estimate} if self.estimate else {}
 
 
-# Of every run, each with the process that made it.
+# The open calls of every run, each with the id of its process, since a forked child must not report its parent's.
 _open_calls: dict[Call, int] = {}
 
 
@@ -131,4 +135,4 @@ def _count_calls_left_open() -> None:
     for call, process in list(_open_calls.items()):
         if process == os.getpid():
             with suppress(RuncapError):
-                call.count_at_estimate()
+                call.report_estimate()

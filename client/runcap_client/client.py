@@ -5,17 +5,19 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self, Unpack
 from urllib.parse import parse_qs, urlencode, urlsplit
 
-from runcap_client.answers import DecisionState, Json, RunState
+from runcap_client.api_client import ApiClient
 from runcap_client.current import current_run, process_runs
 from runcap_client.decisions import Decision
+from runcap_client.environment import env_setting
 from runcap_client.errors import NoRun, SetupError
-from runcap_client.link import Link, new_id, variable
+from runcap_client.ids import new_id
 from runcap_client.runs import LEASE_SECONDS, Run, Sdk
+from runcap_client.states import DecisionState, Json, RunState
 
 if TYPE_CHECKING:
     from runcap_client.metering.settings import MeterOptions
 
-_LONGEST_HOLD_SECONDS = 30
+_LONGEST_POLL_SECONDS = 30
 
 
 class Runcap:
@@ -29,7 +31,7 @@ class Runcap:
         on_outage: Literal["allow", "refuse"] | None = None,
         state_dir: str | Path | None = None,
     ) -> None:
-        self._link = Link(url, key, on_outage, state_dir)
+        self._api = ApiClient(url, key, on_outage, state_dir)
 
     def __enter__(self) -> Self:
         return self
@@ -38,7 +40,7 @@ class Runcap:
         self.close()
 
     def close(self) -> None:
-        self._link.transport.close()
+        self._api.transport.close()
 
     def run(
         self,
@@ -54,13 +56,13 @@ class Runcap:
         id = id or new_id()
         trigger = {"workflow": workflow, "id": id, "payload": payload, "lease_seconds": lease_seconds}
         trigger |= {"runner": new_id(), "attended": True}
-        return Run(self._link, id, trigger, timeout=timeout, on_wait=on_wait)
+        return Run(self._api, id, trigger, timeout=timeout, on_wait=on_wait)
 
     def attach(self, id: str | None = None) -> Run:
         """A run that something else triggered: by default RUNCAP_RUN. Use `with` only to take over finishing it."""
-        if not (id := id or variable("RUN")):
+        if not (id := id or env_setting("RUN")):
             raise SetupError("There is no run: RUNCAP_RUN is not set. Start this program with `runcapctl run`.")
-        return Run(self._link, id)
+        return Run(self._api, id)
 
     def meter(self, client: Sdk, **options: Unpack["MeterOptions"]) -> Sdk:
         """Like `Run.meter`, for whichever run the calling thread or task is in. Outside any, a call raises NoRun."""
@@ -71,7 +73,7 @@ class Runcap:
 
     @cached_property
     def _run_of_process(self) -> Run:
-        if not variable("RUN"):
+        if not env_setting("RUN"):
             raise NoRun(
                 "This metered client was called outside any run. Call it inside `with runcap.run(...)`. "
                 "A thread that you start is in no run: give its work to contextvars.copy_context().run."
@@ -97,11 +99,11 @@ class Runcap:
         """Asks for a managed decision, whose id one caller of `execute` may then use. Raises Blocked."""
         return self._decision(
             action, attributes, id, timeout, managed=True, expires_in_seconds=expires_in_seconds
-        ).ask()
+        ).request()
 
     def execute(self, decision_id: str) -> Decision:
         """For a `with` statement, which claims the authorization and raises Conflict if it cannot."""
-        return Decision(self._link, decision_id, claim_id=new_id())
+        return Decision(self._api, decision_id, claim_id=new_id())
 
     def limits(self, **filters: str) -> Iterator[Json]:
         return self._list("/limits", {"page_size": "1000", **filters})
@@ -113,25 +115,25 @@ class Runcap:
     def request(self, method: str, path: str, body: Json | None = None, *, wait: float = 0) -> Json:
         """Any other call of the API, with `path` below /api/v1. A slow one may take `wait` seconds longer.
 
-        If the server has no room to hold a `?wait=`, the pause that it asks for is made here, so a loop cannot spin.
+        If the server has no room for a `?wait=` long poll, this sleeps for its Retry-After, so a loop cannot spin.
         """
-        held = _LONGEST_HOLD_SECONDS if "wait" in parse_qs(urlsplit(path).query) else 0
-        reply = self._link.request(method, path, body, wait=max(wait, held))
-        time.sleep(min(reply.retry_after, held))
-        return reply.body
+        poll_seconds = _LONGEST_POLL_SECONDS if "wait" in parse_qs(urlsplit(path).query) else 0
+        response = self._api.request(method, path, body, wait=max(wait, poll_seconds))
+        time.sleep(min(response.retry_after, poll_seconds))
+        return response.body
 
     def flush(self) -> int:
-        """Delivers what an outage left on this machine, and returns how many requests are still kept."""
-        self._link.deliver()
-        return len(self._link.spool.names())
+        """Delivers what an outage left on this machine, and returns how many requests are still spooled."""
+        self._api.flush_spool()
+        return len(self._api.spool.names())
 
     def _decision(
         self, action: str, attributes: Json | None, id: str | None, timeout: float | None, **more: Any
     ) -> Decision:
         one_off = not id and not more  # a managed one expires by itself
         id = id or new_id()
-        question = {"action": action, "attributes": attributes or {}, "id": id, **more}
-        return Decision(self._link, id, question, timeout=timeout, one_off=one_off)
+        body = {"action": action, "attributes": attributes or {}, "id": id, **more}
+        return Decision(self._api, id, body, timeout=timeout, one_off=one_off)
 
     def _list(self, path: str, filters: dict[str, str]) -> Iterator[Json]:
         query = urlencode(filters)

@@ -1,4 +1,4 @@
-from runcap_client.answers import DecisionState, RunState
+from runcap_client.states import DecisionState, RunState
 
 
 class RuncapError(Exception):

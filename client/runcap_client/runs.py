@@ -1,4 +1,4 @@
-"""A run, from waiting for its turn to its finish."""
+"""A run, from waiting for a slot to its finish."""
 
 import logging
 import threading
@@ -8,13 +8,14 @@ from contextlib import suppress
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Self, TypeVar, Unpack
 
-from runcap_client.answers import Json, RunState, run_state
+from runcap_client.api_client import ApiClient
 from runcap_client.calls import Amounts, Call, Reservation, as_json
-from runcap_client.current import current_run
+from runcap_client.current import MeteredRun, current_run
 from runcap_client.errors import ApiError, Busy, RuncapError, SetupError, Skipped, Stopped, Unreachable
-from runcap_client.link import Link, in_path, new_id
+from runcap_client.ids import new_id, quote_id
+from runcap_client.polling import LONG_POLL_POSITIONS, PollTimer
+from runcap_client.states import Json, RunState, run_state
 from runcap_client.steps import Steps, blocking, pause, run_steps
-from runcap_client.waiting import FRONT_OF_LINE, Pace
 
 if TYPE_CHECKING:
     from runcap_metering.prompts import History
@@ -26,16 +27,16 @@ logger = logging.getLogger(__package__)
 Sdk = TypeVar("Sdk")
 
 LEASE_SECONDS = 30
-# A run that was told to wait sits out a restart, or the whole line would go ahead at once.
+# A queued run keeps waiting through an outage this short. Otherwise a restart would release the whole queue at once.
 OUTAGE_GRACE_SECONDS = 60.0
 
 
 class Run:
-    """As a context manager it waits its turn, keeps its lease alive, and finishes."""
+    """As a context manager it waits for a slot, keeps its lease alive, and finishes."""
 
     def __init__(
         self,
-        link: Link,
+        api: ApiClient,
         id: str,
         trigger: Json | None = None,
         *,
@@ -45,15 +46,15 @@ class Run:
         self.id = id
         self.state = RunState(id, "new", "wait")
         self.open_calls: dict[str, Call] = {}
-        self._link = link
-        self._path = f"/runs/{in_path(id)}"
+        self._api = api
+        self._path = f"/runs/{quote_id(id)}"
         self._trigger = trigger
         self._timeout = timeout
         self._on_wait = on_wait
         self._lease_seconds = trigger["lease_seconds"] if trigger else LEASE_SECONDS
         self.heartbeat_seconds = min(5, self._lease_seconds / 3)
         self._stop: RunState | None = None
-        self._outer: Run | None = None
+        self._outer: MeteredRun | None = None
         self._finished = threading.Event()
 
     @property
@@ -80,45 +81,50 @@ class Run:
         return History()
 
     def call(
-        self, model: str, estimated_tokens: int | None = None, *, step: str | None = None, **ask: Unpack[Reservation]
+        self,
+        model: str,
+        estimated_tokens: int | None = None,
+        *,
+        step: str | None = None,
+        **reservation: Unpack[Reservation],
     ) -> Call:
         """Reserves, waiting while other reservations are in the way. Raises Stopped."""
-        return run_steps(self.reserve(model, {"estimated_tokens": estimated_tokens, **ask}, step))
+        return run_steps(self.reserve(model, {"estimated_tokens": estimated_tokens, **reservation}, step))
 
     def reserve(
-        self, model: str, ask: Json, step: str | None, while_waiting: Callable[[], Steps[None]] | None = None
+        self, model: str, reservation: Json, step: str | None, while_waiting: Callable[[], Steps[None]] | None = None
     ) -> Steps[Call]:
-        """A `loose` reservation does not wait, and may come back unreserved."""
-        call = Call(self, new_id(), model, ask, step)
+        """A `loose` reservation is tried only once, so the call may come back with `is_reserved` false."""
+        call = Call(self, new_id(), model, reservation, step)
         seconds = 0.05
         while True:
-            yield blocking(partial(self._ask_to_call, call, ask), undo=lambda _: call.release())
-            if call.is_reserved or ask.get("loose"):
+            yield blocking(partial(self._request_reservation, call, reservation), undo=lambda _: call.release())
+            if call.is_reserved or reservation.get("loose"):
                 return call
             yield pause(seconds)
             seconds = min(2 * seconds, 1)
             if while_waiting:
                 yield from while_waiting()
 
-    def _ask_to_call(self, call: Call, ask: Json) -> None:
-        self._settle_calls_left_behind()
+    def _request_reservation(self, call: Call, reservation: Json) -> None:
+        self._check_open_calls()
         self.check()
-        named = {"id": call.id, "model": call.model}
+        identity = {"id": call.id, "model": call.model}
         try:
-            answer = self._link.ask(f"{self._path}/calls", named | ask)
+            response = self._api.post(f"{self._path}/calls", identity | reservation)
         except BaseException as error:
-            if not (isinstance(error, Unreachable) and self._link.goes_ahead_in_outage()):
+            if not (isinstance(error, Unreachable) and self._api.fails_open()):
                 if not isinstance(error, ApiError | SetupError):
-                    # The server may have reserved without its answer arriving. The call will not be made.
-                    self._link.keep(f"{self._path}/usage", named | {"tokens": 0})
+                    # The server may have reserved although its response never arrived. The call will not be made.
+                    self._api.add_to_spool(f"{self._path}/usage", identity | {"tokens": 0})
                 raise
         else:
-            state = self._hear(answer)
+            state = self._update_state(response)
             if state.directive == "stop":
                 raise Stopped(self._stop or state)
             if state.directive != "go":
                 return
-            call.output_tokens, call.is_capped = answer.get("output_tokens"), state.capped
+            call.output_tokens, call.is_capped = response.get("output_tokens"), state.capped
         call.open()
 
     def report(self, model: str | None = None, *, id: str | None = None, **amounts: Unpack[Amounts]) -> None:
@@ -126,8 +132,8 @@ class Run:
         self.send_usage({**as_json(amounts), "model": model, "id": id or new_id()})
 
     def send_usage(self, body: Json) -> None:
-        if answer := self._link.tell(f"{self._path}/usage", body):
-            self._hear(answer)
+        if response := self._api.post_or_spool(f"{self._path}/usage", body):
+            self._update_state(response)
 
     def __enter__(self) -> Self:
         self.start()
@@ -147,7 +153,7 @@ class Run:
         except BaseException as error:
             self.withdraw(unanswered=not isinstance(error, Exception))
             raise
-        threading.Thread(target=self._keep_alive, name="runcap-heartbeat", daemon=True).start()
+        threading.Thread(target=self._send_heartbeats, name="runcap-heartbeat", daemon=True).start()
 
     def end(self, error: BaseException | None) -> None:
         if error is None or (isinstance(error, SystemExit) and not error.code):
@@ -163,92 +169,92 @@ class Run:
             return
         self._finished.set()
         for call in list(self.open_calls.values()):
-            call.count_at_estimate()
+            call.report_estimate()
         body = {"outcome": "failed" if failed else "completed", "message": message}
-        if answer := self._link.tell(f"{self._path}/finish", body, last=True):
-            self.state = run_state(answer)
+        if response := self._api.post_or_spool(f"{self._path}/finish", body, is_final=True):
+            self.state = run_state(response)
         else:
-            logger.warning("Run %s is kept in %s until Runcap can take it.", self.id, self._link.spool.folder)
+            logger.warning("Run %s is kept in %s until Runcap can take it.", self.id, self._api.spool.folder)
 
     def withdraw(self, *, unanswered: bool = True) -> None:
-        """Takes the run out of the line. With `unanswered`, its trigger may still be on its way."""
+        """Takes the run out of the queue. With `unanswered`, the request that creates it may still be in flight."""
         with suppress(RuncapError):
             if self.state.status == "new" and unanswered and self._trigger:
-                # Also shows that the id is this runner's to withdraw.
-                self._hear(self._link.transport.request("POST", "/runs", self._trigger, patience=0).body)
+                # Repeating the request waits for the first, and raises Conflict if the id is another runner's.
+                self._update_state(self._api.transport.request("POST", "/runs", self._trigger, retry_seconds=0).body)
             if self.state.status not in ("new", "skipped"):
                 self.finish(failed=True)
         self._finished.set()
 
     def _begin(self) -> None:
         try:
-            self._hear(self._link.ask("/runs", self._trigger) if self._trigger else self._heartbeat())
+            self._update_state(self._api.post("/runs", self._trigger) if self._trigger else self._heartbeat())
             if self.state.directive == "wait":
-                self._wait_for_turn()
+                self._wait_for_slot()
         except Unreachable:
-            if self._finished.is_set() or not self._link.goes_ahead_in_outage():
+            if self._finished.is_set() or not self._api.fails_open():
                 raise
             logger.warning("Run %s goes ahead unchecked. It and its usage are recorded later.", self.id)
             if self._trigger:
-                self._link.keep("/runs", self._trigger | {"unchecked": True})
+                self._api.add_to_spool("/runs", self._trigger | {"unchecked": True})
             self.state = RunState(self.id, "running", "go", unchecked=True)
         if self.state.directive != "go":
             raise Skipped(self.state)
 
-    def _wait_for_turn(self) -> None:
+    def _wait_for_slot(self) -> None:
         if self._on_wait:
             self._on_wait(self.state)
-        # Half a lease, so that a run which is released just after asking still has time to hear of it.
-        pace = Pace(self._timeout, longest=self._lease_seconds / 2)
-        last_heard = time.monotonic()
+        # Half a lease, so that a run which is released just after a poll learns of it before its lease expires.
+        timer = PollTimer(self._timeout, longest=self._lease_seconds / 2)
+        last_response_at = time.monotonic()
         while self.state.directive == "wait" and not self._finished.is_set():
             try:
-                self._ask_again(pace)
-                last_heard = time.monotonic()
+                self._poll(timer)
+                last_response_at = time.monotonic()
             except (Busy, Unreachable) as error:
                 if isinstance(error, Busy):
-                    last_heard = time.monotonic()
-                elif time.monotonic() - last_heard > OUTAGE_GRACE_SECONDS and self._link.goes_ahead_in_outage():
+                    last_response_at = time.monotonic()
+                elif time.monotonic() - last_response_at > OUTAGE_GRACE_SECONDS and self._api.fails_open():
                     raise
-                self._finished.wait(min(1, pace.longest()))
+                self._finished.wait(min(1, timer.longest()))
 
-    def _ask_again(self, pace: Pace) -> None:
-        """By a heartbeat, which also keeps the place in line."""
+    def _poll(self, timer: PollTimer) -> None:
+        """With a heartbeat, which also keeps the run's place in the queue."""
         position = self.state.queue_position or 1
-        if position > FRONT_OF_LINE:
-            self._finished.wait(pace.in_line(position))
-            self._hear(self._heartbeat())
+        if position > LONG_POLL_POSITIONS:
+            self._finished.wait(timer.interval_at(position))
+            self._update_state(self._heartbeat())
             return
-        seconds = pace.longest()
-        reply = self._link.request("POST", f"{self._path}/heartbeat?wait={seconds:.3f}", {}, wait=seconds)
-        if reply.body["reason"] != "lease_expired":  # which the next heartbeat undoes
-            self._hear(reply.body)
-        if reply.retry_after:
-            self._finished.wait(pace.turned_away(max(reply.retry_after, position / 2)))
+        seconds = timer.longest()
+        response = self._api.request("POST", f"{self._path}/heartbeat?wait={seconds:.3f}", {}, wait=seconds)
+        if response.body["reason"] != "lease_expired":  # which the next heartbeat undoes
+            self._update_state(response.body)
+        if response.retry_after:
+            self._finished.wait(timer.interval_after_rejection(max(response.retry_after, position / 2)))
 
     def _heartbeat(self) -> Json:
-        return self._link.request("POST", f"{self._path}/heartbeat", {}).body
+        return self._api.request("POST", f"{self._path}/heartbeat", {}).body
 
-    def _keep_alive(self) -> None:
+    def _send_heartbeats(self) -> None:
         while not self._finished.wait(self.heartbeat_seconds):
             try:
-                self._settle_calls_left_behind()
-                self._hear(self._heartbeat())
+                self._check_open_calls()
+                self._update_state(self._heartbeat())
             except ApiError as error:
                 if error.status in (401, 403):  # no limit could reach this job any more
                     self._stop = self._stop or self.state._replace(directive="stop", message=str(error))
             except RuncapError:
                 continue  # a late heartbeat resumes the run
 
-    def _settle_calls_left_behind(self) -> None:
+    def _check_open_calls(self) -> None:
         for call in list(self.open_calls.values()):
-            if call.given_up_at:
-                call.count_at_estimate()
+            if call.abandoned_at:
+                call.report_estimate()
             else:
-                call.catch_up()
+                call.poll()
 
-    def _hear(self, answer: Json) -> RunState:
-        state = run_state(answer)
+    def _update_state(self, response: Json) -> RunState:
+        state = run_state(response)
         if not self._finished.is_set():
             self.state = state
         # A run whose lease ran out is resumed by its next heartbeat or call.

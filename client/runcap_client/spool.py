@@ -1,6 +1,6 @@
 """What the client keeps on disk for one server and key: requests to deliver, and what to do in an outage.
 
-Several processes share it without a lock. Files appear whole, and sending one twice changes nothing.
+Several processes share it without a lock. Each file is written atomically, and each request is idempotent.
 """
 
 import json
@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from runcap_client.answers import Json
+from runcap_client.states import Json
 
 logger = logging.getLogger(__package__)
 
@@ -31,10 +31,10 @@ class Spool:
             return self._setting_path.read_text()
         return self._setting
 
-    def remember(self, on_check_failure: str) -> None:
+    def save_on_check_failure(self, on_check_failure: str) -> None:
         if on_check_failure != self._setting:
             self._setting = on_check_failure
-            with suppress(OSError):  # a machine that keeps no disk has RUNCAP_ON_OUTAGE
+            with suppress(OSError):  # without a writable disk, RUNCAP_ON_OUTAGE decides
                 if not self._setting_path.exists() or self._setting_path.read_text() != on_check_failure:
                     self._write(self._setting_path, on_check_failure)
 
@@ -54,14 +54,15 @@ class Spool:
             on_disk = [entry.name for entry in self._pending.iterdir() if entry.suffix == ".json"]
         return sorted([*on_disk, *self._in_memory])
 
-    def requests(self) -> Iterator[tuple[str, str, Json]]:
+    def entries(self) -> Iterator[tuple[str, str, Json]]:
+        """The name, path and body of each request, oldest first."""
         for name in self.names():
             try:
                 path, body = self._in_memory.get(name) or json.loads((self._pending / name).read_bytes())
             except FileNotFoundError:
                 continue  # another process has delivered it
             except ValueError:
-                self.set_aside(name, "The file is damaged.")
+                self.mark_refused(name, "The file is damaged.")
                 continue
             yield name, path, body
 
@@ -69,7 +70,7 @@ class Spool:
         if not self._in_memory.pop(name, None):
             (self._pending / name).unlink(missing_ok=True)
 
-    def set_aside(self, name: str, why: str) -> None:
+    def mark_refused(self, name: str, why: str) -> None:
         kept = (self._pending / name).with_suffix(".refused")
         logger.warning("A request from an outage cannot be delivered, and is kept as %s: %s", kept, why)
         self._in_memory.pop(name, None)
@@ -79,9 +80,9 @@ class Spool:
     def _write(self, path: Path, text: str) -> None:
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # payloads may be private
         path.parent.mkdir(exist_ok=True)
-        draft = path.with_suffix(f".{os.urandom(4).hex()}")
-        with draft.open("w") as file:
+        temporary = path.with_suffix(f".{os.urandom(4).hex()}")
+        with temporary.open("w") as file:
             file.write(text)
             file.flush()
             os.fsync(file.fileno())
-        draft.replace(path)
+        temporary.replace(path)

@@ -1,6 +1,7 @@
-"""Lets one generator describe a call for both blocking and asyncio clients.
+"""Lets the same logic serve blocking and asyncio clients, in the sans-I/O style.
 
-It yields the steps that wait for something, and is sent each one's result, or has its error raised in it.
+The logic is a generator that yields each I/O operation as a `Step`. `run_steps` or `await_steps` performs the step, and
+sends its result, or throws its error, back into the generator.
 """
 
 import time

@@ -13,16 +13,16 @@ from urllib.request import getproxies, proxy_bypass
 import urllib3
 from urllib3 import exceptions
 
-from runcap_client.answers import Json
 from runcap_client.errors import ApiError, Busy, Conflict, SetupError, Unreachable
+from runcap_client.states import Json
 
 _CONNECT_SECONDS = 3
-_ANSWER_SECONDS = 15
+_READ_SECONDS = 15
 # A dropped connection is not yet an outage.
 _RECONNECT_PAUSES = (0.05, 0.25, 0.7)
 
 
-class Reply(NamedTuple):
+class ApiResponse(NamedTuple):
     body: Json
     retry_after: float
 
@@ -41,10 +41,12 @@ class Transport:
         self._headers = {"Authorization": f"Bearer {key}", "Content-Type": "application/json"}
         self._pools: dict[int, urllib3.PoolManager] = {}
 
-    def request(self, method: str, path: str, body: Json | None, *, patience: float, wait: float = 0) -> Reply:
-        """Retries a busy server for `patience` seconds. `wait` is how long the server may hold the request."""
+    def request(
+        self, method: str, path: str, body: Json | None, *, retry_seconds: float, wait: float = 0
+    ) -> ApiResponse:
+        """Retries a busy server for `retry_seconds`. `wait` is how long a long poll may take."""
         content = None if body is None else json.dumps(body, allow_nan=False, separators=(",", ":")).encode()
-        deadline = time.monotonic() + patience
+        deadline = time.monotonic() + retry_seconds
         reconnect_pauses, busy_pause = iter(_RECONNECT_PAUSES), 0.25
         while True:
             try:
@@ -61,14 +63,14 @@ class Transport:
     def close(self) -> None:
         self._pool().clear()
 
-    def _attempt(self, method: str, path: str, content: bytes | None, wait: float) -> Reply:
+    def _attempt(self, method: str, path: str, content: bytes | None, wait: float) -> ApiResponse:
         try:
             response = self._pool().urlopen(
                 method,
                 f"{self.url}/api/v1{path}",
                 body=content,
                 headers=self._headers,
-                timeout=urllib3.Timeout(connect=_CONNECT_SECONDS, read=_ANSWER_SECONDS + wait),
+                timeout=urllib3.Timeout(connect=_CONNECT_SECONDS, read=_READ_SECONDS + wait),
                 retries=False,
                 redirect=False,
             )
@@ -81,13 +83,13 @@ class Transport:
             raise Unreachable(f"Runcap cannot be reached at {self.url}: {cause}.") from None
         return self._read(response)
 
-    def _read(self, response: urllib3.BaseHTTPResponse) -> Reply:
+    def _read(self, response: urllib3.BaseHTTPResponse) -> ApiResponse:
         status, body = response.status, None
         with suppress(ValueError):
             body = json.loads(response.data or b"{}")
         if 200 <= status < 300 and isinstance(body, dict):
             retry_after = response.headers.get("Retry-After", "")
-            return Reply(body, int(retry_after) if retry_after.isdecimal() else 0)
+            return ApiResponse(body, int(retry_after) if retry_after.isdecimal() else 0)
         try:
             problem = (body or {})["errors"][0]
             code, detail, attr = problem["code"], problem["detail"], problem["attr"]
@@ -102,7 +104,7 @@ class Transport:
         raise (Conflict if status == 409 else ApiError)(f"{attr}: {detail}" if attr else detail, status, code, attr)
 
     def _pool(self) -> urllib3.PoolManager:
-        # A forked process must not talk on its parent's connections.
+        # A forked process must not share its parent's connections.
         return self._pools.get(os.getpid()) or self._pools.setdefault(os.getpid(), self._new_pool())
 
     def _new_pool(self) -> urllib3.PoolManager:

@@ -45,7 +45,7 @@ class Prompt:
         self._keys: list[Any] = []
         # The most tokens in each piece, or None if only the provider knows.
         self.sizes: dict[Any, int | None] = {}
-        # Tokens that no earlier call vouches for.
+        # Tokens that count in full, whatever earlier calls held.
         self.fixed = _CHAT_TEMPLATE
         for name, value in body.items():
             if name == "input" and longest_embedded:
@@ -64,7 +64,7 @@ class Prompt:
         elif name == "thread" and isinstance(value, dict) and "previous_message_id" in value:
             self._add_unsized("response", value["previous_message_id"])
         elif name == "conversation" or (name == "prompt" and isinstance(value, dict)):
-            self._add_unsized("stored", next(_serial_numbers))  # it can change, so no earlier call vouches for it
+            self._add_unsized("stored", next(_serial_numbers))  # it can grow, so an earlier call's size is no bound
             self._add(value)
         elif name == "tools" and isinstance(value, list):
             self._add_tools(value)

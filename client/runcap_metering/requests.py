@@ -196,8 +196,8 @@ class Request:
             text = json.dumps([messages, *(self.body.get(name) for name in fields)], ensure_ascii=False)
             content = [{"type": "input_text", "text": text}, *media]
             root = path.removesuffix("/chat/completions")
-            question = {"model": self.model, "input": [{"role": "user", "content": content}]}
-            return f"{root}/responses/input_tokens", question
+            count_request = {"model": self.model, "input": [{"role": "user", "content": content}]}
+            return f"{root}/responses/input_tokens", count_request
         return None
 
     @property

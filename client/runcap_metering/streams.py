@@ -34,13 +34,13 @@ class StreamReader:
         self._partial += chunk
         start = 0
         for end in list(self._ends(known)):
-            self._take(bytes(self._partial[start:end]))
+            self._read_event(bytes(self._partial[start:end]))
             start = end
         del self._partial[:start]
         return b"" if self.response.is_whole and not self.response.ended else self._release()
 
     def rest(self) -> bytes:
-        self._take(bytes(self._partial))
+        self._read_event(bytes(self._partial))
         self._partial.clear()
         return self._release()
 
@@ -58,7 +58,7 @@ class StreamReader:
         self._held.clear()
         return events
 
-    def _take(self, event: bytes) -> None:
+    def _read_event(self, event: bytes) -> None:
         # Whoever asked for the stream says what is wrong with an event.
         with suppress(ValueError, TypeError, RecursionError, struct.error):
             if (data := self._data(event)) == b"[DONE]":

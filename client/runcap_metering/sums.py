@@ -3,8 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from runcap_metering.formats.common import part
-from runcap_metering.usage import Count, Part, total_of
+from runcap_metering.usage import Count, Part, part, total_of
 
 NOTHING = Part(Count.of(0, 0), one_call=False)
 

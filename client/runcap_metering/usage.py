@@ -14,6 +14,13 @@ MOST_TOKENS = 10**12
 # As in claude-opus-5[1m], which is how Claude Code names a model with a larger context. The model is the same.
 CONTEXT_SUFFIX = re.compile(r"\[\d+[km]\]\Z", re.IGNORECASE)
 NO_DETAILS: Details = MappingProxyType({})
+# The figure that each detail is a part of. Fees, such as those for searches, are part of none.
+_WHOLES = (
+    ("input_", "input_tokens"),
+    ("output_", "output_tokens"),
+    ("cache_write_", "cache_write_tokens"),
+    ("cache_", "cache_read_tokens"),
+)
 
 
 class Count(NamedTuple):
@@ -71,6 +78,17 @@ class Usage(NamedTuple):
     @property
     def total(self) -> Count:
         return total_of(self.parts)
+
+
+def part(count: Count, details: Mapping[str, float | None], model: str | None = None) -> Part:
+    """Leaves out the zeros, and holds each detail to the figure that it is a part of."""
+    kept = {}
+    for name, amount in details.items():
+        if amount and name.endswith("_tokens"):
+            amount = min(amount, next(getattr(count, whole) for start, whole in _WHOLES if name.startswith(start)) or 0)
+        if amount:
+            kept[name] = amount
+    return Part(count, kept or NO_DETAILS, model)
 
 
 def total_of(parts: Iterable[Part]) -> Count:

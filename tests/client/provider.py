@@ -112,38 +112,38 @@ class Handler(BaseHTTPRequestHandler):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         provider.requests.append(body)
         provider.on_request()
-        mishap = provider.mishaps.pop(0) if provider.mishaps else None
+        fault = provider.faults.pop(0) if provider.faults else None
         answer = ENDPOINTS.get(self.path.partition("?")[0].rpartition("/")[2], messages)(body)
         with suppress(OSError):
-            if mishap == "silence":
+            if fault == "silence":
                 provider.resume.wait(30)
-            elif isinstance(mishap, int):
-                self.send_json(mishap, {"type": "error", "error": {"type": "api_error", "message": "No."}})
+            elif isinstance(fault, int):
+                self.send_json(fault, {"type": "error", "error": {"type": "api_error", "message": "No."}})
             elif isinstance(answer, dict):
-                self.send_json(200, answer | ({"usage": {"units": 3}} if mishap == "odd usage" else {}))
+                self.send_json(200, answer | ({"usage": {"units": 3}} if fault == "odd usage" else {}))
             else:
-                self.send_stream(answer, mishap)
+                self.send_stream(answer, fault)
 
     def send_json(self, status, answer):
         content = json.dumps(answer).encode()
         self.begin(status, {"Content-Type": "application/json", "Content-Length": len(content), "retry-after-ms": 1})
         self.wfile.write(content)
 
-    def send_stream(self, events, mishap):
-        kind = "application/vnd.amazon.eventstream" if mishap == "binary" else "text/event-stream"
+    def send_stream(self, events, fault):
+        kind = "application/vnd.amazon.eventstream" if fault == "binary" else "text/event-stream"
         headers = {"Content-Type": kind, "Transfer-Encoding": "chunked"}
-        self.begin(200, headers | ({"Content-Encoding": "deflate"} if mishap == "compress" else {}))
+        self.begin(200, headers | ({"Content-Encoding": "deflate"} if fault == "compress" else {}))
         packer = zlib.compressobj()
         for number, event in enumerate(events):
-            if number == 1 and mishap in ("stall", "drop"):
-                self.server.resume.wait(30 if mishap == "stall" else 0)
+            if number == 1 and fault in ("stall", "drop"):
+                self.server.resume.wait(30 if fault == "stall" else 0)
                 self.close_connection = True
                 return
             text = as_event(event).encode()
-            if mishap == "compress":
+            if fault == "compress":
                 text = packer.compress(text) + packer.flush(zlib.Z_SYNC_FLUSH)
             self.send_chunks(text[:-1], text[-1:])
-        if mishap == "compress":
+        if fault == "compress":
             self.send_chunks(packer.flush())
         self.send_chunks(b"")
 
@@ -165,7 +165,7 @@ class Provider(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
-        self.requests, self.mishaps = [], []
+        self.requests, self.faults = [], []
         self.on_request = lambda: None
         self.resume = threading.Event()
 

@@ -66,7 +66,7 @@ def test_the_frameworks_examples_work(live, provider, execute, monkeypatch):
     assert [(run["status"], run["tokens"]) for run in live.listed()] == [("completed", 1300)] * 6
 
 
-def test_the_guides_feed_example_hears_of_its_release(live, execute):
+def test_the_guides_feed_example_learns_of_its_release(live, execute):
     (code,) = [code for _, code in examples("services.md") if "/events" in code]
     slots = live.limit(0, "parallel", live.project)
     with ThreadPoolExecutor(1) as pool:

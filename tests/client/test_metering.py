@@ -4,10 +4,14 @@ import asyncio
 import gc
 import pickle
 import time
+import tomllib
+from importlib.metadata import version
+from pathlib import Path
 
 import anthropic
 import openai
 import pytest
+from packaging.requirements import Requirement
 from runcap_client import AsyncRuncap, Stopped
 
 from benchmarks.harness import free_port
@@ -106,7 +110,7 @@ def test_the_async_clients(live, provider):
             assert "".join([chunk.choices[0].delta.content or "" async for chunk in chunks]) == TEXT
             async with claude.messages.stream(**CLAUDE) as stream:
                 assert await stream.get_final_text() == TEXT
-            provider.mishaps = ["stall"]
+            provider.faults = ["stall"]
             async with claude.messages.stream(**CLAUDE) as stream:
                 await anext(stream)
         return run.id
@@ -119,7 +123,7 @@ def test_the_async_clients(live, provider):
 def test_a_cancelled_call_is_counted_at_its_estimate(live, provider):
     async def job():
         async with AsyncRuncap().run(live.path) as run:
-            provider.mishaps = ["silence"]
+            provider.faults = ["silence"]
             task = asyncio.ensure_future(
                 run.meter(openai.AsyncOpenAI(), estimate=five_thousand).responses.create(**RESPONSE)
             )
@@ -134,7 +138,7 @@ def test_a_cancelled_call_is_counted_at_its_estimate(live, provider):
 
 @both_sdks
 def test_a_refusal_releases_and_each_retry_reserves_anew(live, run, provider, sdk, create):
-    provider.mishaps = [429, 529, None, 400]
+    provider.faults = [429, 529, None, 400]
     llm = run.meter(client_of(sdk))
     create(llm)
     with pytest.raises(sdk.BadRequestError):
@@ -150,9 +154,18 @@ def test_a_provider_that_was_never_reached_costs_nothing(live, run, sdk, create)
 
 
 @both_sdks
-@pytest.mark.parametrize("mishap", ["silence", 504, 408])
-def test_a_timeout_never_releases(live, run, provider, limit, sdk, create, mishap):
-    provider.mishaps = [mishap]
+def test_a_closed_client_costs_nothing(live, run, sdk, create):
+    with run.meter(client_of(sdk, max_retries=0)) as llm:
+        pass
+    with pytest.raises((RuntimeError, sdk.APIConnectionError)):
+        create(llm)
+    assert live.ledger(run.id) == [("report", 0)]
+
+
+@both_sdks
+@pytest.mark.parametrize("fault", ["silence", 504, 408])
+def test_a_timeout_never_releases(live, run, provider, limit, sdk, create, fault):
+    provider.faults = [fault]
     with pytest.raises(sdk.APIError):
         create(run.meter(client_of(sdk, max_retries=0), estimate=five_thousand), timeout=0.5)
     standing = live.standing(limit)
@@ -163,7 +176,7 @@ def test_a_timeout_never_releases(live, run, provider, limit, sdk, create, misha
 
 def test_a_retry_does_not_wait_for_the_reservation_that_timed_out(live, runcap, provider):
     live.limit(8000, subject=live.path, period="run")
-    provider.mishaps = [504]
+    provider.faults = [504]
     with pytest.raises(Stopped), runcap.run(live.path) as run:
         run.meter(openai.OpenAI(), estimate=five_thousand).responses.create(**RESPONSE)
     assert live.ledger(run.id) == [("estimate", 5000)]
@@ -172,7 +185,7 @@ def test_a_retry_does_not_wait_for_the_reservation_that_timed_out(live, runcap, 
 @both_sdks
 @pytest.mark.parametrize("leave", ["close", "forget", "keep", "drop"])
 def test_an_abandoned_stream_counts_the_most_that_it_can_have_used(live, run, provider, sdk, create, leave):
-    provider.mishaps = ["drop" if leave == "drop" else "stall"]
+    provider.faults = ["drop" if leave == "drop" else "stall"]
     began = time.monotonic()
     stream = create(run.meter(client_of(sdk)), stream=True)
     next(stream)
@@ -212,7 +225,7 @@ def test_the_usage_chunk_is_shown_only_to_those_who_asked(run, provider):
 
 @both_sdks
 def test_a_compressed_stream(live, run, provider, sdk, create):
-    provider.mishaps = ["compress"]
+    provider.faults = ["compress"]
     list(create(run.meter(client_of(sdk)), stream=True))
     assert live.ledger(run.id) == [("report", 1300)]
 
@@ -230,7 +243,7 @@ def test_a_call_that_does_not_fit_is_never_sent(live, runcap, provider, sdk, cre
 
 
 def test_usage_that_cannot_be_read_is_no_zero_and_no_error(live, run, provider):
-    provider.mishaps = ["odd usage"]
+    provider.faults = ["odd usage"]
     assert run.meter(openai.OpenAI(), estimate=five_thousand).responses.create(**RESPONSE).output_text == TEXT
     run.finish()
     assert live.ledger(run.id) == [("estimate", 5000)]
@@ -261,3 +274,17 @@ def test_anything_else_is_refused(run):
     identity = {"type": "x509", "identity_provider_id": "p", "service_account_id": "s"}
     with pytest.raises(TypeError, match=r"X\.509"):
         run.meter(openai.OpenAI(workload_identity=identity, base_url="https://127.0.0.1:1/v1"))
+
+
+def test_an_sdk_without_the_private_attributes_is_refused(run):
+    client = openai.OpenAI()
+    del client._client
+    with pytest.raises(TypeError, match=r"runcap-client\[openai\]"):
+        run.meter(client)
+
+
+def test_the_extras_allow_the_versions_that_are_tested():
+    project = tomllib.loads((Path(__file__).parents[2] / "client/pyproject.toml").read_text())["project"]
+    required = [Requirement(line) for extra in project["optional-dependencies"].values() for line in extra]
+    assert required
+    assert [each.name for each in required if version(each.name) not in each.specifier] == []

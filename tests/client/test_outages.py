@@ -5,7 +5,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import httpx
 import pytest
-from runcap_client import ApiError, Busy, Runcap, Unreachable, link, runs, transport
+from runcap_client import ApiError, Busy, Runcap, Unreachable, api_client, runs, transport
 
 from benchmarks.harness import free_port
 from tests.events.receiver import serving
@@ -94,7 +94,7 @@ def test_a_job_that_ends_just_after_an_outage_leaves_nothing_behind(live, gatewa
 
 @pytest.mark.parametrize(("fault", "error"), [("busy", Busy), ("error", ApiError)])
 def test_overload_and_bugs_are_no_outage(live, gateway, seen_before, monkeypatch, fault, error):
-    monkeypatch.setattr(link, "_PATIENCE_SECONDS", 0.6)
+    monkeypatch.setattr(api_client, "_RETRY_SECONDS", 0.6)
     gateway.fault = fault
     with pytest.raises(error):
         job(live)
@@ -152,7 +152,7 @@ def test_decisions_never_go_ahead_unanswered_and_their_outcomes_are_kept(live, g
     assert live.get(f"/decisions/{decision.id}")["state"] == "settled"
 
 
-def test_a_kept_request_that_is_refused_is_set_aside_and_blocks_nothing(live, gateway, seen_before, tmp_path):
+def test_a_spooled_request_that_is_refused_is_set_aside_and_blocks_nothing(live, gateway, seen_before, tmp_path):
     gateway.fault = "down"
     with Runcap().run("no/such"):
         job(live)
@@ -216,7 +216,7 @@ def test_runcapctl_says_when_there_is_no_server(ctl, monkeypatch):
 
 @pytest.mark.parametrize("faults", [[], ["answer lost"]])
 def test_a_call_that_never_got_its_answer_counts_nothing(live, gateway, monkeypatch, faults):
-    monkeypatch.setattr(link, "_PATIENCE_SECONDS", 0.2)
+    monkeypatch.setattr(api_client, "_RETRY_SECONDS", 0.2)
     with Runcap().run(live.path) as run:
         gateway.faults, gateway.fault = list(faults), "busy"
         with pytest.raises(Busy):

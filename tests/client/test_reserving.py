@@ -187,7 +187,7 @@ def test_a_background_response_counts_when_it_is_fetched(live, runcap):
 
 
 def test_a_call_does_not_wait_for_ever_behind_its_own_background_responses(live, monkeypatch):
-    monkeypatch.setattr("runcap_client.metering.exchange._SECONDS_BETWEEN_FETCHES", 0)
+    monkeypatch.setattr("runcap_client.metering.attempt._SECONDS_BETWEEN_FETCHES", 0)
     live.limit(20_000, subject=live.path, period="run")
     provider = Honest()
 
@@ -272,7 +272,7 @@ def test_a_cache_marker_on_a_tool_is_reserved_for(live, runcap):
 
 
 def answering(*answers):
-    """A client of a server that gives these answers in turn, and the requests that it gets."""
+    """A client of a server that gives these answers in order, and the requests that it gets."""
     answers, requests = list(answers), []
 
     def answer(request):
@@ -333,7 +333,7 @@ def test_a_call_that_timed_out_may_have_written_the_cache(live, runcap):
 
 
 def test_a_stream_that_a_wrapped_program_abandons_counts_what_it_can_have_used(live, provider, ctl):
-    provider.mishaps = ["stall"]
+    provider.faults = ["stall"]
     program = (
         "import openai, runcap_client; llm = runcap_client.Runcap().meter(openai.OpenAI()); "
         "next(llm.responses.create(model='gpt-5', input='hi', stream=True))"
@@ -394,7 +394,7 @@ def test_a_file_in_a_chat_is_counted_by_the_provider(live, runcap):
 
 
 def test_a_stream_that_was_left_open_holds_up_no_later_call_and_loses_nothing(live, runcap, provider, monkeypatch):
-    monkeypatch.setattr("runcap_client.metering.following._IDLE_SECONDS", 0.01)
+    monkeypatch.setattr("runcap_client.metering.streams._IDLE_SECONDS", 0.01)
     live.limit(15_000, subject=live.path, period="run")
     asked = {"model": "gpt-5", "messages": HI}
     with runcap.run(live.path) as run:

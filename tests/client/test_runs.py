@@ -66,7 +66,7 @@ def test_a_redelivered_trigger_neither_runs_nor_ends_the_first(live, runcap):
         assert statuses(live) == ["running"]
 
 
-def test_threads_take_turns_through_a_line_longer_than_its_front(live, runcap):
+def test_threads_wait_in_a_queue_longer_than_the_part_that_long_polls(live, runcap):
     live.limit(2, "parallel", live.project)
     inside = threading.BoundedSemaphore(2)
 
@@ -81,7 +81,7 @@ def test_threads_take_turns_through_a_line_longer_than_its_front(live, runcap):
     assert statuses(live) == ["completed"] * 24
 
 
-def test_giving_up_or_being_cancelled_leaves_nothing_in_line(live, runcap):
+def test_giving_up_or_being_cancelled_leaves_nothing_in_the_queue(live, runcap):
     live.limit(0, "parallel", live.project)
     with pytest.raises(WaitTimeout), runcap.run(live.path, timeout=0.2):
         pytest.fail("It ran.")
@@ -187,13 +187,13 @@ def test_a_refused_estimate_holds_up_neither_the_next_call_nor_the_finish(live, 
             with run.call("gpt-5", 100) as call:
                 # As when Ctrl-C comes after a report was sent and before its answer.
                 live.post(f"/runs/{run.id}/usage", id=call.id, model="gpt-5", tokens=7)
-                call.best_guess = lambda: {"format": "anthropic", "usage": {"input_tokens": "many"}}
+                call.fallback_report = lambda: {"format": "anthropic", "usage": {"input_tokens": "many"}}
     assert [(run["status"], run["tokens"]) for run in live.listed()] == [("completed", 14)]
 
 
 def test_a_request_that_waits_is_given_the_time(live, runcap, monkeypatch):
-    monkeypatch.setattr("runcap_client.transport._ANSWER_SECONDS", 0.2)
-    monkeypatch.setattr("runcap_client.link._PATIENCE_SECONDS", 0)
+    monkeypatch.setattr("runcap_client.transport._READ_SECONDS", 0.2)
+    monkeypatch.setattr("runcap_client.api_client._RETRY_SECONDS", 0)
     live.limit(0, "parallel", live.project)
     waiting = live.create("/runs", workflow=live.path)
     assert runcap.request("GET", f"/runs/{waiting['id']}?wait=1")["status"] == "on_hold"

@@ -9,10 +9,10 @@ from urllib.parse import urlencode
 
 import yaml
 
-from runcap_client.answers import Json
 from runcap_client.cli.yaml_file import YamlFile
 from runcap_client.client import Runcap
 from runcap_client.errors import ApiError
+from runcap_client.states import Json
 
 _APPLY_SECONDS = 120
 _SIGNS = {"create": "+", "change": "~", "remove": "-"}

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from runcap_client.answers import Json
+from runcap_client.states import Json
 
 _OPENING = re.compile(r'\{\s*(?:["}]|$)|\[\s*(?:\{|$)')
 _STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?')
@@ -19,41 +19,41 @@ def lines_of(source: io.BufferedReader) -> io.TextIOWrapper:
     return io.TextIOWrapper(source, json.detect_encoding(source.peek(4)[:4]), errors="replace")
 
 
-def documents(lines: Iterable[str], complain: Callable[[str], None]) -> Iterator[tuple[int, Json]]:
+def documents(lines: Iterable[str], on_problem: Callable[[str], None]) -> Iterator[tuple[int, Json]]:
     """Each JSON object, with the line on which it begins. An array gives its items."""
     gathered: list[str] = []
     depth = first = 0
     for number, line in enumerate(lines, 1):
         if gathered and gathered[0].startswith("{") and line.startswith('{"') and gathered[-1][-1:] not in "[:":
-            yield from _parse("\n".join(gathered), first, complain)  # it was cut short, and this is the next
+            yield from _parse("\n".join(gathered), first, on_problem)  # it was cut short, and this is the next
             gathered = []
         if not gathered:
             line, first, depth = line.removeprefix("\ufeff").removeprefix("data:").strip(), number, 0
             if not _OPENING.match(line):
                 if '"usage' in line or 'Tokens"' in line:
-                    complain(f"Line {number} mentions usage, but does not begin with JSON.")
+                    on_problem(f"Line {number} mentions usage, but does not begin with JSON.")
                 continue
         gathered.append(line.rstrip("\n"))
         bare = _STRING.sub("", line)  # no JSON string spans lines
         depth += bare.count("{") + bare.count("[") - bare.count("}") - bare.count("]")
         cut_short = number == first and not bare.endswith(("{", "[", ",", "}"))
         if depth <= 0 or cut_short:
-            yield from _parse("\n".join(gathered), first, complain)
+            yield from _parse("\n".join(gathered), first, on_problem)
             gathered = []
     if gathered:
-        yield from _parse("\n".join(gathered), first, complain)
+        yield from _parse("\n".join(gathered), first, on_problem)
 
 
-def _parse(text: str, first: int, complain: Callable[[str], None]) -> Iterator[tuple[int, Json]]:
+def _parse(text: str, first: int, on_problem: Callable[[str], None]) -> Iterator[tuple[int, Json]]:
     position = 0
     while position < len(text):
         try:
             value, position = _decode(text, position)
         except json.JSONDecodeError as error:
-            complain(f"Line {first + error.lineno - 1} is not JSON: {error.msg} (column {error.colno}).")
+            on_problem(f"Line {first + error.lineno - 1} is not JSON: {error.msg} (column {error.colno}).")
             return
         except (RecursionError, ValueError):
-            complain(f"Line {first} is nested too deeply, or has a number that is too long.")
+            on_problem(f"Line {first} is nested too deeply, or has a number that is too long.")
             return
         items: list[Any] = value if isinstance(value, list) else [value]
         yield from ((first, item) for item in items if isinstance(item, dict))

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from runcap_client.answers import Json
 from runcap_client.cli.agents.claude_code import ClaudeCode
 from runcap_client.cli.agents.codex import Codex
 from runcap_client.cli.agents.gemini_cli import GeminiCli
 from runcap_client.cli.responses import ResponseReader
+from runcap_client.states import Json
 
 
 class Reader:
@@ -18,7 +18,7 @@ class Reader:
 
     def read(self, document: Json) -> Iterator[Json]:
         for agent in self._agents:
-            if agent.takes(document):
+            if agent.accepts(document):
                 return agent.read(document)
         return map(self._completed, self._responses.read(document))
 

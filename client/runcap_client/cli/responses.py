@@ -8,7 +8,7 @@ from runcap_metering.fields import items_in, objects_in, text_in
 from runcap_metering.formats import format_of
 from runcap_metering.responses import Response, id_of, is_stream_event, response_in
 
-from runcap_client.answers import Json
+from runcap_client.states import Json
 
 # Providers' own ids are long and random. Those of some compatible servers are short, and come again.
 SHORTEST_UNIQUE_ID = 24

@@ -13,14 +13,14 @@ from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
-from runcap_client.answers import RunState
-from runcap_client.cli.family import SECONDS_TO_END, Family
+from runcap_client.cli.process_tree import SECONDS_TO_END, ProcessTree
 from runcap_client.client import Runcap
 from runcap_client.runs import Run
+from runcap_client.states import RunState
 
 logger = logging.getLogger(__package__)
 
-# Heartbeats are the only way in which a wrapped command hears of a stop.
+# Heartbeats are the only way in which runcapctl learns of a stop.
 _HEARTBEAT_SECONDS = 2
 _CANNOT_EXECUTE, _NOT_FOUND, _BY_SIGNAL = 126, 127, 128
 _STOPS = ("stopped_by_limit", "stopped_by_user")
@@ -69,23 +69,23 @@ def _on_signals(handle: Callable[[int], object]) -> None:
 def _supervise(run: Run, options: Namespace) -> int:
     received: list[int] = []
     _on_signals(received.append)
-    with _guarded() as enrol:
+    with _watchdog() as register_pid:
         try:
             # Descriptors such as those of <(...) and make's jobserver are the command's to use.
             environment = os.environ | {"RUNCAP_RUN": run.id}
-            child = subprocess.Popen(options.command, env=environment, close_fds=False, preexec_fn=enrol)
+            child = subprocess.Popen(options.command, env=environment, close_fds=False, preexec_fn=register_pid)
         except OSError as error:
             logger.error("%s: %s", options.command[0], error.strerror)
             return _CANNOT_EXECUTE
-        family = Family(child.pid)
+        tree = ProcessTree(child.pid)
         ending = None
         while child.poll() is None or (ending and ending.is_alive()):
             while received:
                 if (number := received.pop(0)) != signal.SIGINT or not _in_foreground():
-                    family.send(number)
+                    tree.send(number)
             if run.stopped and not ending:
                 logger.warning("%s", run.stopped.message)
-                ending = threading.Thread(target=family.end, args=[_seconds_left(run.stopped, options.kill_after)])
+                ending = threading.Thread(target=tree.end, args=[_seconds_left(run.stopped, options.kill_after)])
                 ending.start()
             if ending and child.returncode is not None:
                 ending.join(0.1)
@@ -108,26 +108,27 @@ def _in_foreground() -> bool:
 
 
 @contextmanager
-def _guarded() -> Iterator[Callable[[], object]]:
-    """The run's slot passes on when its lease runs out, so the command must not carry on if we are killed.
+def _watchdog() -> Iterator[Callable[[], object]]:
+    """Starts a process that ends the command if runcapctl is killed, since the run's slot is then given to another.
 
-    Yields what the command's process calls before it starts, so that there is no moment without the guard.
+    It reads the command's pid, and then a second line that means a normal exit. The yielded function sends the pid from
+    the command's own process before exec, so that the command is never unwatched.
     """
-    end_family = [sys.executable, "-P", "-m", Family.__module__]
-    guard = subprocess.Popen(
+    end_tree = [sys.executable, "-P", "-m", ProcessTree.__module__]
+    watchdog = subprocess.Popen(
         [
             "/bin/sh",
             "-c",
             'read -r pid; read -r _ || { [ "$pid" ] && exec "$@" "$pid"; }',
-            "runcapctl-guard",
-            *end_family,
+            "runcapctl-watchdog",
+            *end_tree,
         ],
         stdin=subprocess.PIPE,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
         start_new_session=True,
     )
-    assert guard.stdin
-    pipe = guard.stdin.fileno()
+    assert watchdog.stdin
+    pipe = watchdog.stdin.fileno()
     yield lambda: os.write(pipe, b"%d\n" % os.getpid())
-    guard.communicate(b"\n")
+    watchdog.communicate(b"\n")

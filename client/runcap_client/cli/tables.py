@@ -7,8 +7,8 @@ from datetime import datetime
 from decimal import Decimal
 from itertools import islice
 
-from runcap_client.answers import Json
 from runcap_client.client import Runcap
+from runcap_client.states import Json
 
 LIMIT_FILTERS = ("search", "kind", "scope", "subject", "period", "status")
 RUN_FILTERS = ("status", "project", "workflow", "reason")

@@ -10,13 +10,13 @@ from collections.abc import Iterable, Iterator
 from hashlib import sha256
 from pathlib import Path
 
-from runcap_client.answers import Json
 from runcap_client.cli.agents.common import is_missing_usage
 from runcap_client.cli.documents import documents, lines_of
 from runcap_client.cli.reports import Reader
 from runcap_client.client import Runcap
 from runcap_client.errors import ApiError, Conflict
-from runcap_client.link import new_id
+from runcap_client.ids import new_id
+from runcap_client.states import Json
 
 logger = logging.getLogger(__package__)
 
@@ -31,13 +31,13 @@ class _Reporter:
         self.problems = self.reports = 0
         self.has_unknown_history = False
 
-    def complain(self, problem: str) -> None:
+    def log_problem(self, problem: str) -> None:
         self.problems += 1
         logger.error("%s", problem)
 
     def read(self, lines: Iterable[str]) -> None:
         reader, number = Reader(self.options.format), 0
-        for number, document in documents(lines, self.complain):
+        for number, document in documents(lines, self.log_problem):
             for report in reader.read(document):
                 self.send(number, report)
         for report in reader.finish():
@@ -48,7 +48,9 @@ class _Reporter:
                 "earlier invocations. The session's first total in this run is marked as possibly too high."
             )
         if not (self.reports or self.problems):
-            self.complain("The input has no token counts. It must be a provider's response or an agent's JSON output.")
+            self.log_problem(
+                "The input has no token counts. It must be a provider's response or an agent's JSON output."
+            )
 
     def send(self, number: int, report: Json) -> None:
         model = self.options.model or report.get("model")
@@ -59,22 +61,22 @@ class _Reporter:
         if is_missing_usage(report) and not model:
             return
         if report.get("usage") == {}:
-            self.complain(f"A response that ends by line {number} has no token counts, so it was not counted.")
+            self.log_problem(f"A response that ends by line {number} has no token counts, so it was not counted.")
         elif not report["format"]:
-            self.complain(f"Line {number}: the usage is in no known format.")
+            self.log_problem(f"Line {number}: the usage is in no known format.")
         elif not model and report["format"] != "claude-agent-sdk":
-            self.complain(f"Line {number} does not name its model. Give it with --model.")
+            self.log_problem(f"Line {number} does not name its model. Give it with --model.")
         else:
             try:
                 self._deliver(self.terms | report | {"model": model, "step": self.options.step})
                 self.reports += not is_missing_usage(report)
                 self.has_unknown_history |= bool(report.get("unknown_history"))
             except ValueError:
-                self.complain(f"Line {number}: the usage has a figure that is not a number.")
+                self.log_problem(f"Line {number}: the usage has a figure that is not a number.")
             except ApiError as error:
                 if error.status not in (400, 413):
                     raise
-                self.complain(f"Line {number}: {error}")
+                self.log_problem(f"Line {number}: {error}")
 
     def _deliver(self, report: Json) -> None:
         try:

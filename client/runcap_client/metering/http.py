@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from runcap_client.answers import Json
+from runcap_client.states import Json
 from runcap_client.steps import Step, Steps
 
 _REMADE_HEADERS = ("content-length", "transfer-encoding")
@@ -28,17 +28,21 @@ class Provider:
         return (yield _step(self._http.send, request, **self._options))
 
     def fetch(self, path: str, body: Json | None = None) -> Steps[tuple[int, Json]]:
-        """For what is worth trying and can be done without. The status is 0 if there was no answer."""
+        """An optional request, which never raises. Returns the status, or 0 if there was no response, and the JSON."""
         status, answer = 0, {}
         with suppress(Exception):
             url = self.request.url.copy_with(path=path)
             request = yield from self._remade(url, None if body is None else json.dumps(body).encode())
-            # It is another request, which a provider must not answer from its memory of the first.
+            # With the original's key, the provider could replay the original's response.
             request.headers.pop("idempotency-key", None)
             response = yield _step(self._http.send, request, **self._options | {"stream": False})
             status = response.status_code
             answer = dict(response.json()) if response.is_success else {}
         return status, answer
+
+    @property
+    def is_closed(self) -> bool:
+        return bool(self._http.is_closed)
 
     def shares_client_with(self, other: "Provider") -> bool:
         return self._http is other._http
@@ -77,6 +81,5 @@ def is_refusal(status: int) -> bool:
 
 
 def was_never_sent(error: BaseException) -> bool:
-    return type(error).__name__ in ("ConnectError", "ConnectTimeout", "PoolTimeout", "UnsupportedProtocol") or (
-        isinstance(error, RuntimeError) and "client has been closed" in str(error)
-    )
+    """By the class's name, because the SDKs use either httpx or httpx2."""
+    return type(error).__name__ in ("ConnectError", "ConnectTimeout", "PoolTimeout", "UnsupportedProtocol")

@@ -16,8 +16,8 @@ from langchain_core.runnables import Runnable, RunnableWithFallbacks
 from langchain_core.tracers.context import register_configure_hook
 
 from runcap_client.current import current_run, process_runs
+from runcap_client.environment import env_setting
 from runcap_client.errors import NotMetered, Stopped
-from runcap_client.link import variable
 from runcap_client.metering import langchain_models, sdks
 
 logger = logging.getLogger(__package__)
@@ -32,6 +32,7 @@ _warned_about: set[type] = set()
 @functools.cache
 def install() -> None:
     # LangChain expects a context variable that holds a handler. This has the same `get`, in every thread and task.
+    # LangChain does not promise to accept that, so the extra in pyproject.toml bounds its version.
     register_configure_hook(RuncapCallback(), inheritable=False)  # type: ignore[arg-type]
 
     # Embeddings have no callbacks, so their methods are wrapped, in the classes that exist and in any to come.
@@ -107,7 +108,7 @@ def _guarded(method: Callable[..., Any]) -> Callable[..., Any]:
 
 def _check_run() -> None:
     run = current_run.get()
-    for each in [run] if run else [each for each in list(process_runs) if each.id == variable("RUN")]:
+    for each in [run] if run else [each for each in list(process_runs) if each.id == env_setting("RUN")]:
         if each.stopped:
             raise sdks.for_frameworks(Stopped)(each.stopped)
 

@@ -12,6 +12,7 @@ from pydantic import BaseModel
 from runcap_client.metering import sdks
 from runcap_client.metering.settings import Meter
 
+# ChatAnthropic has only private names for its clients, so the extra in pyproject.toml bounds its version.
 _SYNC_CLIENTS = ("client", "root_client", "_client")
 _ASYNC_CLIENTS = ("async_client", "root_async_client", "_async_client")
 _CLIENTS = _SYNC_CLIENTS + _ASYNC_CLIENTS
@@ -42,7 +43,7 @@ def _held(model: Any, names: tuple[str, ...]) -> list[bool]:
     """Whether each client that the model holds is metered. It runs no property, which might make a connection."""
     held = [vars(model).get(name) for name in names]
     sent_by = [vars(model).get(_MADE_FROM[name][1]) for name in names if name in _MADE_FROM]
-    found = [sdks.is_metered(getattr(sdk, "_client", None)) for sdk in map(_sdk_of, held) if sdk is not None]
+    found = [sdks.is_metered(sdks.http_client_of(sdk)) for sdk in map(_sdk_of, held) if sdk is not None]
     return found or [True for http in sent_by if sdks.is_metered(http)]
 
 
@@ -87,7 +88,7 @@ def _metered_model(model: Any, meter: Meter) -> Any:
     changes = {name: _metered_client(client, meter) for name, client in clients.items()}
     for name, (given, http) in _MADE_FROM.items():
         if name in changes and given not in changes and http in vars(model):
-            changes[http] = changes[name]._client  # configurable_fields makes a new model from the fields alone
+            changes[http] = sdks.http_client_of(changes[name])  # configurable_fields copies only the fields
     copy = model.model_copy()
     vars(copy).update(changes)
     if any(getattr(copy, name) is not client for name, client in changes.items()):  # a property makes its own

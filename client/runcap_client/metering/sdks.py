@@ -11,9 +11,9 @@ from runcap_metering.requests import Request
 
 from runcap_client.errors import RuncapError
 from runcap_client.metering import reserving
-from runcap_client.metering.exchange import Exchange
+from runcap_client.metering.attempt import Attempt, background
 from runcap_client.metering.http import Provider
-from runcap_client.metering.settings import Meter, background, refusal
+from runcap_client.metering.settings import Meter, refusal
 from runcap_client.steps import Steps, await_steps, run_steps
 
 Sdk = TypeVar("Sdk")
@@ -32,11 +32,13 @@ def metered(client: Sdk, meter: Meter) -> Sdk:
         )
     if (getattr(sdk, "workload_identity", None) or {}).get("type") == "x509":  # it sends past its HTTP client
         raise TypeError("meter() cannot see the calls of a client with an X.509 identity. Use call() instead.")
+    if not ((http := http_client_of(sdk)) and hasattr(sdk, "_prepare_request")):
+        raise TypeError(f"meter() does not support this version of {package}. Install runcap-client[{package}].")
     # A client that was metered before counts by the new meter alone.
-    http = sdk._client.inner if isinstance(sdk._client, _Proxy) else sdk._client
-    theirs: type = type(http)
+    http = http.inner if isinstance(http, _Proxy) else http
+    http_class: type = type(http)
     base_error = getattr(sys.modules[package], _BASE_ERRORS[package])
-    proxy = _combined(_AsyncProxy if hasattr(http, "aclose") else _SyncProxy, theirs)
+    proxy = _combined(_AsyncProxy if hasattr(http, "aclose") else _SyncProxy, http_class)
     copy = type(sdk).with_options(sdk, http_client=proxy(http, meter, base_error, sdk._prepare_request))
     copy.copy = copy.with_options = partial(_metered_copy, copy, meter)
     if package == "openai":
@@ -50,6 +52,12 @@ def metered(client: Sdk, meter: Meter) -> Sdk:
 def _metered_copy(sdk: Any, meter: Meter, /, **options: Any) -> Any:
     """The options may replace the HTTP client or the WebSocket URL, which are what is metered."""
     return metered(type(sdk).with_options(sdk, **options), meter)
+
+
+def http_client_of(sdk: object) -> Any:
+    # The SDKs have no public way to get the HTTP client, or to sign a changed request for AWS (`_prepare_request`).
+    # So the extras in pyproject.toml bound their versions.
+    return getattr(sdk, "_client", None)
 
 
 def packages_of(value: object) -> set[str]:
@@ -144,10 +152,10 @@ def _send(meter: Meter, provider: Provider) -> Steps[Any]:
         request = Request(endpoint.api, json.loads(provider.request.read() or b"{}"), origin, endpoint.model)
         known = meter.known(origin, request.model)
         call = yield from reserving.reserve(run, meter, request, known, provider)
-        return (yield from Exchange(run, call, request, known, provider).carry_out())
+        return (yield from Attempt(run, call, request, known, provider).send())
     if isinstance(endpoint, endpoints.Uncounted) and not meter.allows(endpoint.name):
         raise refusal(endpoint.name, f"{method} {url.path}")
     response = yield from provider.send()
-    if isinstance(endpoint, endpoints.StoredResponse) and (exchange := background.get(endpoint.id)):
-        yield from exchange.take(response, provider)
+    if isinstance(endpoint, endpoints.StoredResponse) and (attempt := background.get(endpoint.id)):
+        yield from attempt.read_response(response, provider)
     return response

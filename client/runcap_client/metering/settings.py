@@ -1,24 +1,21 @@
-"""What one metered client was told, and what it has learnt about its provider."""
+"""One metered client's options, and what its earlier calls showed about each model."""
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, TypedDict
+from typing import TypedDict
 
 from runcap_metering.usage import Terms
 
-from runcap_client.answers import Json
+from runcap_client.current import MeteredRun
 from runcap_client.errors import NotMetered
-
-if TYPE_CHECKING:
-    from runcap_client.metering.exchange import Exchange
-    from runcap_client.runs import Run
+from runcap_client.states import Json
 
 
 class MeterOptions(TypedDict, total=False):
     step: str | None
     # Whose prices apply, if the client's base URL does not tell.
     provider: str | None
-    # What may pass uncounted, by the names that the refusals give.
+    # The endpoints that may pass uncounted, by the names that NotMetered gives.
     allow: Collection[str]
     # Given the request's JSON, the tokens to reserve. The request then goes as it was written.
     estimate: Callable[[Json], int] | None
@@ -40,7 +37,7 @@ class KnownModel:
 
 @dataclass
 class Meter:
-    find_run: "Callable[[], Run]"
+    find_run: Callable[[], MeteredRun]
     step: str | None = None
     provider: str | None = None
     allow: Collection[str] = ()
@@ -59,7 +56,3 @@ def refusal(name: str, what: str) -> NotMetered:
         f"Runcap cannot count {what}, so it was not sent. "
         f'To let it pass uncounted, and report its usage yourself, use meter(client, allow=["{name}"]).'
     )
-
-
-# Responses that the provider goes on with in the background, by their id. Any client may be the one to fetch them.
-background: "dict[str, Exchange]" = {}

@@ -19,7 +19,7 @@ _READERS: dict[Format, Callable[[Fields, str], Usage]] = {
     "otel": otel.read,
 }
 # Fields that only one format's usage has. The first match decides.
-_TELLING_FIELDS: tuple[tuple[Format, tuple[str, ...]], ...] = (
+_DISTINCTIVE_FIELDS: tuple[tuple[Format, tuple[str, ...]], ...] = (
     ("otel", ("gen_ai.usage.input_tokens", "gen_ai.usage.output_tokens", "gen_ai.usage.prompt_tokens")),
     ("gemini", ("promptTokenCount", "totalTokenCount", "prompt_token_count", "total_token_count")),
     ("gemini", ("total_input_tokens", "total_output_tokens")),
@@ -33,7 +33,9 @@ _TELLING_FIELDS: tuple[tuple[Format, tuple[str, ...]], ...] = (
 
 
 def format_of(usage: Json) -> Format | None:
-    return next((name for name, fields in _TELLING_FIELDS if any(usage.get(each) is not None for each in fields)), None)
+    return next(
+        (name for name, fields in _DISTINCTIVE_FIELDS if any(usage.get(each) is not None for each in fields)), None
+    )
 
 
 def read(format: Format, usage: Json, model: str = "", attr: str = "usage") -> Usage:

@@ -1,9 +1,9 @@
 """The usage of Anthropic's Messages API, and the Claude Agent SDK's totals."""
 
 from runcap_metering.fields import MOST_ITEMS, BadUsage, Fields, either_case, is_name
-from runcap_metering.formats.common import disjoint, part
+from runcap_metering.formats.common import disjoint
 from runcap_metering.sums import NOTHING, disjoint_figures, excess, is_empty, sum_of
-from runcap_metering.usage import Json, Part, Terms, Usage
+from runcap_metering.usage import Json, Part, Terms, Usage, part
 
 ONE_HOUR_WRITES = "cache_write_1h_tokens"
 # Only recent versions of Claude Code have this field in `modelUsage`.

@@ -1,8 +1,8 @@
 """The usage of Bedrock's Converse API."""
 
 from runcap_metering.fields import Fields
-from runcap_metering.formats.common import disjoint, part
-from runcap_metering.usage import Count, Part, Usage
+from runcap_metering.formats.common import disjoint
+from runcap_metering.usage import Count, Part, Usage, part
 
 _FIGURES = ("inputTokens", "outputTokens", "cacheReadInputTokens", "cacheWriteInputTokens")
 

@@ -1,16 +1,6 @@
 """What the formats' readers share."""
 
-from collections.abc import Mapping
-
-from runcap_metering.usage import NO_DETAILS, Count, Part
-
-# The figure that each detail is a part of. Fees, such as those for searches, are part of none.
-_WHOLES = (
-    ("input_", "input_tokens"),
-    ("output_", "output_tokens"),
-    ("cache_write_", "cache_write_tokens"),
-    ("cache_", "cache_read_tokens"),
-)
+from runcap_metering.usage import Count
 
 
 def with_total(
@@ -31,14 +21,3 @@ def disjoint(fresh: int | None, output: int | None, read: int | None, written: i
         return None
     read, written = read or 0, written or 0
     return Count.of((fresh or 0) + read + written, output or 0, read, written)
-
-
-def part(count: Count, details: Mapping[str, float | None], model: str | None = None) -> Part:
-    """Leaves out the zeros, and holds each detail to the figure that it is a part of."""
-    kept = {}
-    for name, amount in details.items():
-        if amount and name.endswith("_tokens"):
-            amount = min(amount, next(getattr(count, whole) for start, whole in _WHOLES if name.startswith(start)) or 0)
-        if amount:
-            kept[name] = amount
-    return Part(count, kept or NO_DETAILS, model)

@@ -4,8 +4,8 @@ import re
 from collections import Counter
 
 from runcap_metering.fields import Fields, either_case
-from runcap_metering.formats.common import part, with_total
-from runcap_metering.usage import Terms, Usage
+from runcap_metering.formats.common import with_total
+from runcap_metering.usage import Terms, Usage, part
 
 _BY_MODALITY = (
     ("input_{}_tokens", either_case("promptTokensDetails", "inputTokensByModality")),

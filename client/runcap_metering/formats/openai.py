@@ -1,8 +1,8 @@
 """OpenAI's usage objects, and the shapes that compatible servers, gateways and frameworks give them."""
 
 from runcap_metering.fields import Fields
-from runcap_metering.formats.common import part, with_total
-from runcap_metering.usage import Count, Part, Terms, Usage
+from runcap_metering.formats.common import with_total
+from runcap_metering.usage import Count, Part, Terms, Usage, part
 
 _READ_IN_DETAILS = (
     *("cached_tokens", "cache_read_input_tokens"),

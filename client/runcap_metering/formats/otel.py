@@ -1,8 +1,8 @@
 """A span's attributes, under OpenTelemetry's present names for them or its earlier ones."""
 
 from runcap_metering.fields import Fields
-from runcap_metering.formats.common import disjoint, part, with_total
-from runcap_metering.usage import Terms, Usage
+from runcap_metering.formats.common import disjoint, with_total
+from runcap_metering.usage import Terms, Usage, part
 
 
 def read(usage: Fields, model: str) -> Usage:

@@ -10,7 +10,7 @@ from runcap_client.cli.agents.claude_messages import Message, input_of
 from runcap_client.cli.agents.claude_totals import Totals
 from runcap_client.cli.agents.common import logger, missing_usage, report_id
 from runcap_client.cli.responses import SHORTEST_UNIQUE_ID
-from runcap_client.link import new_id
+from runcap_client.ids import new_id
 
 _LINES = ("system", "assistant", "user", "stream_event")
 
@@ -24,7 +24,7 @@ class ClaudeCode:
     def model(self) -> str | None:
         return self._session.model
 
-    def takes(self, line: Json) -> bool:
+    def accepts(self, line: Json) -> bool:
         is_result = line.get("type") == "result" and self._session.has_messages and "stats" not in line
         return line.get("type") in _LINES or is_result or bool(objects_in(line, *TOTALS))
 
@@ -44,7 +44,7 @@ class _Session:
         self.model: str | None = None
         self.has_messages = False
         self._totals = Totals(id[-150:])
-        self._unsettled: list[Message] = []  # which no result has accounted for
+        self._unreconciled: list[Message] = []  # messages that no result's totals have covered yet
         self._latest: dict[str | None, Message] = {}  # of the main conversation, and of each subagent
         self._report_ids: set[str] = set()
         self._open_turns = 0
@@ -67,17 +67,17 @@ class _Session:
             self._totals.version = text_in(line, "claude_code_version")
 
     def finish(self) -> Iterator[Json]:
-        yield from self._break_off_streams()
-        if self._unsettled or self._open_turns:
-            model = self._unsettled[-1].model if self._unsettled else self.model
+        yield from self._interrupt_streams()
+        if self._unreconciled or self._open_turns:
+            model = self._unreconciled[-1].model if self._unreconciled else self.model
             yield missing_usage("Claude Code's output ended without its totals", model, self.id, self._last_line)
-        if self._unsettled and not any(message.is_streamed for message in self._unsettled):
+        if self._unreconciled and not any(message.is_streamed for message in self._unreconciled):
             logger.warning("With --include-partial-messages, Claude Code shows its output tokens while it works.")
 
     def _event(self, agent: str | None, event: Json) -> Iterator[Json]:
         if event.get("type") == "message_start":
             if (before := self._latest.get(agent)) and before.is_streamed and before.is_open:
-                yield from before.break_off()
+                yield from before.interrupt()
             self._begin(agent, object_in(event, "message"), is_streamed=True)
         if (message := self._latest.get(agent)) and message.is_streamed and message.is_open:
             yield from message.read_event(event)
@@ -116,7 +116,7 @@ class _Session:
             return None
         self._report_ids.add(its_id)
         message = self._latest[agent] = Message(its_id, text_in(first, "model") or self.model, is_streamed=is_streamed)
-        self._unsettled.append(message)
+        self._unreconciled.append(message)
         self.has_messages = True
         return message
 
@@ -124,16 +124,16 @@ class _Session:
         if not object_in(result, *TOTALS):
             return
         self._open_turns = max(self._open_turns - 1, 0)
-        yield from self._break_off_streams()
+        yield from self._interrupt_streams()
         try:
-            yield from self._totals.read(result, self._unsettled)
+            yield from self._totals.read(result, self._unreconciled)
         except BadUsage:  # for the server to say what is wrong
             yield {"format": "claude-agent-sdk", "usage": object_in(result, *TOTALS), "session": self.id[-150:]}
 
-    def _break_off_streams(self) -> Iterator[Json]:
-        for message in self._unsettled:
+    def _interrupt_streams(self) -> Iterator[Json]:
+        for message in self._unreconciled:
             if message.is_streamed and message.is_open:
-                yield from message.break_off()
+                yield from message.interrupt()
 
 
 def _is_part_of(message: Message, line: Json) -> bool:

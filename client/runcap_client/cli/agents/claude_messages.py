@@ -18,7 +18,7 @@ _TOKENS_PER_ESTIMATE = 1000
 
 
 def input_of(usage: Json) -> tuple[int, int, int] | None:
-    """Which tells one call of a conversation from the next."""
+    """A message's fresh, cache-read and cache-write tokens, which tell one call of a conversation from the next."""
     try:
         fresh, _, read, written = disjoint_figures(top_level(Fields(usage, "usage")))
     except BadUsage:
@@ -55,7 +55,7 @@ class Message:
         if text_in(object_in(event, "delta"), "stop_reason"):
             yield from self.complete()
         elif self.response.ended:  # Claude Code ends an interrupted stream itself
-            yield from self.break_off()
+            yield from self.interrupt()
         else:
             yield from self._estimate_if_grown()
 
@@ -71,7 +71,7 @@ class Message:
         else:
             yield from self._estimate_if_grown()
 
-    def break_off(self) -> Iterator[Json]:
+    def interrupt(self) -> Iterator[Json]:
         """As for any broken stream, each byte that arrived counts as a token."""
         self.is_open = False
         output = max(self._stated_output, self.response.text_bytes, self._guessed_output)
@@ -115,7 +115,7 @@ class Message:
         return report
 
     def _usage(self, output: int) -> Json:
-        """A figure that is wrong is left for the server to name."""
+        """A figure that is wrong is passed on, so that the server's error names it."""
         return self.response.usage | ({"output_tokens": output} if output > self._stated_output else {})
 
     def _report(self, number: int, usage: Json) -> Json:

@@ -28,7 +28,7 @@ class _Model:
     """One model's usage in this input."""
 
     name: str
-    shown: Part = NOTHING  # by messages
+    shown: Part = NOTHING  # what its individual messages reported
     used: Part | None = NOTHING  # None if the totals may hold earlier invocations
     last_total: Part | None = None
 
@@ -50,20 +50,20 @@ class Totals:
         by_model = _paired(messages, totals if added is None else added)
         for key, total in totals.items():
             own = [message for message in messages if by_model.get(_key(message.model)) == key]
-            yield from self._settle(result, total, None if added is None else added.get(key, NOTHING), own, messages)
+            yield from self._reconcile(result, total, None if added is None else added.get(key, NOTHING), own, messages)
         messages[:] = [message for message in messages if _key(message.model) not in by_model]
 
-    def _settle(
+    def _reconcile(
         self, result: Json, total: Part, added: Part | None, own: list[Message], all_messages: list[Message]
     ) -> Iterator[Json]:
-        key, said = _key(total.model), read_result(result)
+        key, parsed = _key(total.model), read_result(result)
         model = self._models.setdefault(key, _Model((own and own[-1].model) or total.model or ""))
         unseen = [message for message in own if message.is_open]
         for message in unseen:
             message.forget_guess()
         shown = _shown(key, own, all_messages)
         if added is None:
-            added = self._added(result, model, total, shown if all_messages else said.turn)
+            added = self._added(result, model, total, shown if all_messages else parsed.turn)
         model.last_total = total
         model.used = None if added is None or model.used is None else sum_of([model.used, added])
         known = sum_of([model.shown, shown])
@@ -84,13 +84,13 @@ class Totals:
         beside: Json = {name: result.get(name) for name in ("usage", "fast_mode_state")}
         if all_messages:
             # A sum pays one set of rates, and never those for a long context.
-            terms = own[-1].counted.terms if own else Terms(inference_geo=said.terms.inference_geo)
+            terms = own[-1].counted.terms if own else Terms(inference_geo=parsed.terms.inference_geo)
             is_fast = any(message.counted.terms.service_tier == "fast" for message in all_messages)
             unknown = has_hidden_calls and (is_fast or len(rates) > 1 or any(tier for _, tier in rates))
             report, beside = report | terms.as_json() | {"incomplete": unknown}, {}
 
         def as_totals(name: str | None, usage: Part) -> Json:
-            return {name or "": anthropic.as_model_usage(usage, with_lifetimes=said.totals_show_lifetimes)}
+            return {name or "": anthropic.as_model_usage(usage, with_lifetimes=parsed.totals_show_lifetimes)}
 
         if model.used is None:
             report["unknown_history"] = True

@@ -11,7 +11,7 @@ from runcap_metering.usage import Json
 
 from runcap_client.cli.agents.codex_sessions import SessionFile, Turn
 from runcap_client.cli.agents.common import NO_TOKENS, missing_usage, report_id
-from runcap_client.link import new_id
+from runcap_client.ids import new_id
 
 
 class Codex:
@@ -25,7 +25,7 @@ class Codex:
         self._searches: list[object] = []
         self._reported: set[str] = set()
 
-    def takes(self, line: Json) -> bool:
+    def accepts(self, line: Json) -> bool:
         return (text_in(line, "type") or "").startswith(("thread.", "turn.", "item."))
 
     def read(self, line: Json) -> Iterator[Json]:
@@ -58,7 +58,7 @@ class Codex:
         why_short = "Codex leaves out its subagents' calls" if self._has_subagents else None
         if turn := next((turn for turn in self._file.turns() if _ends_at(turn, total)), None):
             yield from self._calls_of(turn)
-        elif self._reported:  # which the total would count again
+        elif self._reported:  # some calls were reported, and the total would count them again
             yield from self._calls_of(self._file.turns()[-1])
             why_short = "Codex's session file does not add up to its total"
         elif total:

@@ -4,7 +4,7 @@ import hashlib
 import json
 import logging
 
-from runcap_client.answers import Json
+from runcap_client.states import Json
 
 logger = logging.getLogger(__package__)
 

@@ -6,7 +6,7 @@ from runcap_metering.fields import object_in, objects_in, text_in
 from runcap_metering.usage import Json
 
 from runcap_client.cli.agents.common import digest, missing_usage, report_id
-from runcap_client.link import new_id
+from runcap_client.ids import new_id
 
 _FIELDS = {
     "prompt": "promptTokenCount",
@@ -24,7 +24,7 @@ class GeminiCli:
         self._init: Json = {}  # of an invocation whose figures are still to come
         self._has_searched = False
 
-    def takes(self, line: Json) -> bool:
+    def accepts(self, line: Json) -> bool:
         return line.get("type") == "init" or "tool_name" in line or bool(objects_in(line, "stats"))
 
     def read(self, line: Json) -> Iterator[Json]:

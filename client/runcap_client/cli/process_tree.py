@@ -1,4 +1,4 @@
-"""Signals a command and all that it has started.
+"""Signals a command and its descendants.
 
 They stay in the caller's process group, so that the terminal, job control and CI treat them as usual.
 """
@@ -14,16 +14,16 @@ import psutil
 SECONDS_TO_END = 10
 
 
-class Family:
+class ProcessTree:
     def __init__(self, pid: int) -> None:
-        self._members: set[psutil.Process] = set()
+        self._processes: set[psutil.Process] = set()
         with suppress(psutil.Error):
-            self._members.add(psutil.Process(pid))
+            self._processes.add(psutil.Process(pid))
 
     def send(self, number: int) -> None:
-        for member in self._living():
+        for process in self._living():
             with suppress(psutil.Error):
-                member.send_signal(number)
+                process.send_signal(number)
 
     def end(self, seconds: float) -> None:
         deadline = time.monotonic() + seconds
@@ -35,13 +35,13 @@ class Family:
     def _living(self) -> list[psutil.Process]:
         """Parents first, so that a script does not start its next step when one ends. Orphans are remembered."""
         living: dict[psutil.Process, None] = {}
-        for member in sorted(self._members, key=lambda process: process.create_time()):
+        for process in sorted(self._processes, key=lambda process: process.create_time()):
             with suppress(psutil.Error):
-                if member not in living and member.is_running() and member.status() != psutil.STATUS_ZOMBIE:
-                    living |= dict.fromkeys([member, *member.children(recursive=True)])
-        self._members = set(living)
+                if process not in living and process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                    living |= dict.fromkeys([process, *process.children(recursive=True)])
+        self._processes = set(living)
         return list(living)
 
 
 if __name__ == "__main__":
-    Family(int(sys.argv[1])).end(SECONDS_TO_END)
+    ProcessTree(int(sys.argv[1])).end(SECONDS_TO_END)

@@ -1,8 +1,8 @@
-"""Follows a streamed response on its way to the SDK.
+"""Wraps a streamed httpx response, to read its usage on the way to the SDK.
 
 Every way of reading an httpx response goes through `iter_bytes`, which has undone any compression. A caller may stop
-reading without closing it, as `break` does. The provider writes on, and the reservation holds up the caller's next
-call. So a stream that lies idle is read to its end in the background. Its events are kept, in case the caller returns.
+reading without closing it, as `break` does. The provider keeps writing, and the reservation holds up the caller's next
+call. So a stream that is idle is drained in the background. Its events are kept, in case the caller returns.
 """
 
 import threading
@@ -20,30 +20,30 @@ _IDLE_SECONDS = 1.0
 
 
 class _Stream:
-    def __init__(self, reader: StreamReader, report: Callable[[], None], give_up: Callable[[], None]) -> None:
-        self._reader, self._report, self._give_up = reader, report, give_up
+    def __init__(self, reader: StreamReader, report: Callable[[], None], abandon: Callable[[], None]) -> None:
+        self._reader, self._report, self._abandon = reader, report, abandon
         self._events: deque[bytes] = deque()
         self._error: Exception | None = None
-        self._is_over = self._is_reported = self._reads_ahead = False
+        self._is_over = self._is_reported = self._is_draining = False
         self._idle_since: float | None = time.monotonic()
 
-    def read_on_if_idle(self) -> None:
+    def drain_if_idle(self) -> None:
         """It returns at once, and any thread may call it."""
         idle = time.monotonic() - self._idle_since if self._idle_since else 0
-        if idle > _IDLE_SECONDS and not (self._is_over or self._reads_ahead):
-            self._reads_ahead = True
-            self._start_reading_ahead()
+        if idle > _IDLE_SECONDS and not (self._is_over or self._is_draining):
+            self._is_draining = True
+            self._start_draining()
 
     @property
     def _is_settled(self) -> bool:
-        """False while the report may be on its way, which the caller then waits for."""
+        """False while another thread or task may be sending the report, which the caller must wait for."""
         return self._is_over or not self._reader.response.is_whole
 
-    def _start_reading_ahead(self) -> None:
+    def _start_draining(self) -> None:
         raise NotImplementedError
 
-    def _take(self, chunk: bytes | None) -> bool:
-        """None is the stream's end. Returns whether it is time to report, which comes before the caller has the end."""
+    def _feed(self, chunk: bytes | None) -> bool:
+        """None is the end of the stream. Returns whether to report now, before the caller gets the last event."""
         self._events.append(self._reader.rest() if chunk is None else self._reader.feed(chunk))
         response = self._reader.response
         is_due = not self._is_reported and (response.is_whole if chunk is None else response.ended)
@@ -53,19 +53,19 @@ class _Stream:
     def _end(self, error: Exception | None = None) -> None:
         self._error = self._error or error
         self._is_over = True
-        self._give_up()  # of no effect once it is reported
+        self._abandon()  # of no effect once it is reported
 
     def _closing(self) -> None:
-        if not self._reader.response.is_whole:  # or httpx is closing at the end, and the report is about to be made
-            self._give_up()
+        if not self._reader.response.is_whole:  # httpx also closes a finished stream, just before it is reported
+            self._abandon()
 
 
 class BlockingStream(_Stream):
-    def follow(self, response: Any) -> None:
+    def wrap(self, response: Any) -> None:
         self._chunks, self._close, self._lock = response.iter_bytes(), response.close, threading.Lock()
-        response.iter_bytes, response.close = self._iter_bytes, self._give_up_and_close
+        response.iter_bytes, response.close = self._iter_bytes, self._abandon_and_close
 
-    def _give_up_and_close(self) -> None:
+    def _abandon_and_close(self) -> None:
         self._closing()
         self._close()
 
@@ -95,12 +95,12 @@ class BlockingStream(_Stream):
         except Exception as error:
             self._end(error)
             return
-        if self._take(chunk):
+        if self._feed(chunk):
             self._report()
         if chunk is None:
             self._end()
 
-    def _start_reading_ahead(self) -> None:
+    def _start_draining(self) -> None:
         def read_all() -> None:
             while not self._is_over:
                 with self._lock:
@@ -110,14 +110,14 @@ class BlockingStream(_Stream):
 
 
 class AsyncStream(_Stream):
-    def follow(self, response: Any) -> None:
+    def wrap(self, response: Any) -> None:
         import asyncio
 
         self._chunks, self._close, self._lock = response.aiter_bytes(), response.aclose, asyncio.Lock()
         self._loop = asyncio.get_running_loop()
-        response.aiter_bytes, response.aclose = self._aiter_bytes, self._give_up_and_close
+        response.aiter_bytes, response.aclose = self._aiter_bytes, self._abandon_and_close
 
-    async def _give_up_and_close(self) -> None:
+    async def _abandon_and_close(self) -> None:
         self._closing()
         await self._close()
 
@@ -147,12 +147,12 @@ class AsyncStream(_Stream):
         except Exception as error:
             self._end(error)
             return
-        if self._take(chunk):
+        if self._feed(chunk):
             await in_thread(self._report)
         if chunk is None:
             self._end()
 
-    def _start_reading_ahead(self) -> None:
+    def _start_draining(self) -> None:
         async def read_all() -> None:
             while not self._is_over:
                 async with self._lock:
@@ -164,4 +164,4 @@ class AsyncStream(_Stream):
         with suppress(RuntimeError):
             self._loop.call_soon_threadsafe(start)
         if not self._loop.is_running():  # nothing is there to read it
-            self._give_up()
+            self._abandon()

@@ -1,4 +1,4 @@
-"""The server's answers. Fields that a newer server adds are left out."""
+"""The states of runs and decisions, as the server returns them. Fields that a newer server adds are left out."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple
@@ -33,9 +33,9 @@ class DecisionState(NamedTuple):
     policies: Mapping[str, Any]
 
 
-def run_state(answer: Json) -> RunState:
-    return RunState(**{name: answer[name] for name in RunState._fields if name in answer})
+def run_state(body: Json) -> RunState:
+    return RunState(**{name: body[name] for name in RunState._fields if name in body})
 
 
-def decision_state(answer: Json) -> DecisionState:
-    return DecisionState(*(answer[name] for name in DecisionState._fields))
+def decision_state(body: Json) -> DecisionState:
+    return DecisionState(*(body[name] for name in DecisionState._fields))

@@ -140,9 +140,9 @@ def save(runcap, tmp_path):
 
 @pytest.fixture
 def through(live, runcap):
-    def through(door):
+    def through(report_it):
         with runcap.run(live.path) as run:
-            door(run)
+            report_it(run)
         return [{name: entry[name] for name in SHOWN} for entry in live.results(f"/runs/{run.id}/usage")]
 
     return through
@@ -155,13 +155,13 @@ def test_generated_calls(through, save, generated, cuts, ending):
     text, streamed = json.dumps(whole), "".join(map(as_event, events)).replace("\n", ending)
     expected = through(lambda run: run.report(**report))
     assert sum(entry["tokens"] for entry in expected) == tokens
-    for door in (
+    for report_it in (
         lambda run: call(run, api, serving(text.encode(), "application/json", cuts), stream=False),
         lambda run: call(run, api, serving(streamed.encode(), "text/event-stream", cuts), stream=True),
         lambda run: save(run, text),
         lambda run: save(run, streamed),
     ):
-        assert through(door) == expected
+        assert through(report_it) == expected
 
 
 def chat(text, tokens, id="chatcmpl-7"):

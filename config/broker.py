@@ -1,6 +1,7 @@
 """Kombu's filesystem transport, made safe against a crash or a full disk in the middle of a write.
 
 Kombu writes messages and bindings in place, and a worker that meets an empty file of either kind exits.
+A transport can only be changed through `_put` and `_get`, so pyproject.toml bounds Kombu's version.
 """
 
 import os

@@ -136,7 +136,7 @@ def _facts(error: Any) -> list[object]:
     if isinstance(error, sqlite3.Error):
         return [getattr(error, "sqlite_errorname", "")]
     if type(error).__module__.startswith("psycopg"):
-        if error.args and str(error.args[0]).startswith("connection failed"):  # no statement was sent
+        if getattr(error, "pgconn", None):  # it failed to connect, so its text quotes no statement
             return [error]
         if getattr(error, "sqlstate", None):
             return [error.sqlstate, error.diag.table_name, error.diag.column_name, error.diag.constraint_name]

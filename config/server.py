@@ -183,7 +183,7 @@ def _run_web(address: Address, workers: int) -> None:
         http=HTTPModes.http1,
         websockets=False,
         workers=workers,
-        # Started as they are needed. The few beyond those that work or wait are there to refuse.
+        # Threads start as they are needed. Those beyond the concurrency limit and its queue answer 503.
         blocking_threads=settings.REQUESTS_AT_ONCE + settings.MOST_WAITING_REQUESTS + 32,
         backpressure=_MOST_CONNECTIONS,
         backlog=_MOST_CONNECTIONS,

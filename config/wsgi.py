@@ -17,7 +17,7 @@ _pages = get_wsgi_application()
 
 from apps.core.database import release_connection  # noqa: E402 - these need the apps to be ready
 from apps.installation.metrics.counting import counted  # noqa: E402
-from apps.installation.overload import in_turn  # noqa: E402
+from apps.installation.overload import limit_concurrency  # noqa: E402
 
 _FOR_PROGRAMS = ("/api/", "/healthz", "/readyz", "/metrics")
 _LONGEST_REMEMBERED_PATH = 200
@@ -26,10 +26,10 @@ _resolve = get_resolver().resolve
 _resolve_and_remember = lru_cache(maxsize=2048)(_resolve)
 
 
-class _Request(WSGIRequest):
-    def _set_content_type_params(self, meta: WSGIEnvironment) -> None:
-        """All is UTF-8. Django would read even the query in any codec that the header names, and crash on some."""
-        self.content_type, self.content_params = meta.get("CONTENT_TYPE", "").partition(";")[0].strip().lower(), {}
+def _without_charset(content_type: str) -> str:
+    """All is UTF-8. Django would read even the query in any codec that the header names, and crash on some."""
+    media_type, *parameters = (part.strip() for part in content_type.split(";"))
+    return "; ".join([media_type, *(each for each in parameters if each.lower().startswith("boundary="))])
 
 
 def _call_view(request: HttpRequest) -> Any:
@@ -39,14 +39,15 @@ def _call_view(request: HttpRequest) -> Any:
     return response.render() if isinstance(response, SimpleTemplateResponse) else response
 
 
-_answer_program = counted(in_turn(convert_exception_to_response(_call_view)))  # type: ignore[arg-type]
-_pages.request_class = _Request
-_pages.get_response = counted(in_turn(_pages.get_response))  # type: ignore[method-assign, assignment]
+_answer_program = counted(limit_concurrency(convert_exception_to_response(_call_view)))  # type: ignore[arg-type]
+_pages.get_response = counted(limit_concurrency(_pages.get_response))  # type: ignore[method-assign, assignment]
 # Or the first report would load the prices while it holds its workspace's lock.
 import_module("apps.prices.catalogue").providers()
 
 
 def application(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
+    if ";" in (content_type := environ.get("CONTENT_TYPE", "")):
+        environ["CONTENT_TYPE"] = _without_charset(content_type)
     # Granian sends a list in one step, and anything else chunk by chunk through a channel.
     if environ["PATH_INFO"].startswith(_FOR_PROGRAMS):
         return [_serve_program(environ, start_response)]
@@ -62,7 +63,7 @@ def application(environ: WSGIEnvironment, start_response: StartResponse) -> Iter
 def _serve_program(environ: WSGIEnvironment, start_response: StartResponse) -> bytes:
     """Without Django's middleware and signals, which are for pages and would cost more than the decision."""
     try:
-        response: Any = _answer_program(_Request(environ))
+        response: Any = _answer_program(WSGIRequest(environ))
     finally:
         release_connection()
     start_response(f"{response.status_code} {response.reason_phrase}", list(response.items()))

@@ -12,12 +12,14 @@ from apps.core.errors import Busy, DiskFull, Unavailable
 
 _SQLITE_BUSY = {sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED}
 _SQLITE_DOWN = {sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_READONLY}
-# The second is for want of room for the journal's index, without which it cannot even be read.
+# SQLITE_IOERR_SHMSIZE: there is no room for the write-ahead log's index, which even reading needs.
 _SQLITE_FULL = {sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_SHMSIZE}
 # Lock timeout, statement timeout, deadlock, serialization failure, too many connections.
 _POSTGRESQL_BUSY = {"55P03", "57014", "40P01", "40001", "53300"}
 # Connection, resources, shutdown, I/O, a read-only standby, an idle transaction ended by the server.
 _POSTGRESQL_DOWN = ("08", "53", "57", "58", "25006", "25P03")
+# libpq gives no code for a refused connection, only the server's words.
+_NO_CONNECTION_LEFT = ("too many clients", "connection slots", "too many connections")
 
 
 def as_outage(error: Exception) -> Busy | Unavailable | None:
@@ -50,7 +52,7 @@ def _postgresql_answers() -> bool:
     try:
         psycopg.connect(**connection.get_connection_params()).close()
     except psycopg.OperationalError as error:
-        return "too many clients" in str(error) or "connection slots" in str(error)
+        return any(words in str(error) for words in _NO_CONNECTION_LEFT)
     return True
 
 

@@ -1,4 +1,4 @@
-"""`?wait=`: holding a request until something has happened."""
+"""Long polling for `?wait=`: holds a request until something has happened."""
 
 import threading
 import time
@@ -16,12 +16,13 @@ LONGEST_WAIT_SECONDS = 30
 RETRY_LATER_HEADERS = {"Retry-After": "2"}
 _POLL_SECONDS = 0.1
 
-# The other half of a key's places is always there for decisions.
-_seats = threading.BoundedSemaphore(settings.REQUESTS_AT_ONCE_FOR_A_KEY // 2)
+# A waiting request counts against its key's concurrency limit (apps.installation.overload). Only half of that many
+# may wait in a process, so that waiting never keeps a key from starting runs or reporting usage.
+_waiting_limit = threading.BoundedSemaphore(settings.REQUESTS_AT_ONCE_FOR_A_KEY // 2)
 
 
 class Watch(Generic[K]):
-    """Requests that wait for the same kind of thing. One of them asks the database for them all."""
+    """Requests that wait for the same kind of thing. One of them polls the database for them all."""
 
     def __init__(self, which_happened: Callable[[Collection[K]], Collection[K]]) -> None:
         self._which_happened = which_happened
@@ -31,37 +32,37 @@ class Watch(Generic[K]):
 
     def wait(self, key: K, seconds: float) -> bool:
         """Returns False, at once, if too many requests are waiting already."""
-        if not _seats.acquire(blocking=False):
+        if not _waiting_limit.acquire(blocking=False):
             return False
-        ticket, deadline = object(), time.monotonic() + min(seconds, LONGEST_WAIT_SECONDS)
+        waiter, deadline = object(), time.monotonic() + min(seconds, LONGEST_WAIT_SECONDS)
         try:
             release_connection()
             with self._changed:
-                self._waiting[ticket] = key
+                self._waiting[waiter] = key
                 self._changed.wait_for(
-                    lambda: ticket not in self._waiting or not self._someone_polls, deadline - time.monotonic()
+                    lambda: waiter not in self._waiting or not self._someone_polls, deadline - time.monotonic()
                 )
-                if self._someone_polls or ticket not in self._waiting:
+                if self._someone_polls or waiter not in self._waiting:
                     return True
                 self._someone_polls = True
-            self._poll(ticket, deadline)
+            self._poll(waiter, deadline)
         finally:
             with self._changed:
-                self._waiting.pop(ticket, None)
-            _seats.release()
+                self._waiting.pop(waiter, None)
+            _waiting_limit.release()
         return True
 
-    def _poll(self, own_ticket: object, deadline: float) -> None:
+    def _poll(self, own_waiter: object, deadline: float) -> None:
         try:
-            while own_ticket in self._waiting and (left := deadline - time.monotonic()) > 0:
+            while own_waiter in self._waiting and (left := deadline - time.monotonic()) > 0:
                 time.sleep(min(_POLL_SECONDS, left))
                 with self._changed:
-                    asked = dict(self._waiting)
-                happened = self._which_happened(set(asked.values()))
+                    polled = dict(self._waiting)
+                happened = self._which_happened(set(polled.values()))
                 release_connection()
                 with self._changed:
-                    for ticket in [ticket for ticket, key in asked.items() if key in happened]:
-                        self._waiting.pop(ticket, None)
+                    for waiter in [waiter for waiter, key in polled.items() if key in happened]:
+                        self._waiting.pop(waiter, None)
                     if happened:
                         self._changed.notify_all()
         finally:

@@ -1,6 +1,6 @@
-"""Overload: a web process works on a bounded number of requests, and tells those it cannot get to soon.
+"""A concurrency limit for each web process: further requests queue briefly, and are then answered 503.
 
-The web server's own queue has no clock and no order but arrival, so requests are taken from it at once and wait here.
+Granian's own queue has no timeout and cannot tell callers apart, so requests are taken from it at once and wait here.
 """
 
 import threading
@@ -23,97 +23,97 @@ _FOR_PROGRAMS = msgspec.json.encode(error_body(Busy(_OVERLOADED))), "application
 _FOR_PEOPLE = _OVERLOADED, "text/plain; charset=utf-8"
 
 
-class Entrance:
-    """Callers take turns, so one that floods the process delays and loses only its own requests."""
+class ConcurrencyLimiter:
+    """Serves the callers' queues round-robin, so one that floods the process delays and loses only its own requests."""
 
-    def __init__(self, *, places: int, places_each: int, most_waiting: int, patience_seconds: float) -> None:
-        self._free = places
-        self._places_each = places_each
+    def __init__(self, *, limit: int, limit_per_caller: int, most_waiting: int, timeout_seconds: float) -> None:
+        self._free = limit
+        self._limit_per_caller = limit_per_caller
         self._most_waiting = most_waiting
-        self._patience = patience_seconds
+        self._timeout = timeout_seconds
         self._mutex = threading.Lock()
-        self._inside: Counter[Hashable] = Counter()
+        self._active: Counter[Hashable] = Counter()
         # In the order in which the callers are next served. Each request waits for its own lock to be released.
-        self._lines: dict[Hashable, deque[threading.Lock]] = {}
+        self._queues: dict[Hashable, deque[threading.Lock]] = {}
         self._waiting = 0
-        self._crowded_since: float | None = None
+        self._long_queue_since: float | None = None
 
-    def enter(self, caller: Hashable) -> bool:
-        """After True, call `leave`."""
+    def acquire(self, caller: Hashable) -> bool:
+        """Returns False if the request is to be refused. After True, call `release`."""
         with self._mutex:
-            if self._free and self._inside[caller] < self._places_each:
-                self._let_in(caller)
+            if self._free and self._active[caller] < self._limit_per_caller:
+                self._admit(caller)
                 return True
             if self._is_overloaded(caller):
                 return False
-            turn = threading.Lock()
-            turn.acquire()
-            self._lines.setdefault(caller, deque()).append(turn)
+            waiter = threading.Lock()
+            waiter.acquire()
+            self._queues.setdefault(caller, deque()).append(waiter)
             self._waiting += 1
-        if turn.acquire(timeout=self._patience):
+        if waiter.acquire(timeout=self._timeout):
             return True
         with self._mutex:
-            if not turn.locked():  # its turn came just now
+            if not waiter.locked():  # it was admitted just as the time ran out
                 return True
-            self._stop_waiting(caller, turn)
+            self._stop_waiting(caller, waiter)
             return False
 
-    def leave(self, caller: Hashable) -> None:
+    def release(self, caller: Hashable) -> None:
         with self._mutex:
             self._free += 1
-            self._inside[caller] -= 1
-            if not self._inside[caller]:
-                self._inside.pop(caller)
-            for other, line in self._lines.items():
-                if self._inside[other] < self._places_each:
-                    turn = line[0]
-                    self._lines[other] = self._lines.pop(other)
-                    self._stop_waiting(other, turn)
-                    self._let_in(other)
-                    turn.release()
+            self._active[caller] -= 1
+            if not self._active[caller]:
+                self._active.pop(caller)
+            for other, queue in self._queues.items():
+                if self._active[other] < self._limit_per_caller:
+                    waiter = queue[0]
+                    self._queues[other] = self._queues.pop(other)
+                    self._stop_waiting(other, waiter)
+                    self._admit(other)
+                    waiter.release()
                     return
 
-    def _let_in(self, caller: Hashable) -> None:
+    def _admit(self, caller: Hashable) -> None:
         self._free -= 1
-        self._inside[caller] += 1
+        self._active[caller] += 1
 
-    def _stop_waiting(self, caller: Hashable, turn: threading.Lock) -> None:
-        self._lines[caller].remove(turn)
-        if not self._lines[caller]:
-            del self._lines[caller]
+    def _stop_waiting(self, caller: Hashable, waiter: threading.Lock) -> None:
+        self._queues[caller].remove(waiter)
+        if not self._queues[caller]:
+            del self._queues[caller]
         self._waiting -= 1
         if self._waiting < self._most_waiting // 4:
-            self._crowded_since = None
+            self._long_queue_since = None
 
     def _is_overloaded(self, caller: Hashable) -> bool:
-        """A burst, however large, is not overload. A crowd that lasts is."""
+        """Refuses at once only when the queue has stayed long for a while, so that a brief burst may still wait."""
         if self._waiting < self._most_waiting // 2:
             return False
         now = time.monotonic()
-        self._crowded_since = self._crowded_since or now
-        lasts = now - self._crowded_since > self._patience / 2
-        return lasts and (caller in self._lines or self._waiting >= self._most_waiting)
+        self._long_queue_since = self._long_queue_since or now
+        lasts = now - self._long_queue_since > self._timeout / 2
+        return lasts and (caller in self._queues or self._waiting >= self._most_waiting)
 
 
-_entrance = Entrance(
-    places=settings.REQUESTS_AT_ONCE,
-    places_each=settings.REQUESTS_AT_ONCE_FOR_A_KEY,
+_limiter = ConcurrencyLimiter(
+    limit=settings.REQUESTS_AT_ONCE,
+    limit_per_caller=settings.REQUESTS_AT_ONCE_FOR_A_KEY,
     most_waiting=settings.MOST_WAITING_REQUESTS,
-    patience_seconds=settings.LONGEST_ENTRANCE_WAIT_SECONDS,
+    timeout_seconds=settings.REQUEST_QUEUE_TIMEOUT_SECONDS,
 )
 
 
-def in_turn(get_response: GetResponse) -> GetResponse:
+def limit_concurrency(get_response: GetResponse) -> GetResponse:
     def answer(request: HttpRequest) -> HttpResponseBase:
         if request.path_info.startswith(_ALWAYS_ANSWERED):
             return get_response(request)
         from_program = request.path_info.startswith("/api/")
         caller = request.META.get("HTTP_AUTHORIZATION") if from_program else "pages"
-        if not _entrance.enter(caller):
+        if not _limiter.acquire(caller):
             return HttpResponse(*(_FOR_PROGRAMS if from_program else _FOR_PEOPLE), 503, headers={"Retry-After": "1"})
         try:
             return get_response(request)
         finally:
-            _entrance.leave(caller)
+            _limiter.release(caller)
 
     return answer

@@ -54,7 +54,7 @@ class Kind:
         return ids
 
     def prune(self, ids: Sequence[int]) -> Collection[int]:
-        """Under the workspace's lock. Returns the stragglers."""
+        """Under the workspace's lock. Returns the rows that cannot be pruned yet, to be noted as `Straggler`s."""
         self.model._default_manager.filter(pk__in=ids).delete()
         return ()
 

@@ -23,7 +23,7 @@ _LOOK_AGAIN_AFTER = timedelta(hours=1)
 
 
 def prune(rest: Callable[[float], None] = time.sleep) -> None:
-    """Until nothing is left, a step of each workspace in turn. It rests for as long as it works."""
+    """Until nothing is left, one step for each workspace, round-robin. It sleeps for as long as it works."""
     if settings.RETENTION_DAYS is None:
         return
     cutoff = clock.now() - timedelta(days=settings.RETENTION_DAYS)

@@ -14,11 +14,11 @@ DATA_DIR = environment.data_directory()
 LOCK_WAIT_SECONDS = 5
 SWEEP_INTERVAL_SECONDS = 1
 
-# For each web process. See apps.installation.overload.
+# The concurrency limit of each web process. See apps.installation.overload.
 REQUESTS_AT_ONCE = 96
 REQUESTS_AT_ONCE_FOR_A_KEY = 64
 MOST_WAITING_REQUESTS = 384
-LONGEST_ENTRANCE_WAIT_SECONDS = 2
+REQUEST_QUEUE_TIMEOUT_SECONDS = 2
 
 # Empty unless the operator sets it; `runcap serve` then fills in the address that it binds.
 PUBLIC_URL = environment.public_url()

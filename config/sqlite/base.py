@@ -1,7 +1,7 @@
 """Django's SQLite backend, with writers queueing fairly across processes.
 
 SQLite's own busy handler sleeps and retries, so a steady writer starves the rest for seconds.
-Each transaction therefore waits in the kernel for a file lock before it begins.
+Each transaction therefore waits in the kernel for a file lock, the write lock, before it begins.
 
 Requests share a few connections. With one for each thread, every cache would be cold and memory would grow.
 """
@@ -22,47 +22,47 @@ from django.db.backends.sqlite3 import base
 
 from apps.core.errors import Busy
 
-# Without adapters of their own, Python looks in vain for one each time, which takes longer than the insert.
+# For a None or bool parameter, sqlite3 would search in vain for an adapter, which takes longer than the insert.
 sqlite3.register_adapter(type(None), lambda _: None)
 sqlite3.register_adapter(bool, int)
 
-# By file, with the most recently used last.
+# The pool: idle connections by database file, with the most recently used last.
 _spare_connections: dict[str, deque[sqlite3.Connection]] = defaultdict(lambda: deque(maxlen=4))
 
 
-def _take_turn(path: str, timeout: float) -> int:
+def _acquire_write_lock(path: str, timeout: float) -> int:
     """Returns a descriptor that holds the lock until it is closed."""
     descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:
-        _wait_for_turn(path, descriptor, timeout)
+        _wait_for_write_lock(path, descriptor, timeout)
     return descriptor
 
 
-def _wait_for_turn(path: str, descriptor: int, timeout: float) -> None:
-    turn: Future[None] = Future()
-    _waiter(os.getpid(), path).put((descriptor, turn))
+def _wait_for_write_lock(path: str, descriptor: int, timeout: float) -> None:
+    acquired: Future[None] = Future()
+    _waiting_thread(os.getpid(), path).put((descriptor, acquired))
     try:
-        turn.result(timeout)
+        acquired.result(timeout)
     except TimeoutError:
-        turn.add_done_callback(lambda _: os.close(descriptor))
+        acquired.add_done_callback(lambda _: os.close(descriptor))
         raise Busy from None
 
 
 @cache
-def _waiter(process_id: int, path: str) -> "SimpleQueue[tuple[int, Future[None]]]":
+def _waiting_thread(process_id: int, path: str) -> "SimpleQueue[tuple[int, Future[None]]]":
     """flock has no timeout, so a thread does the waiting. Each process has its own, since none outlives a fork."""
-    turns: SimpleQueue[tuple[int, Future[None]]] = SimpleQueue()
+    waiting: SimpleQueue[tuple[int, Future[None]]] = SimpleQueue()
 
     def wait_for_each() -> None:
         while True:
-            descriptor, turn = turns.get()
+            descriptor, acquired = waiting.get()
             fcntl.flock(descriptor, fcntl.LOCK_EX)
-            turn.set_result(None)
+            acquired.set_result(None)
 
     threading.Thread(target=wait_for_each, daemon=True).start()
-    return turns
+    return waiting
 
 
 class Cursor(base.SQLiteCursorWrapper):
@@ -80,13 +80,13 @@ def _with_question_marks(query: str) -> str:
 
 
 class DatabaseWrapper(base.DatabaseWrapper):
-    # Only a key declared as exactly this is the row's own id. Any other costs a second index.
+    # SQLite uses a primary key as the rowid only if it is declared as "integer". Any other costs a second index.
     data_types = {**base.DatabaseWrapper.data_types, "BigIntegerField": "integer"}
-    # Only encoders write JSON. A check that calls a function makes each insert of many rows keep a journal on disk.
+    # Without Django's JSON_VALID check, which makes SQLite write a statement journal for each insert of many rows.
     data_type_check_constraints = {
         kind: check for kind, check in base.DatabaseWrapper.data_type_check_constraints.items() if kind != "JSONField"
     }
-    _turn: int | None = None
+    _write_lock: int | None = None
     _is_between_requests = False
 
     def create_cursor(self, name: str | None = None) -> Any:
@@ -121,31 +121,35 @@ class DatabaseWrapper(base.DatabaseWrapper):
             path.touch(mode=0o600)
         return super().get_new_connection(conn_params)
 
-    def _start_transaction_under_autocommit(self) -> None:
-        self._turn = _take_turn(f"{self.settings_dict['NAME']}-turn", self.settings_dict["OPTIONS"]["timeout"])
+    def set_autocommit(self, autocommit: bool, force_begin_transaction_with_broken_autocommit: bool = False) -> None:
+        """`atomic` begins a transaction by turning autocommit off."""
+        if not autocommit and self._write_lock is None:
+            self.ensure_connection()
+            timeout = self.settings_dict["OPTIONS"]["timeout"]
+            self._write_lock = _acquire_write_lock(f"{self.settings_dict['NAME']}-write-lock", timeout)
         try:
-            super()._start_transaction_under_autocommit()  # type: ignore[misc]
+            super().set_autocommit(autocommit, force_begin_transaction_with_broken_autocommit)
         except BaseException:
-            self._end_turn()
+            self._release_write_lock()
             raise
 
-    def _commit(self) -> None:
-        super()._commit()  # type: ignore[misc]
-        self._end_turn()  # after a failed commit, the rollback ends the turn
+    def commit(self) -> None:
+        super().commit()
+        self._release_write_lock()  # after a failed commit, the rollback releases it
 
-    def _rollback(self) -> None:
+    def rollback(self) -> None:
         try:
-            super()._rollback()  # type: ignore[misc]
+            super().rollback()
         finally:
-            self._end_turn()
+            self._release_write_lock()
 
-    def _close(self) -> None:
+    def close(self) -> None:
         try:
-            super()._close()  # type: ignore[misc]
+            super().close()
         finally:
-            self._end_turn()
+            self._release_write_lock()
 
-    def _end_turn(self) -> None:
-        if self._turn is not None:
-            os.close(self._turn)
-            self._turn = None
+    def _release_write_lock(self) -> None:
+        if self._write_lock is not None:
+            os.close(self._write_lock)
+            self._write_lock = None

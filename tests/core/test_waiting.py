@@ -36,8 +36,8 @@ def test_waiters_share_one_query_and_each_wakes_for_its_own_key():
     assert all(wait.result() for wait in waits)
 
 
-def test_a_wait_ends_on_time_and_a_fault_frees_its_seat(db, monkeypatch):
-    monkeypatch.setattr(waiting, "_seats", threading.BoundedSemaphore(2))
+def test_a_wait_ends_on_time_and_a_fault_lets_another_wait(db, monkeypatch):
+    monkeypatch.setattr(waiting, "_waiting_limit", threading.BoundedSemaphore(2))
     world = Happenings()
     with ThreadPoolExecutor() as pool:
         assert isinstance(pool.submit(world.watch.wait, "fault", 30).exception(), ValueError)

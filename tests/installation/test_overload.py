@@ -7,14 +7,14 @@ import httpx
 import pytest
 from django.conf import settings
 
-from apps.installation.overload import Entrance
+from apps.installation.overload import ConcurrencyLimiter
 from tests.api import Api
 from tests.processes import eventually
 
 START = {"workflow": "core/review"}
 
 
-def test_a_key_with_no_place_left_hears_busy_while_others_are_served(cluster, cluster_keys, apis):
+def test_a_key_at_its_concurrency_limit_gets_busy_while_others_are_served(cluster, cluster_keys, apis):
     # This server has not seen the key, so each request reads the database before it waits for its body.
     server, flooding = cluster.servers[1], apis[1]
     quiet = Api(next(cluster_keys), server)
@@ -22,7 +22,7 @@ def test_a_key_with_no_place_left_hears_busy_while_others_are_served(cluster, cl
     executions = apis[0].limit(1000, "executions", "core")
     unfinished = f"POST /api/v1/runs HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {flooding.key}\r\n"
     with ExitStack() as sockets:
-        for _ in range(settings.REQUESTS_AT_ONCE_FOR_A_KEY):  # each keeps its place while it waits for its body
+        for _ in range(settings.REQUESTS_AT_ONCE_FOR_A_KEY):  # each counts as active while it waits for its body
             caller = sockets.enter_context(socket.create_connection(("127.0.0.1", server.port)))
             caller.sendall(f"{unfinished}Content-Length: 100\r\n\r\n{{".encode())
         eventually(lambda: flooding.request("GET", "/workspace").status_code == 503)
@@ -35,51 +35,51 @@ def test_a_key_with_no_place_left_hears_busy_while_others_are_served(cluster, cl
 
 
 @pytest.mark.sqlite
-class TestEntrance:
-    def line_up(self, pool, entrance, callers, served):
+class TestConcurrencyLimiter:
+    def line_up(self, pool, limiter, callers, served):
         def visit(caller):
-            if entered := entrance.enter(caller):
+            if entered := limiter.acquire(caller):
                 served.append(caller)
-                entrance.leave(caller)
+                limiter.release(caller)
             return entered
 
         visits = []
         for caller in callers:
             visits.append(pool.submit(visit, caller))
-            eventually(lambda: entrance._waiting == len(visits))
+            eventually(lambda: limiter._waiting == len(visits))
         return visits
 
-    def test_callers_take_turns(self):
-        entrance, served = Entrance(places=1, places_each=1, most_waiting=100, patience_seconds=60), []
-        assert entrance.enter("a")
+    def test_callers_are_served_round_robin(self):
+        limiter, served = ConcurrencyLimiter(limit=1, limit_per_caller=1, most_waiting=100, timeout_seconds=60), []
+        assert limiter.acquire("a")
         with ThreadPoolExecutor(6) as pool:
-            self.line_up(pool, entrance, "aaaabc", served)
-            entrance.leave("a")
+            self.line_up(pool, limiter, "aaaabc", served)
+            limiter.release("a")
         assert "".join(served) == "abcaaa"
 
-    def test_a_burst_waits_and_a_lasting_crowd_is_refused_at_once(self, monkeypatch):
-        entrance, served = Entrance(places=1, places_each=1, most_waiting=8, patience_seconds=60), []
-        assert entrance.enter("a")
+    def test_a_burst_waits_and_a_lasting_queue_is_refused_at_once(self, monkeypatch):
+        limiter, served = ConcurrencyLimiter(limit=1, limit_per_caller=1, most_waiting=8, timeout_seconds=60), []
+        assert limiter.acquire("a")
         with ThreadPoolExecutor(8) as pool:
-            visits = self.line_up(pool, entrance, "aaaaaa", served)
+            visits = self.line_up(pool, limiter, "aaaaaa", served)
             monkeypatch.setattr(time, "monotonic", lambda real=time.monotonic: real() + 31)
-            assert not entrance.enter("a")
-            newcomer = pool.submit(entrance.enter, "b")
-            eventually(lambda: entrance._waiting == 7)
-            entrance.leave("a")
+            assert not limiter.acquire("a")
+            newcomer = pool.submit(limiter.acquire, "b")
+            eventually(lambda: limiter._waiting == 7)
+            limiter.release("a")
             assert newcomer.result()
-            entrance.leave("b")
+            limiter.release("b")
         assert all(visit.result() for visit in visits)
 
     def test_those_who_gave_up_leave_nothing_behind(self):
-        entrance = Entrance(places=3, places_each=2, most_waiting=100, patience_seconds=0.002)
+        limiter = ConcurrencyLimiter(limit=3, limit_per_caller=2, most_waiting=100, timeout_seconds=0.002)
 
         def visit(number):
-            if entered := entrance.enter(number % 4):
+            if entered := limiter.acquire(number % 4):
                 time.sleep(0.002)
-                entrance.leave(number % 4)
+                limiter.release(number % 4)
             return entered
 
         with ThreadPoolExecutor(12) as pool:
             assert set(pool.map(visit, range(1000))) == {True, False}
-        assert (entrance._free, entrance._waiting, entrance._lines, entrance._inside) == (3, 0, {}, {})
+        assert (limiter._free, limiter._waiting, limiter._queues, limiter._active) == (3, 0, {}, {})

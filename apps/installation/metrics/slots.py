@@ -17,8 +17,8 @@ _FILE_BYTES = 1024 * 1024
 def claim_slot(folder: Path) -> int:
     """The slot is this process's until it ends."""
     folder.parent.mkdir(mode=0o700, exist_ok=True)
-    with (folder.parent / "claiming").open("w") as turn:
-        fcntl.flock(turn, fcntl.LOCK_EX)
+    with (folder.parent / "claiming").open("w") as lock_file:
+        fcntl.flock(lock_file, fcntl.LOCK_EX)
         for other in folder.parent.glob("*/"):
             if other != folder and all(map(_is_free, other.glob("*.slot"))):
                 shutil.rmtree(other)  # its server has ended

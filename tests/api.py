@@ -9,6 +9,12 @@ from apps.workspaces.services.keys import create_key
 from tests.factories import RoleFactory, operator
 
 
+def methods_of(view):
+    """The HTTP methods that a class-based view or a viewset's route answers."""
+    handlers = getattr(view, "actions", None) or dir(getattr(view, "view_class", None))
+    return [method.upper() for method in ("get", "post", "put", "patch", "delete") if method in handlers]
+
+
 class Api:
     def __init__(self, key, server=None):
         self.key = key

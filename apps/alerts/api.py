@@ -1,25 +1,22 @@
 from typing import Any
 
 from django.db.models import QuerySet
-from django.urls import path
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
+from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from apps.alerts import channels, selectors, services
 from apps.alerts.models import Alert, Notification, Recipient, Threshold
 from apps.core.api.json import read_body
-from apps.core.api.pages import PageQuery, page_of_rows, serialized_by
-from apps.core.api.schema import page_schema
-from apps.core.api.serializers import BodySerializer
+from apps.core.api.serializers import StrictModelSerializer, StrictSerializer
 from apps.core.validation import LARGEST_AMOUNT, NAME_LENGTH, SLUG_LENGTH
 from apps.engine.commands import Body
 from apps.events.api import AttemptedSerializer
 from apps.events.models import URL_LENGTH
 from apps.projects.selectors import project_by_slug
-from apps.workspaces.api import ApiView
-from apps.workspaces.resources import DetailView, ListView, document
+from apps.workspaces.viewsets import ListViewSet, ServiceViewSet
 
 
 class AlertSerializer(serializers.ModelSerializer[Any]):
@@ -31,17 +28,15 @@ class AlertSerializer(serializers.ModelSerializer[Any]):
         fields = ("id", "at", "limit", "reason", "percent", "title", "message")
 
 
-class AlertList(ApiView):
-    @extend_schema("list_alerts", [PageQuery], responses=page_schema(AlertSerializer))
-    def get(self, request: Request) -> Response:
-        """Newest first."""
-        query, rows = PageQuery.read(request), selectors.alerts(self.access)
-        return page_of_rows(request, query, rows, serialized_by(AlertSerializer), newest_first=True)
+class AlertViewSet(ListViewSet):
+    """Newest first."""
+
+    serializer_class = AlertSerializer
+    ordering = "-pk"
+    list_selector = selectors.alerts
 
 
-class AlertThresholdSerializer(BodySerializer):
-    id = serializers.IntegerField(read_only=True)
-    percent = serializers.IntegerField(min_value=1, max_value=99)
+class AlertThresholdSerializer(StrictModelSerializer):
     limit = serializers.IntegerField(
         source="limit_id",
         min_value=1,
@@ -51,27 +46,21 @@ class AlertThresholdSerializer(BodySerializer):
         help_text="If left out, every limit per day, week or month.",
     )
 
-
-class ThresholdList(ListView):
-    serializer = AlertThresholdSerializer
-
-    def rows(self) -> QuerySet[Threshold]:
-        return selectors.thresholds(self.access)
-
-    def create(self, **fields: Any) -> Threshold:
-        return services.create_threshold(self.access, **fields)
+    class Meta:
+        model = Threshold
+        fields = ("id", "percent", "limit")
 
 
-class ThresholdDetail(DetailView):
-    serializer = AlertThresholdSerializer
-    update = services.update_threshold
-    remove = services.delete_threshold
+class ThresholdViewSet(ServiceViewSet):
+    serializer_class = AlertThresholdSerializer
+    list_selector = selectors.thresholds
+    object_selector = selectors.threshold_by_id
+    create_service = services.create_threshold
+    update_service = services.update_threshold
+    delete_service = services.delete_threshold
 
-    def find(self) -> Threshold:
-        return selectors.threshold_by_id(self.access, self.kwargs["id"])
 
-
-class AlertRecipientSerializer(BodySerializer):
+class AlertRecipientSerializer(StrictSerializer):
     id = serializers.IntegerField(read_only=True)
     channel = serializers.ChoiceField(Recipient.Channel.values)
     address = serializers.CharField(
@@ -101,63 +90,40 @@ class AlertDeliverySerializer(AttemptedSerializer):
         fields = ("id", "alert", "created_at", "status", "attempts", "next_attempt_at", "log")
 
 
-class RecipientList(ListView):
-    serializer = AlertRecipientSerializer
+class RecipientViewSet(ServiceViewSet):
+    serializer_class = AlertRecipientSerializer
+    list_selector = selectors.recipients
+    object_selector = selectors.recipient_by_id
+    update_service = services.update_recipient
+    delete_service = services.delete_recipient
 
-    def rows(self) -> QuerySet[Recipient]:
-        return selectors.recipients(self.access)
-
-    def create(self, **fields: Any) -> Recipient:
+    def perform_create(self, **fields: Any) -> Recipient:
         slug = fields.pop("project_slug", None)
         project = project_by_slug(self.access, slug) if slug else None
         return services.create_recipient(self.access, project=project, **fields)
 
-
-class OfRecipient(ApiView):
-    def find(self) -> Recipient:
-        return selectors.recipient_by_id(self.access, self.kwargs["id"])
-
-
-class RecipientDetail(OfRecipient, DetailView):
-    serializer = AlertRecipientSerializer
-    update = services.update_recipient
-    remove = services.delete_recipient
-
-
-class Test(OfRecipient):
-    @extend_schema("test_alert_recipient", request=None, responses={201: AlertDeliverySerializer})
-    def post(self, request: Request, id: int) -> Response:
+    @extend_schema(request=None, responses={201: AlertDeliverySerializer})
+    @action(["post"], detail=True)
+    def test(self, request: Request, id: int) -> Response:
         """Queues a test alert."""
         read_body(request, Body)
-        return Response(AlertDeliverySerializer(services.send_test(self.access, self.find())).data, 201)
+        return Response(AlertDeliverySerializer(services.send_test(self.access, self.get_object())).data, 201)
 
 
-class Deliveries(OfRecipient):
-    @extend_schema("list_alert_deliveries", [PageQuery], responses=page_schema(AlertDeliverySerializer))
-    def get(self, request: Request, id: int) -> Response:
-        """Newest first."""
-        query, rows = PageQuery.read(request), selectors.notifications_of(self.find())
-        return page_of_rows(request, query, rows, serialized_by(AlertDeliverySerializer), newest_first=True)
+class AlertDeliveryViewSet(ListViewSet):
+    """Newest first."""
 
+    serializer_class = AlertDeliverySerializer
+    lookup_url_kwarg = "delivery"
+    ordering = "-pk"
 
-class Retry(OfRecipient):
-    @extend_schema("retry_alert_delivery", request=None, responses=AlertDeliverySerializer)
-    def post(self, request: Request, id: int, delivery: int) -> Response:
+    def get_queryset(self) -> QuerySet[Notification]:
+        return selectors.notifications_of(selectors.recipient_by_id(self.access, self.kwargs["id"]))
+
+    @extend_schema(request=None)
+    @action(["post"], detail=True)
+    def retry(self, request: Request, id: int, delivery: int) -> Response:
         """Tries now one that is waiting or was given up."""
         read_body(request, Body)
-        return Response(AlertDeliverySerializer(services.send_again(self.access, self.find(), delivery)).data)
-
-
-document("alert_threshold", ThresholdList, ThresholdDetail, AlertThresholdSerializer)
-document("alert_recipient", RecipientList, RecipientDetail, AlertRecipientSerializer)
-
-routes = [
-    path("alerts", AlertList.as_view()),
-    path("alert-thresholds", ThresholdList.as_view()),
-    path("alert-thresholds/<int:id>", ThresholdDetail.as_view()),
-    path("alert-recipients", RecipientList.as_view()),
-    path("alert-recipients/<int:id>", RecipientDetail.as_view()),
-    path("alert-recipients/<int:id>/test", Test.as_view()),
-    path("alert-recipients/<int:id>/deliveries", Deliveries.as_view()),
-    path("alert-recipients/<int:id>/deliveries/<int:delivery>/retry", Retry.as_view()),
-]
+        recipient = selectors.recipient_by_id(self.access, id)
+        return Response(self.get_serializer(services.send_again(self.access, recipient, delivery)).data)

@@ -1,6 +1,5 @@
 from typing import Any
 
-from django.urls import path
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
 from rest_framework.request import Request
@@ -21,23 +20,22 @@ class ApplyQuery(QuerySerializer):
 
     @classmethod
     def read(cls, request: Request) -> dict[str, Any]:
-        # Elsewhere a blank parameter is ignored. Here that would turn `?dry_run` into the real thing.
+        # Elsewhere a blank parameter is ignored. Here that would turn `?dry_run` into a real change.
         if request.query_params.get("dry_run") == "":
             raise serializers.ValidationError({"dry_run": "Give true or false."})
         return super().read(request)
 
 
 class ConfigView(ApiView):
+    query_serializers = {"put": ApplyQuery}
+
     @extend_schema("get_config", responses=Config)
     def get(self, request: Request) -> Response:
         """The projects, workflows, models, limits and published policies that this key may read."""
         return Response(selectors.export(self.access))
 
-    @extend_schema("apply_config", [ApplyQuery], request=Config, responses=ConfigDifference)
+    @extend_schema("apply_config", request=Config, responses=ConfigDifference)
     def put(self, request: Request) -> Response:
         """All or nothing. Each change takes its own permission. Numbers and booleans may be given as text."""
-        options = ApplyQuery.read(request)
+        options = self.query
         return Response(services.apply(self.access, config_from(read_document(request)), **options))
-
-
-routes = [path("config", ConfigView.as_view())]

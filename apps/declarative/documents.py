@@ -3,10 +3,13 @@
 from typing import Annotated, Any, Literal
 
 import msgspec
+from django.core.validators import MaxValueValidator, MinValueValidator
+from django.db import models
 
 from apps.core.validation import LARGEST_AMOUNT, SLUG_LENGTH
 from apps.engine.commands import Body, Line
-from apps.limits.matrix import Kind, Mode, Scope
+from apps.limits.matrix import NAMED_PERIODS, Kind, Scope
+from apps.limits.models import EDITABLE_FIELDS, SUBJECT_PATH_LENGTH, Limit
 from apps.llm_models.models import MOST_PATTERNS
 from apps.policies.definitions import Definition
 from apps.policies.restarts import Restart
@@ -37,16 +40,37 @@ class ModelEntry(Body, kw_only=True):
     matches: Annotated[list[Line], msgspec.Meta(max_length=MOST_PATTERNS)] = []
 
 
-class LimitEntry(Body, kw_only=True, omit_defaults=True):
+def _type_of(field: Any) -> Any:
+    """The type, with its bounds, that a model field has in the document."""
+    if isinstance(field.default, models.Choices):
+        return type(field.default)
+    if field.choices:
+        return Literal[tuple(value for value, _ in field.choices)]
+    if isinstance(field, models.IntegerField):
+        least = max(each.limit_value for each in field.validators if isinstance(each, MinValueValidator))
+        most = min(each.limit_value for each in field.validators if isinstance(each, MaxValueValidator))
+        return Annotated[int, msgspec.Meta(ge=least, le=most)]
+    if isinstance(field, models.CharField):
+        return Annotated[str, msgspec.Meta(max_length=field.max_length)]
+    return {"BooleanField": bool}[field.get_internal_type()]
+
+
+class _LimitBase(Body, kw_only=True, omit_defaults=True):
+    # These are written otherwise than they are stored. The rest come from the model.
     name: Name = None
     kind: Kind
     scope: Scope
-    subject: Annotated[str, msgspec.Meta(max_length=2 * SLUG_LENGTH + 1)] | None = None
-    period: Literal["run", "day", "week", "month"] | None = None
+    subject: Annotated[str, msgspec.Meta(max_length=SUBJECT_PATH_LENGTH)] | None = None
+    period: Literal[NAMED_PERIODS] | None = None  # type: ignore[valid-type]
     maximum: Maximum
-    warning_percent: Annotated[int, msgspec.Meta(ge=1, le=99)] | None = None
-    enabled: bool = True
-    mode: Mode = Mode.ENFORCE
+
+
+_from_model = [
+    (field.name, _type_of(field) | None if field.null else _type_of(field), field.get_default())
+    for field in Limit._meta.fields
+    if field.name in EDITABLE_FIELDS and field.name not in _LimitBase.__struct_fields__
+]
+LimitEntry: Any = msgspec.defstruct("LimitEntry", _from_model, bases=(_LimitBase,), kw_only=True)
 
 
 class PolicyEntry(Definition, kw_only=True):

@@ -63,5 +63,5 @@ def maximum_from(kind: Kind, written: int | str, attr: str) -> int:
 
 
 def maximum_as_written(kind: str, maximum: int) -> int | str:
-    """So that it reads back the same: 1.125 dollars would be asked about, and 1.1250 is not."""
+    """Writes 1.125 dollars as 1.1250, since reading refuses a point that might separate thousands."""
     return re.sub("[$,]", "", as_typed(maximum)) if kind == Kind.COST else maximum

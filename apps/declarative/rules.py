@@ -12,6 +12,7 @@ from apps.core.validation import SLUG_PATTERN, validate_slug
 from apps.declarative.documents import Config, ConfigChange
 from apps.declarative.reading import maximum_from
 from apps.limits.matrix import Period
+from apps.limits.models import FIXED_FIELDS
 from apps.limits.rules import in_api
 from apps.llm_models import patterns
 from apps.policies import definitions
@@ -80,13 +81,13 @@ def _listed(config: Config) -> Iterator[tuple[Key, Item]]:
 
 
 def _values(entry: Any) -> dict[str, Any]:
-    naming = ("slug", "workflows", "kind", "scope", "subject", "period")
+    naming = ("slug", "workflows", *FIXED_FIELDS)
     values = {name: value for name, value in msgspec.structs.asdict(entry).items() if name not in naming}
     return values | {"name": entry.name and entry.name.strip()}
 
 
 def steps_between(present: dict[Key, Item], wanted: dict[Key, Item], config: Config, *, prune: bool) -> Iterator[Step]:
-    """Removals first, and of what refers before what it refers to."""
+    """Removals come first. A limit is removed before its subject, and created after it."""
     gone = _left_out(present, wanted, config) if prune else {}
     for key, removed in reversed(gone.items()):
         yield Step(ConfigChange("remove", *key, removed.values, None), removed, None)

@@ -10,7 +10,6 @@ from apps.declarative.documents import Config, LimitEntry, ModelEntry, PolicyEnt
 from apps.declarative.reading import maximum_as_written
 from apps.limits.matrix import Period, Scope
 from apps.limits.meter import Reading
-from apps.limits.models import Limit
 from apps.limits.selectors import may_edit, may_read
 from apps.llm_models.selectors import models_of
 from apps.policies.selectors import visible_policies
@@ -23,34 +22,34 @@ _SEE_LIMITS = (Permission.LIMIT_READ, Permission.LIMIT_EDIT)
 
 
 @dataclass
-class Present:
+class Export:
     config: Config
     # The row behind each entry, by the entry's `id()`.
     rows: dict[int, Any] = field(default_factory=dict)
 
-    def noting(self, entry: Any, row: Any) -> Any:
+    def add(self, entry: Any, row: Any) -> Any:
         self.rows[id(entry)] = row
         return entry
 
 
 def export(access: Access) -> Config:
     with snapshot():
-        return present(access).config
+        return export_with_rows(access).config
 
 
-def present(access: Access) -> Present:
+def export_with_rows(access: Access) -> Export:
     """Sorted here, since the two databases order text differently."""
-    found = Present(config := Config(partial=not access.on_workspace))
+    found = Export(config := Config(partial=not access.on_workspace))
     projects = {
-        project.pk: found.noting(ProjectEntry(slug=project.slug, name=project.name, workflows=[]), project)
+        project.pk: found.add(ProjectEntry(slug=project.slug, name=project.name, workflows=[]), project)
         for project in _by_slug(visible_projects(access))
     }
     config.projects = list(projects.values())
     for workflow in _by_slug(Workflow.objects.filter(access.rows_with(None), deleted_at=None)):
         entry = WorkflowEntry(slug=workflow.slug, name=workflow.name, supervisor=workflow.supervisor)
-        projects[workflow.project_id].workflows.append(found.noting(entry, workflow))
+        projects[workflow.project_id].workflows.append(found.add(entry, workflow))
     config.models = [
-        found.noting(ModelEntry(slug=model.slug, name=model.name, matches=model.matches), model)
+        found.add(ModelEntry(slug=model.slug, name=model.name, matches=model.matches), model)
         for model in _by_slug(models_of(access.workspace_id).exclude(workspace=None))
     ]
     if any(map(access.has_anywhere, _SEE_LIMITS)):
@@ -58,7 +57,7 @@ def present(access: Access) -> Present:
         config.limits = sorted(_limits(access, found), key=_place)
     if access.has(Permission.POLICY_READ) or access.has(Permission.POLICY_EDIT):
         config.policies = [
-            found.noting(msgspec.convert(policy.published | {"slug": policy.slug}, PolicyEntry), policy)
+            found.add(msgspec.convert(policy.published | {"slug": policy.slug}, PolicyEntry), policy)
             for policy in _by_slug(visible_policies(access))
             if policy.published
         ]
@@ -69,16 +68,15 @@ def _by_slug(rows: Any) -> list[Any]:
     return sorted(rows, key=lambda row: row.slug)
 
 
-def _limits(access: Access, found: Present) -> list[LimitEntry]:
+def _limits(access: Access, found: Export) -> list[LimitEntry]:
     configuration = Reading(access.workspace_id).configuration
     entries = []
-    for limit in Limit.objects.filter(workspace_id=access.workspace_id):
-        subject = configuration.caps[limit.pk].subject
-        if may_read(access, subject) or may_edit(access, subject):
-            values = {name: getattr(limit, name) for name in ("name", "kind", "warning_percent", "enabled", "mode")}
-            values |= {"scope": subject.scope, "subject": subject.path, "period": limit.period or None}
+    for cap in configuration.caps.values():
+        if may_read(access, cap.subject) or may_edit(access, cap.subject):
+            limit = configuration.saved_limit(cap)
+            values = limit.public_values(cap.subject.path)
             values["maximum"] = maximum_as_written(limit.kind, limit.maximum)
-            entries.append(found.noting(msgspec.convert(values, LimitEntry), limit))
+            entries.append(found.add(msgspec.convert(values, LimitEntry), limit))
     return entries
 
 

@@ -1,5 +1,6 @@
 """Applies a document through the services that pages and the API use, each of which checks its own permission."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
 from itertools import islice
@@ -28,6 +29,19 @@ from apps.workspaces.permissions import Permission
 # Runs wait while a document is applied.
 MOST_CHANGES = 2500
 
+_UPDATE: dict[str, Callable[..., Any]] = {
+    "project": projects.update_project,
+    "workflow": workflows.update_workflow,
+    "model": llm_models.update_model,
+}
+_REMOVE: dict[str, Callable[..., None]] = {
+    "project": projects.delete_project,
+    "workflow": workflows.delete_workflow,
+    "model": llm_models.delete_model,
+    "limit": lambda access, limit: limits.delete_limit(access, limit.pk),
+    "policy": lambda access, policy: policies.delete_policy(access, policy.slug),
+}
+
 
 class _Undo(Exception):
     pass
@@ -42,34 +56,34 @@ def apply(
         raise Invalid(detail, attr="partial")
     wanted = rules.items_of(config)
     with suppress(_Undo), editing(access) as access:
-        present = selectors.present(access)
+        present = selectors.export_with_rows(access)
         needed = rules.steps_between(rules.items_of(present.config), wanted, config, prune=prune)
         steps = list(islice(needed, MOST_CHANGES))
         if further := sum(1 for _ in needed):  # counted and not kept, since there may be very many
             raise TooLarge(f"This makes {len(steps) + further:,} changes. Apply at most {MOST_CHANGES:,} at a time.")
         writer = _Writer(access, present, confirm_restart or dry_run)
-        model_changes = ModelChanges(access.workspace_id)
+        model_steps = [step for step in steps if step.change.type == "model"]
+        model_changes = ModelChanges(access.workspace_id) if model_steps else None
         for step in steps:
             writer.take(step)
-        # Of the document as a whole, since a later step may take back what an earlier one did.
-        warnings = model_changes.warnings()
-        for step in steps:
-            if step.change.type == "model":
-                step.change.warnings = warnings.get(step.change.key, [])
+        # Warnings are about the document as a whole, since a later step may undo what an earlier one did.
+        warnings = model_changes.warnings() if model_changes else {}
+        for step in model_steps:
+            step.change.warnings = warnings.get(step.change.key, [])
         if dry_run or not steps:
             raise _Undo
     return ConfigDifference(applied=not dry_run, changes=[step.change for step in steps])
 
 
 class _Writer:
-    def __init__(self, access: Access, present: selectors.Present, may_restart: bool) -> None:
+    def __init__(self, access: Access, present: selectors.Export, may_restart: bool) -> None:
         self.access, self.present, self.may_restart = access, present, may_restart
 
     def take(self, step: rules.Step) -> None:
         row = self.present.rows[id(step.old.entry)] if step.old else None
         if step.new is None:
             try:
-                self._remove(step.change.type, row)
+                _REMOVE[step.change.type](self.access, row)
             except Refusal as refusal:
                 refusal.detail = f"The {step.change.type} “{step.change.key}” cannot be pruned. {refusal.detail}"
                 raise
@@ -81,13 +95,13 @@ class _Writer:
             elif step.change.type == "limit":
                 self._save_limit(item, row)
             elif row:
-                self._update(step.change.type, row, item.values)
+                _UPDATE[step.change.type](self.access, row, **item.values)
             else:
                 self._create(step.change.type, item)
 
     @cached_property
     def _configuration(self) -> Configuration:
-        """Inside an edit each reading compiles it again. By the first limit, every subject is in place."""
+        """Read once, since nothing caches it during an edit. Limits are saved after all that they can apply to."""
         return Reading(self.access.workspace_id).configuration
 
     def _create(self, type: str, item: rules.Item) -> None:
@@ -109,26 +123,6 @@ class _Writer:
             access.require_anywhere(Permission.LIMIT_EDIT)
             subject = subject_named(self._configuration, entry.scope, entry.subject)
             limits.create_limit(access, subject, kind=entry.kind.value, period=entry.period or "", **values)
-
-    def _update(self, type: str, row: Any, values: dict[str, Any]) -> None:
-        if type == "project":
-            projects.update_project(self.access, row, **values)
-        elif type == "workflow":
-            workflows.update_workflow(self.access, row, **values)
-        else:
-            llm_models.update_model(self.access, row, **values)
-
-    def _remove(self, type: str, row: Any) -> None:
-        if type == "project":
-            projects.delete_project(self.access, row)
-        elif type == "workflow":
-            workflows.delete_workflow(self.access, row)
-        elif type == "model":
-            llm_models.delete_model(self.access, row)
-        elif type == "limit":
-            limits.delete_limit(self.access, row.pk)
-        else:
-            policies.delete_policy(self.access, row.slug)
 
     def _publish(self, item: rules.Item) -> None:
         access, slug = self.access, item.entry.slug

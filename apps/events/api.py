@@ -3,24 +3,25 @@ from collections.abc import Collection
 from typing import Any
 
 from django.db.models import QuerySet
-from django.urls import path
+from django_filters.rest_framework import FilterSet
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
+from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from apps.core.api.filters import ChoiceFilter
 from apps.core.api.json import read_body
-from apps.core.api.pages import PageQuery, page_of_rows, serialized_by, without_paging
-from apps.core.api.schema import page_schema
-from apps.core.api.serializers import BodySerializer, WaitQuery
+from apps.core.api.pagination import PageQuery
+from apps.core.api.serializers import StrictSerializer, WaitQuery
 from apps.core.links import absolute_url
 from apps.core.validation import NAME_LENGTH
 from apps.core.waiting import LONGEST_WAIT_SECONDS, RETRY_LATER_HEADERS, Watch
 from apps.engine.commands import Body
 from apps.events import feed, selectors, services
-from apps.events.models import SUBSCRIBABLE, URL_LENGTH, Delivery, Webhook
+from apps.events.models import SUBSCRIBABLE, URL_LENGTH, Delivery
 from apps.workspaces.api import ApiView
-from apps.workspaces.resources import DetailView, ListView, document
+from apps.workspaces.viewsets import ListViewSet, ServiceViewSet
 
 
 def _overtaken(cursors: Collection[tuple[int, int]]) -> set[tuple[int, int]]:
@@ -41,11 +42,13 @@ class FeedQuery(WaitQuery):
     page_size = PageQuery().fields["page_size"]
 
 
-class Feed(ApiView):
-    @extend_schema("list_events", [FeedQuery], responses=feed.EventPage)
+class FeedView(ApiView):
+    query_serializers = {"get": FeedQuery}
+
+    @extend_schema("list_events", responses=feed.EventPage)
     def get(self, request: Request) -> Response:
         """Oldest first, with none skipped. With `wait`, answers as soon as there is one. It may answer earlier."""
-        query, access = FeedQuery.read(request), self.access
+        query, access = self.query, self.access
         workspace_id, most = access.workspace_id, query["page_size"]
         after = feed.newest_id(workspace_id) if query["after"] == "now" else int(query["after"])
         deadline = time.monotonic() + min(query["wait"], LONGEST_WAIT_SECONDS)
@@ -60,7 +63,7 @@ class Feed(ApiView):
         return Response(page)
 
 
-class WebhookSerializer(BodySerializer):
+class WebhookSerializer(StrictSerializer):
     id = serializers.IntegerField(read_only=True)
     url = serializers.CharField(max_length=URL_LENGTH)
     name = serializers.CharField(max_length=NAME_LENGTH, required=False, help_text="The URL's host, if left out.")
@@ -99,76 +102,53 @@ class DeliverySerializer(AttemptedSerializer):
         fields = ("id", "event_id", "event_type", "status", "attempts", "next_attempt_at", "log")
 
 
-class DeliveryQuery(PageQuery):
-    status = serializers.ChoiceField(Delivery.Status.values, required=False)
+class WebhookViewSet(ServiceViewSet):
+    serializer_class = WebhookSerializer
+    list_selector = selectors.webhooks
+    object_selector = selectors.webhook_by_id
+    update_service = services.update_webhook
+    delete_service = services.delete_webhook
 
-
-class WebhookList(ListView):
-    serializer = WebhookSerializer
-
-    def rows(self) -> QuerySet[Webhook]:
-        return selectors.webhooks(self.access)
-
-    def post(self, request: Request, **_: str) -> Response:
-        webhook = services.create_webhook(self.access, **self.serializer.read(request))
+    @extend_schema(responses=WebhookWithSecretSerializer)
+    def create(self, request: Request, **_: Any) -> Response:
+        webhook = services.create_webhook(self.access, **WebhookSerializer.read(request))
         return Response(WebhookWithSecretSerializer(webhook).data, 201)
 
-
-class OfWebhook(ApiView):
-    def find(self) -> Webhook:
-        return selectors.webhook_by_id(self.access, self.kwargs["id"])
-
-
-class WebhookDetail(OfWebhook, DetailView):
-    serializer = WebhookSerializer
-    update = services.update_webhook
-    remove = services.delete_webhook
-
-
-class Secret(OfWebhook):
     @extend_schema("replace_webhook_secret", request=None, responses=WebhookWithSecretSerializer)
-    def post(self, request: Request, id: int) -> Response:
+    @action(["post"], detail=True)
+    def secret(self, request: Request, id: int) -> Response:
         """Makes a new signing secret. The old one signs nothing more."""
         read_body(request, Body)
-        return Response(WebhookWithSecretSerializer(services.replace_secret(self.access, self.find())).data)
+        return Response(WebhookWithSecretSerializer(services.replace_secret(self.access, self.get_object())).data)
 
-
-class Test(OfWebhook):
-    @extend_schema("test_webhook", request=None, responses={201: DeliverySerializer})
-    def post(self, request: Request, id: int) -> Response:
+    @extend_schema(request=None, responses={201: DeliverySerializer})
+    @action(["post"], detail=True)
+    def test(self, request: Request, id: int) -> Response:
         """Queues a `webhook.test` event for this webhook alone."""
         read_body(request, Body)
-        return Response(DeliverySerializer(services.send_test(self.access, self.find())).data, 201)
+        return Response(DeliverySerializer(services.send_test(self.access, self.get_object())).data, 201)
 
 
-class Deliveries(OfWebhook):
-    @extend_schema("list_deliveries", [DeliveryQuery], responses=page_schema(DeliverySerializer))
-    def get(self, request: Request, id: int) -> Response:
-        """Newest first."""
-        query = DeliveryQuery.read(request)
-        rows = selectors.deliveries_of(self.find()).filter(**without_paging(query))
-        return page_of_rows(request, query, rows, serialized_by(DeliverySerializer), newest_first=True)
+class DeliveryFilterSet(FilterSet):
+    status = ChoiceFilter(Delivery.Status.values)
 
 
-class Retry(OfWebhook):
-    @extend_schema("retry_delivery", request=None, responses=DeliverySerializer)
-    def post(self, request: Request, id: int, delivery: int) -> Response:
+class DeliveryViewSet(ListViewSet):
+    """Newest first."""
+
+    queryset = Delivery.objects.none()
+    serializer_class = DeliverySerializer
+    filterset_class = DeliveryFilterSet
+    lookup_url_kwarg = "delivery"
+    ordering = "-pk"
+
+    def get_queryset(self) -> QuerySet[Delivery]:
+        return selectors.deliveries_of(selectors.webhook_by_id(self.access, self.kwargs["id"]))
+
+    @extend_schema(request=None)
+    @action(["post"], detail=True)
+    def retry(self, request: Request, id: int, delivery: int) -> Response:
         """Sends the event again now."""
         read_body(request, Body)
-        return Response(DeliverySerializer(services.send_again(self.access, self.find(), delivery)).data)
-
-
-document("webhook", WebhookList, WebhookDetail, WebhookSerializer)
-extend_schema("create_webhook", request=WebhookSerializer, responses={201: WebhookWithSecretSerializer})(
-    WebhookList.post
-)
-
-routes = [
-    path("events", Feed.as_view()),
-    path("webhooks", WebhookList.as_view()),
-    path("webhooks/<int:id>", WebhookDetail.as_view()),
-    path("webhooks/<int:id>/secret", Secret.as_view()),
-    path("webhooks/<int:id>/test", Test.as_view()),
-    path("webhooks/<int:id>/deliveries", Deliveries.as_view()),
-    path("webhooks/<int:id>/deliveries/<int:delivery>/retry", Retry.as_view()),
-]
+        webhook = selectors.webhook_by_id(self.access, id)
+        return Response(self.get_serializer(services.send_again(self.access, webhook, delivery)).data)

@@ -2,13 +2,12 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from django import forms
 from django.contrib import admin, messages
 from django.db.models import Q, QuerySet
 from django.http import HttpRequest
 from django.template.defaultfilters import date
 from django.utils.timezone import localtime
-from unfold.widgets import UnfoldAdminSelectWidget, UnfoldAdminTextInputWidget
+from unfold.widgets import UnfoldAdminTextInputWidget
 
 from apps.core.errors import Invalid
 from apps.limits import selectors
@@ -17,7 +16,7 @@ from apps.limits.forms import amount_field
 from apps.limits.increases import admin as _increases  # noqa: F401 - registers it
 from apps.limits.matrix import Period, Scope, Status
 from apps.limits.meter import Reading
-from apps.limits.models import SUBJECT_FIELDS, Increase, Limit, Overshoot, Total
+from apps.limits.models import EDITABLE_FIELDS, SUBJECT_FIELDS, Increase, Limit, Overshoot, Total
 from apps.limits.rules import Standing, figure, used_figure
 from apps.limits.services import create_limit, delete_limit, update_limit
 from apps.ui.admin_site.audited import AuditedAdmin
@@ -28,17 +27,17 @@ from apps.ui.admin_site.visitor import visitor_of
 from apps.workspaces.access import Access
 from apps.workspaces.permissions import Permission
 
+_SETTINGS_OF_A_NEW_LIMIT = [name for name in EDITABLE_FIELDS if name not in ("name", "enabled")]
+
 
 class LimitForm(ServiceForm):
-    name = forms.CharField(label="Limit name", widget=UnfoldAdminTextInputWidget)
-    period = forms.ChoiceField(choices=Period, required=False, widget=UnfoldAdminSelectWidget)
-
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         if "maximum" in self.fields:
+            help_text = self.fields["maximum"].help_text
             self.fields["maximum"] = amount_field(
                 self.instance.kind or self.data.get("kind", ""),
-                help_text="As in 20,000,000, 20M or 500k; for cost, as in $250. Without temporary increases.",
+                help_text=f"As in 20,000,000, 20M or 500k; for cost, as in $250. {help_text}",
                 widget=UnfoldAdminTextInputWidget,
             )
         if self.instance.pk is None:
@@ -60,8 +59,8 @@ class LimitAdmin(AuditedAdmin):
     ordering = ("pk",)
     actions = ("turn_on", "turn_off")
     autocomplete_fields = tuple(SUBJECT_FIELDS.values())
-    editable_fields = ("name", "maximum", "warning_percent", "enabled", "mode")
-    add_fields = ("kind", "scope", *autocomplete_fields, "period", "maximum", "warning_percent", "mode", "name")
+    editable_fields = EDITABLE_FIELDS
+    add_fields = ("kind", "scope", *autocomplete_fields, "period", *_SETTINGS_OF_A_NEW_LIMIT, "name")
     fields = ("workspace", "kind", "applies_to", "per", "used", "state", "resets", *editable_fields)
     removal_note = (
         "Runs that it holds back may then start. Its count is lost, and any requests for an increase are dropped."

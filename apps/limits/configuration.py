@@ -83,9 +83,8 @@ class Configuration:
         self._increases = _Increases(workspace_id, now)
         # Readers hold no lock, so an edit may land between these queries. Each row is read before the
         # rows that it refers to, which are never deleted, so that no reference can dangle.
-        limits = Limit.objects.filter(workspace_id=workspace_id).order_by("pk")
-        rows: Any = limits.values_list(*_LIMIT, named=True)
-        self._limit_rows = {row.id: row for row in rows}
+        limits: Any = Limit.objects.filter(workspace_id=workspace_id).order_by("pk").values_list(named=True)
+        self._limit_rows = {row.id: row for row in limits}
         workflow_rows = list(Workflow.objects.filter(workspace_id=workspace_id).values_list(*_WORKFLOW))
         workspace = Workspace.objects.select_related("plan").get(pk=workspace_id)
 
@@ -196,7 +195,6 @@ class Configuration:
 
 _NAMED = ("pk", "slug", "name", "deleted_at")
 _WORKFLOW = (*_NAMED, "project_id", "supervisor")
-_LIMIT = [field.attname for field in Limit._meta.fields if field.name != "created_at"]
 
 _cache: LRUCache[int, Configuration] = LRUCache(maxsize=2000)
 _cache_mutex = threading.Lock()

@@ -41,6 +41,8 @@ class Status(models.TextChoices):
     USAGE_UNAVAILABLE = "usage_unavailable", "Usage unavailable"
 
 
+# As the API and the YAML document name them. There a parallel limit's period is null.
+NAMED_PERIODS = tuple(period for period in Period.values if period)
 CALENDAR_PERIODS = (Period.DAY, Period.WEEK, Period.MONTH)
 # What LLM calls use up. These kinds are reserved, can be limited per run, and stop runs that are under way.
 SPENDING_KINDS = (Kind.TOKENS, Kind.COST)

@@ -11,7 +11,7 @@ from django.db.models.functions import Coalesce
 
 from apps.core import clock
 from apps.core.money import LARGEST_COST
-from apps.core.validation import LARGEST_AMOUNT, NAME_LENGTH, name_field, validate_one_line
+from apps.core.validation import LARGEST_AMOUNT, NAME_LENGTH, SLUG_LENGTH, validate_one_line
 from apps.limits.matrix import CALENDAR_PERIODS, MATRIX, Kind, Mode, Period, Scope
 from apps.limits.rules import Spend, amount, figure, in_api, largest
 from apps.llm_models.models import LlmModel
@@ -20,6 +20,8 @@ from apps.workflows.models import Workflow
 from apps.workspaces.models import WorkspaceOwned, hot_reference
 
 SUBJECT_FIELDS = {Scope.PROJECT: "project", Scope.WORKFLOW: "workflow", Scope.MODEL: "llm_model"}
+SUBJECT_PATH_LENGTH = 2 * SLUG_LENGTH + 1  # "project/workflow"
+WARNING_RANGE = (1, 99)
 
 _IN_MATRIX = reduce(
     or_,
@@ -41,17 +43,20 @@ _SUBJECT_FITS_SCOPE = reduce(
 )
 _MAXIMUM_FITS_KIND = Q(maximum__range=(0, LARGEST_AMOUNT)) | Q(kind=Kind.COST.value, maximum__range=(0, LARGEST_COST))
 _WARNING_FITS_PERIOD = Q(warning_percent=None) | Q(
-    warning_percent__range=(1, 99), period__in=[period.value for period in CALENDAR_PERIODS]
+    warning_percent__range=WARNING_RANGE, period__in=[period.value for period in CALENDAR_PERIODS]
 )
 
 
 class Limit(WorkspaceOwned):
-    """Holds no usage, so saving one can never disturb a count."""
+    """Holds no usage, so saving one can never disturb a count.
+
+    The API, the page, the admin, the YAML document and the audit trail take their fields from here.
+    """
 
     entity_type = "usage_limit"
     dollar_values = ("maximum",)
 
-    name = name_field()
+    name = models.CharField("limit name", max_length=NAME_LENGTH, validators=[validate_one_line])
     kind = models.CharField(max_length=16, choices=Kind)
     scope = models.CharField(max_length=16, choices=Scope)
     project = models.ForeignKey(Project, models.PROTECT, null=True, blank=True, related_name="limits")
@@ -59,9 +64,12 @@ class Limit(WorkspaceOwned):
     llm_model = models.ForeignKey(LlmModel, models.PROTECT, null=True, blank=True, related_name="limits")
     period = models.CharField(max_length=16, choices=Period, blank=True)
     # A cost is in nano-dollars.
-    maximum = models.BigIntegerField(validators=[MinValueValidator(0)])
+    maximum = models.BigIntegerField(validators=[MinValueValidator(0)], help_text="Without temporary increases.")
     warning_percent = models.SmallIntegerField(
-        null=True, blank=True, validators=[MinValueValidator(1), MaxValueValidator(99)]
+        "warning at usage (%)",
+        null=True,
+        blank=True,
+        validators=[MinValueValidator(WARNING_RANGE[0]), MaxValueValidator(WARNING_RANGE[1])],
     )
     enabled = models.BooleanField(default=True)
     mode = models.CharField(max_length=16, choices=Mode, default=Mode.ENFORCE)
@@ -113,19 +121,24 @@ class Limit(WorkspaceOwned):
     def audit_project_id(self) -> int | None:
         return self.workflow.project_id if self.workflow else self.project_id
 
+    def public_values(self, subject_path: str | None) -> dict[str, Any]:
+        """Each of `PUBLIC_FIELDS`, as the API writes it."""
+        written = {"subject": subject_path, "period": self.period or None, "maximum": in_api(self.kind, self.maximum)}
+        return {name: written[name] if name in written else getattr(self, name) for name in PUBLIC_FIELDS}
+
     def audit_values(self) -> dict[str, Any]:
         subject = self.subject
-        return {
-            "name": self.name,
-            "kind": self.kind,
-            "scope": self.scope,
-            "subject": subject.path if isinstance(subject, Workflow) else subject and subject.slug,
-            "period": self.period or None,
-            "maximum": in_api(self.kind, self.maximum),
-            "warning_percent": self.warning_percent,
-            "enabled": self.enabled,
-            "mode": self.mode,
-        }
+        return self.public_values(subject.path if isinstance(subject, Workflow) else getattr(subject, "slug", None))
+
+
+# These say what a limit counts, and never change. `subject` stands for whichever of `SUBJECT_FIELDS` is set.
+FIXED_FIELDS = ("kind", "scope", "subject", "period")
+EDITABLE_FIELDS = tuple(
+    field.name
+    for field in Limit._meta.fields
+    if field.editable and not (field.primary_key or field.is_relation or field.name in FIXED_FIELDS)
+)
+PUBLIC_FIELDS = tuple(dict.fromkeys(("name", *FIXED_FIELDS, *EDITABLE_FIELDS)))
 
 
 class Increase(WorkspaceOwned):

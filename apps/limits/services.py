@@ -6,9 +6,9 @@ from django.dispatch import receiver
 
 from apps.core.errors import Conflict, Forbidden, UsageUnavailable
 from apps.core.validation import apply_changes, check
-from apps.limits.matrix import Kind, Mode, Period, Scope
+from apps.limits.matrix import Kind, Period, Scope
 from apps.limits.meter import Meter
-from apps.limits.models import SUBJECT_FIELDS, Limit, Refusal
+from apps.limits.models import EDITABLE_FIELDS, SUBJECT_FIELDS, Limit, Refusal
 from apps.limits.rules import Subject, default_name
 from apps.limits.selectors import editing_project
 from apps.llm_models.models import LlmModel
@@ -21,21 +21,9 @@ from apps.workspaces.locks import peek
 from apps.workspaces.permissions import Permission
 from apps.workspaces.selectors import fresh, one
 
-EDITABLE = {"name", "maximum", "warning_percent", "enabled", "mode"}
 
-
-def create_limit(
-    access: Access,
-    subject: Subject,
-    *,
-    kind: str,
-    period: str,
-    maximum: int,
-    warning_percent: int | None = None,
-    name: str = "",
-    enabled: bool = True,
-    mode: str = Mode.ENFORCE,
-) -> Limit:
+def create_limit(access: Access, subject: Subject, *, kind: str, period: str, name: str = "", **values: Any) -> Limit:
+    """`values` are the rest of `EDITABLE_FIELDS`. One that is left out takes the model's default."""
     with editing(access) as access:
         access.require(Permission.LIMIT_EDIT, editing_project(subject))
         place = {
@@ -50,11 +38,8 @@ def create_limit(
             place[field] = one(live, f"{subject.scope} {subject.path!r}", attr="subject")
         limit = Limit(
             **place,
+            **values,
             name=name or default_name(Kind(kind), subject.name, Period(period)),
-            maximum=maximum,
-            warning_percent=warning_percent,
-            enabled=enabled,
-            mode=mode,
             counts_after=peek(access.workspace_id).last_id,
         )
         check(limit)
@@ -67,7 +52,7 @@ def create_limit(
 def update_limit(access: Access, limit_id: int, **changes: Any) -> Limit:
     with editing(access) as access:
         limit = _editable(access, limit_id)
-        if apply_changes(limit, changes, EDITABLE):
+        if apply_changes(limit, changes, EDITABLE_FIELDS):
             check(limit)
             limit.save()
         return limit
@@ -108,7 +93,7 @@ def _delete_with_subject(instance: Project | Workflow | LlmModel, access: Access
 
 @receiver(signals.configuration_changed)
 def _forget_refusals(workspace_id: int, **_: Any) -> None:
-    """Those of limits that an edit or a void has given more room, or they would show again as that is used up."""
+    """Deletes the refusals of limits that now have more room. Kept, they would show again once that is used up."""
     lock = peek(workspace_id)
     if refusals := list(Refusal.objects.filter(workspace_id=workspace_id, resets_at__gt=lock.now)):
         meter = Meter(lock)

@@ -3,19 +3,12 @@ from functools import partial
 from typing import Any
 
 from django.db.models import QuerySet
-from django.urls import path
-from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
-from rest_framework.request import Request
-from rest_framework.response import Response
 
-from apps.core.api.pages import PageQuery, page_of_items, serialized_by
-from apps.core.api.schema import page_schema
 from apps.core.validation import NAME_LENGTH
 from apps.llm_models import selectors, services
 from apps.llm_models.models import MOST_PATTERNS, LlmModel
-from apps.workspaces.api import ApiView
-from apps.workspaces.resources import DetailView, ListView, NamedSerializer, document
+from apps.workspaces.viewsets import ListViewSet, NamedSerializer, ServiceViewSet
 
 
 def warnings_field() -> serializers.ListField:
@@ -38,48 +31,30 @@ class LlmModelSerializer(NamedSerializer):
     built_in = serializers.BooleanField(read_only=True)
     warnings = warnings_field()
 
+    class Meta(NamedSerializer.Meta):
+        model = LlmModel
+        fields = ("slug", "name", "matches", "built_in", "warnings")
+
+
+class LlmModelViewSet(ServiceViewSet):
+    serializer_class = LlmModelSerializer
+    lookup_url_kwarg, lookup_value_converter = "model", "id"
+    object_selector = selectors.model_by_slug
+    create_service = partial(with_warnings, services.create_model)
+    update_service = partial(with_warnings, services.update_model)
+    delete_service = services.delete_model
+
+    def get_queryset(self) -> QuerySet[LlmModel]:
+        return selectors.models_of(self.access.workspace_id)
+
 
 class UnmatchedNameSerializer(serializers.Serializer[Any]):
     name = serializers.CharField()
     first_seen_at = serializers.DateTimeField()
 
 
-class ModelList(ListView):
-    serializer = LlmModelSerializer
+class UnmatchedNameViewSet(ListViewSet):
+    """Reported model names that resolve to no model."""
 
-    def rows(self) -> QuerySet[LlmModel]:
-        return selectors.models_of(self.access.workspace_id)
-
-    def create(self, **fields: Any) -> Any:
-        return with_warnings(services.create_model, self.access, **fields)
-
-
-class ModelDetail(DetailView):
-    serializer = LlmModelSerializer
-    update = staticmethod(partial(with_warnings, services.update_model))
-    remove = services.delete_model
-
-    def find(self) -> LlmModel:
-        return selectors.model_by_slug(self.access, self.kwargs["model"])
-
-
-class UnmatchedNameList(ApiView):
-    @extend_schema("list_unmatched_models", [PageQuery], responses=page_schema(UnmatchedNameSerializer))
-    def get(self, request: Request) -> Response:
-        """Reported model names that resolve to no model."""
-        return page_of_items(
-            request,
-            PageQuery.read(request),
-            selectors.unmatched_names(self.access),
-            serialized_by(UnmatchedNameSerializer),
-            lambda name: name.pk,
-        )
-
-
-document("model", ModelList, ModelDetail, LlmModelSerializer)
-
-routes = [
-    path("models", ModelList.as_view()),
-    path("models/<id:model>", ModelDetail.as_view()),
-    path("unmatched-models", UnmatchedNameList.as_view()),
-]
+    serializer_class = UnmatchedNameSerializer
+    list_selector = selectors.unmatched_names

@@ -1,14 +1,11 @@
 from typing import Any
 
-from django.db.models import QuerySet
-from django.urls import path
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from apps.core.api.money import MoneyField
-from apps.core.api.serializers import BodySerializer
+from apps.core.api.serializers import MoneyField, StrictSerializer
 from apps.core.errors import Invalid
 from apps.core.validation import SLUG_LENGTH
 from apps.llm_models.api import warnings_field, with_warnings
@@ -16,16 +13,15 @@ from apps.llm_models.selectors import model_by_slug
 from apps.prices import selectors, services
 from apps.prices.models import Price
 from apps.prices.rules import HIGHEST_RATE
-from apps.workspaces.access import Access
 from apps.workspaces.api import ApiView
-from apps.workspaces.resources import DetailView, ListView, document
+from apps.workspaces.viewsets import ServiceViewSet
 
 
 def _rate(**options: Any) -> MoneyField:
     return MoneyField(HIGHEST_RATE, help_text='US dollars for a million tokens, as in "2.50".', **options)
 
 
-class PriceSerializer(BodySerializer):
+class PriceSerializer(StrictSerializer):
     id = serializers.IntegerField(read_only=True)
     model = serializers.CharField(source="llm_model.slug", max_length=SLUG_LENGTH, help_text="Its slug.")
     starts_on = serializers.DateField(required=False, help_text="In the workspace's timezone. Today, if left out.")
@@ -36,36 +32,27 @@ class PriceSerializer(BodySerializer):
     warnings = warnings_field()
 
 
-class FallbackRateSerializer(BodySerializer):
+class FallbackRateSerializer(StrictSerializer):
     rate = _rate()
 
 
-def _update(access: Access, price: Price, llm_model: dict[str, str] | None = None, **changes: Any) -> Price:
-    if llm_model and llm_model["slug"] != price.llm_model.slug:
-        raise Invalid("A price's model never changes. Create another price.", attr="model", code="fixed")
-    return services.update_price(access, price, **changes)
+class PriceViewSet(ServiceViewSet):
+    serializer_class = PriceSerializer
+    list_selector = selectors.prices_of
+    object_selector = selectors.price_by_id
+    delete_service = services.delete_price
 
-
-class PriceList(ListView):
-    serializer = PriceSerializer
-
-    def rows(self) -> QuerySet[Price]:
-        return selectors.prices_of(self.access)
-
-    def create(self, **fields: Any) -> Any:
+    def perform_create(self, **fields: Any) -> Any:
         model = model_by_slug(self.access, fields.pop("llm_model")["slug"])
         return with_warnings(services.create_price, self.access, model, **fields)
 
-
-class PriceDetail(DetailView):
-    serializer = PriceSerializer
-    update, remove = _update, services.delete_price
-
-    def find(self) -> Price:
-        return selectors.price_by_id(self.access, self.kwargs["id"])
+    def perform_update(self, instance: Price, **changes: Any) -> Price:
+        if (model := changes.pop("llm_model", None)) and model["slug"] != instance.llm_model.slug:
+            raise Invalid("A price's model never changes. Create another price.", attr="model", code="fixed")
+        return services.update_price(self.access, instance, **changes)
 
 
-class Fallback(ApiView):
+class FallbackRateView(ApiView):
     @extend_schema("get_fallback_rate", responses=FallbackRateSerializer)
     def get(self, request: Request) -> Response:
         """What a model with no price costs."""
@@ -76,12 +63,3 @@ class Fallback(ApiView):
     def put(self, request: Request) -> Response:
         services.set_fallback_rate(self.access, **FallbackRateSerializer.read(request))
         return self.get(request)
-
-
-document("price", PriceList, PriceDetail, PriceSerializer)
-
-routes = [
-    path("prices", PriceList.as_view()),
-    path("prices/<int:id>", PriceDetail.as_view()),
-    path("fallback-rate", Fallback.as_view()),
-]

@@ -1,36 +1,19 @@
-from typing import Any
-
-from django.db.models import QuerySet
-from django.urls import path
-
 from apps.projects import selectors, services
 from apps.projects.models import Project
-from apps.workspaces.resources import DetailView, ListView, NamedSerializer, document
+from apps.workspaces.viewsets import NamedSerializer, ServiceViewSet
 
 
 class ProjectSerializer(NamedSerializer):
-    pass
+    class Meta(NamedSerializer.Meta):
+        model = Project
+        fields = ("slug", "name")
 
 
-class ProjectList(ListView):
-    serializer = ProjectSerializer
-
-    def rows(self) -> QuerySet[Project]:
-        return selectors.visible_projects(self.access)
-
-    def create(self, **fields: Any) -> Project:
-        return services.create_project(self.access, **fields)
-
-
-class ProjectDetail(DetailView):
-    serializer = ProjectSerializer
-    update = services.update_project
-    remove = services.delete_project
-
-    def find(self) -> Project:
-        return selectors.project_by_slug(self.access, self.kwargs["project"])
-
-
-document("project", ProjectList, ProjectDetail, ProjectSerializer)
-
-routes = [path("projects", ProjectList.as_view()), path("projects/<id:project>", ProjectDetail.as_view())]
+class ProjectViewSet(ServiceViewSet):
+    serializer_class = ProjectSerializer
+    lookup_url_kwarg, lookup_value_converter = "project", "id"
+    list_selector = selectors.visible_projects
+    object_selector = selectors.project_by_slug
+    create_service = services.create_project
+    update_service = services.update_project
+    delete_service = services.delete_project

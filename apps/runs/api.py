@@ -3,18 +3,20 @@ from functools import partial
 from typing import Any
 
 import msgspec
+from django.db.models import QuerySet
 from django.http import HttpResponse
 from django.urls import path
-from drf_spectacular.utils import extend_schema
+from drf_spectacular.utils import extend_schema, extend_schema_view
 from rest_framework import serializers
+from rest_framework.decorators import action
+from rest_framework.generics import ListAPIView
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from apps.core.api import filters
 from apps.core.api.json import read_body
-from apps.core.api.money import MoneyField
-from apps.core.api.pages import PageQuery, page_of_rows, without_paging
-from apps.core.api.schema import page_schema
-from apps.core.api.serializers import WaitQuery
+from apps.core.api.pagination import IdPagination
+from apps.core.api.serializers import MoneyField, WaitQuery
 from apps.core.waiting import RETRY_LATER_HEADERS, Watch
 from apps.engine.api import CommandView
 from apps.engine.commands import Command
@@ -24,7 +26,9 @@ from apps.runs import bodies, operations, selectors, services
 from apps.runs.answers import RunAnswer
 from apps.runs.enforcement.store import RUNS
 from apps.runs.models import LedgerEntry, Reason, Run, RunStatus
+from apps.workspaces.access import Access
 from apps.workspaces.api import ApiView
+from apps.workspaces.viewsets import ApiViewSet
 
 
 def _no_longer_waiting(keys: Collection[tuple[int, str]]) -> set[tuple[int, str]]:
@@ -32,14 +36,17 @@ def _no_longer_waiting(keys: Collection[tuple[int, str]]) -> set[tuple[int, str]
     return {(run.workspace_id, run.external_id) for run in runs if run.status != RunStatus.ON_HOLD}
 
 
-_turns = Watch(_no_longer_waiting)
+_released = Watch(_no_longer_waiting)
 
 
-class RunQuery(PageQuery):
-    status = serializers.ChoiceField(RunStatus.values, required=False)
-    project = serializers.CharField(required=False)
-    workflow = serializers.CharField(required=False, help_text="`core/review`, or `review` in any project.")
-    reason = serializers.ChoiceField(Reason.values, required=False)
+class RunFilterSet(filters.SelectorFilterSet):
+    status = filters.ChoiceFilter(RunStatus.values)
+    project = filters.CharFilter()
+    workflow = filters.CharFilter(help_text="`core/review`, or `review` in any project.")
+    reason = filters.ChoiceFilter(Reason.values)
+
+    def select(self, access: Access, status: str = "", **given: Any) -> QuerySet[Run]:
+        return selectors.find_runs(access, Reading(access.workspace_id), statuses=[status] if status else [], **given)
 
 
 class LedgerEntrySerializer(serializers.ModelSerializer[Any]):
@@ -67,31 +74,31 @@ class UnpricedSerializer(serializers.Serializer[Any]):
     name = serializers.CharField()
 
 
-class UnpricedModels(ApiView):
-    @extend_schema("list_unpriced_models", responses=page_schema(UnpricedSerializer))
+class UnpricedModelsView(ApiView):
+    pagination_class = IdPagination  # gives the schema the shape of a page, although there is only ever one
+
+    @extend_schema("list_unpriced_models", responses=UnpricedSerializer(many=True))
     def get(self, request: Request) -> Response:
         """The reported model names that are counted at the fallback rate."""
         names = selectors.unpriced_names(self.access, Reading(self.access.workspace_id))
         return Response({"results": [{"name": name} for name in names], "next": None})
 
 
-class RunList(CommandView):
+class RunList(CommandView, ListAPIView[Run]):
+    queryset = Run.objects.none()
+    filterset_class = RunFilterSet
+    ordering = "-pk"
+
     @extend_schema("start_run", request=bodies.Start, responses={201: RunAnswer, 200: RunAnswer})
     def post(self, request: Request) -> HttpResponse:
         """Asks whether a run may start. A dry run, or an id seen before, answers 200."""
         return self.send(operations.START)
 
-    @extend_schema("list_runs", [RunQuery], responses=page_schema(RunAnswer))
+    @extend_schema("list_runs", responses=RunAnswer)
     def get(self, request: Request) -> Response:
         """Newest first, without payloads."""
-        query = RunQuery.read(request)
-        filters = without_paging(query)
-        statuses = [filters.pop("status")] if "status" in filters else []
-        reading = Reading(self.access.workspace_id)
-        runs = selectors.find_runs(self.access, reading, statuses=statuses, **filters)
-        return page_of_rows(
-            request, query, runs, lambda page: _describe(self.access.workspace_id, page), newest_first=True
-        )
+        runs = self.paginate_queryset(self.filter_queryset(self.get_queryset()))
+        return self.get_paginated_response(_describe(self.access.workspace_id, runs))
 
 
 def _describe(workspace_id: int, runs: Any) -> list[RunAnswer]:
@@ -99,14 +106,17 @@ def _describe(workspace_id: int, runs: Any) -> list[RunAnswer]:
     return selectors.describe(Reading(workspace_id), runs)
 
 
-class RunDetail(ApiView):
-    @extend_schema("get_run", [WaitQuery], responses=RunAnswer)
-    def get(self, request: Request, id: str) -> Response:
+@extend_schema(responses=RunAnswer)
+class RunViewSet(ApiViewSet):
+    lookup_value_converter = "id"
+    query_serializers = {"retrieve": WaitQuery}
+
+    def retrieve(self, request: Request, id: str) -> Response:
         """With `wait`, answers as soon as the run is no longer On Hold. It may answer earlier."""
-        seconds = WaitQuery.read(request)["wait"]
+        seconds = self.query["wait"]
         run = selectors.run_by_id(self.access, id)
         waits = seconds and run.status == RunStatus.ON_HOLD
-        waited = waits and _turns.wait((run.workspace_id, id), seconds)
+        waited = waits and _released.wait((run.workspace_id, id), seconds)
         reading = Reading(run.workspace_id)
         if waited:
             self.confirm_access_again(reading.lock)
@@ -116,44 +126,46 @@ class RunDetail(ApiView):
             answer.payload = msgspec.Raw(selectors.payload_of(run) or "null")
         return Response(answer, headers=RETRY_LATER_HEADERS if waits and not waited else None)
 
+    @extend_schema("void_report", request=bodies.Void)
+    @action(["post"], detail=True, url_path="usage/<id:report_id>/void")
+    def void(self, request: Request, id: str, report_id: str) -> Response:
+        """Reverses a mistaken report, into the audit trail."""
+        services.void_report(self.access, id, report_id, read_body(request, bodies.Void).reason)
+        workspace_id = self.access.workspace_id
+        return Response(_describe(workspace_id, [Run.objects.get(workspace_id=workspace_id, external_id=id)])[0])
+
 
 class Heartbeat(CommandView):
-    @extend_schema("heartbeat", [WaitQuery], request=bodies.Heartbeat, responses=RunAnswer)
+    query_serializers = {"post": WaitQuery}
+
+    @extend_schema("heartbeat", request=bodies.Heartbeat, responses=RunAnswer)
     def post(self, request: Request, id: str) -> Response:
         """Renews the lease. With `wait`, answers as soon as the run is no longer On Hold. It may answer earlier."""
-        seconds = WaitQuery.read(request)["wait"] if request.query_params else 0
+        seconds = self.query["wait"] if request.query_params else 0
         access = self.unconfirmed_access
         heartbeat = Command(operations.HEARTBEAT, read_body(request, bodies.Heartbeat), id)
         answer = submit(access, heartbeat).body
         if seconds and answer.status == RunStatus.ON_HOLD:
-            if not _turns.wait((access.workspace_id, id), seconds):
+            if not _released.wait((access.workspace_id, id), seconds):
                 return Response(answer, headers=RETRY_LATER_HEADERS)
-            # Only read: the caller may have died meanwhile, and a second heartbeat would speak for it.
+            # The lease is not renewed again, because the caller may have died during the wait.
             (answer,) = _describe(access.workspace_id, [selectors.run_by_id(self.access, id)])
         return Response(answer)
 
 
-class Usage(CommandView):
+@extend_schema_view(get=extend_schema("list_usage"))
+class Usage(CommandView, ListAPIView[LedgerEntry]):
+    """The run's ledger entries, oldest first."""
+
+    serializer_class = LedgerEntrySerializer
+
     @extend_schema("report_usage", request=bodies.Report, responses=RunAnswer)
     def post(self, request: Request, id: str) -> HttpResponse:
         """Counts tokens, whatever the run's status."""
         return self.send(operations.USAGE, id)
 
-    @extend_schema("list_usage", [PageQuery], responses=page_schema(LedgerEntrySerializer))
-    def get(self, request: Request, id: str) -> Response:
-        """The run's ledger entries, oldest first."""
-        entries = selectors.entries_of(selectors.run_by_id(self.access, id))
-        query = PageQuery.read(request)
-        return page_of_rows(request, query, entries, lambda page: LedgerEntrySerializer(page, many=True).data)
-
-
-class VoidReport(ApiView):
-    @extend_schema("void_report", request=bodies.Void, responses=RunAnswer)
-    def post(self, request: Request, id: str, report_id: str) -> Response:
-        """Reverses a mistaken report, into the audit trail."""
-        services.void_report(self.access, id, report_id, read_body(request, bodies.Void).reason)
-        workspace_id = self.access.workspace_id
-        return Response(_describe(workspace_id, [Run.objects.get(workspace_id=workspace_id, external_id=id)])[0])
+    def get_queryset(self) -> QuerySet[LedgerEntry]:
+        return selectors.entries_of(selectors.run_by_id(self.access, self.kwargs["id"]))
 
 
 _command_view = partial(CommandView.on_one, answer=RunAnswer)
@@ -167,8 +179,5 @@ routes = [
     path("runs/<id:id>/calls", Calls.as_view()),
     path("runs/<id:id>/finish", Finish.as_view()),
     path("runs/<id:id>/heartbeat", Heartbeat.as_view()),
-    path("runs/<id:id>", RunDetail.as_view()),
     path("runs/<id:id>/stop", Stop.as_view()),
-    path("runs/<id:id>/usage/<id:report_id>/void", VoidReport.as_view()),
-    path("unpriced-models", UnpricedModels.as_view()),
 ]

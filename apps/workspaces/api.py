@@ -1,17 +1,17 @@
 from functools import cached_property
-from typing import Any, cast
+from typing import Any, ClassVar, cast
 
-from django.urls import path
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
+from rest_framework.generics import ListAPIView
 from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
-from apps.core.api.schema import takes_query
-from apps.core.api.serializers import BodySerializer, QuerySerializer
-from apps.core.errors import NotAuthenticated, Refusal
-from apps.core.validation import NAME_LENGTH
+from apps.core.api.json import unknown_field
+from apps.core.api.pagination import PageQuery
+from apps.core.api.serializers import QuerySerializer, StrictModelSerializer
+from apps.core.errors import Invalid, NotAuthenticated, Refusal
 from apps.workspaces.access import Access, confirmed
 from apps.workspaces.locks import Lock, peek
 from apps.workspaces.models import Workspace
@@ -21,9 +21,13 @@ from apps.workspaces.services import workspaces
 class ApiView(APIView):
     """The base of every endpoint that takes a key."""
 
+    filterset_class: Any = None
+    # The query parameters of each handler that takes some, by its name. A list takes its filters as well.
+    query_serializers: ClassVar[dict[str, type[QuerySerializer]]] = {}
+
     @property
     def unconfirmed_access(self) -> Access:
-        """For the engine, which confirms it under the lock and so saves a query."""
+        """As this process last cached it. For runners' commands, which check it again under the workspace's lock."""
         return cast(Access, self.request.auth)
 
     @cached_property
@@ -34,14 +38,40 @@ class ApiView(APIView):
         """After a wait, during which the key may have been revoked, have expired or have lost a role."""
         self.access = confirmed(self.access, lock or peek(self.access.workspace_id))
 
+    @property
+    def handler_name(self) -> str:
+        """A viewset's action, or else the HTTP method."""
+        return getattr(self, "action", str(self.request.method).lower().replace("head", "get"))
+
+    @property
+    def is_listing(self) -> bool:
+        return self.handler_name == ("get" if isinstance(self, ListAPIView) else "list")
+
+    def get_query_serializer(self) -> type[QuerySerializer]:
+        return PageQuery if self.is_listing else self.query_serializers.get(self.handler_name, QuerySerializer)
+
+    @cached_property
+    def query(self) -> dict[str, Any]:
+        return self.get_query_serializer().read(self.request)
+
     def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
         super().initial(request, *args, **kwargs)
-        # Ignoring it would turn `POST /runs?dry_run=true` into the real thing.
-        if request.META.get("QUERY_STRING") and not takes_query(self):
-            QuerySerializer.read(request)
+        if request.META.get("QUERY_STRING") and request.method in set(self.allowed_methods) - {"OPTIONS"}:
+            self._refuse_unknown_parameters()
+            _ = self.query  # a bad value is refused before anything is read
+
+    def _refuse_unknown_parameters(self) -> None:
+        """The libraries ignore them, which would turn `POST /runs?dry_run=true` into a real start."""
+        filters = self.filterset_class.base_filters if self.filterset_class and self.is_listing else ()
+        known = {*self.get_query_serializer()().fields, *filters}
+        for name, values in self.request.query_params.lists():
+            if name not in known:
+                raise unknown_field(name)
+            if len(values) > 1:
+                raise Invalid("Give this parameter once.", attr=name)
 
     def handle_exception(self, exc: Exception) -> Response:
-        # A revoked key hears only that, even if its request was refused before the key was confirmed.
+        # A request may be found invalid before its key is confirmed. A revoked key must still get 401.
         if isinstance(exc, Refusal) and exc.status in (400, 413):
             try:
                 _ = self.access
@@ -50,13 +80,13 @@ class ApiView(APIView):
         return super().handle_exception(exc)
 
 
-class WorkspaceSerializer(BodySerializer):
-    slug = serializers.CharField(read_only=True)
-    name = serializers.CharField(max_length=NAME_LENGTH)
-    timezone = serializers.CharField(max_length=64)
-    week_start = serializers.ChoiceField(Workspace.WeekStart.values)
-    on_check_failure = serializers.ChoiceField(Workspace.OnCheckFailure.values)
+class WorkspaceSerializer(StrictModelSerializer):
     parallel_limit = serializers.IntegerField(source="plan.parallel_limit", read_only=True, allow_null=True)
+
+    class Meta:
+        model = Workspace
+        fields = ("slug", "name", "timezone", "week_start", "on_check_failure", "parallel_limit")
+        read_only_fields = ("slug",)
 
 
 class WorkspaceView(ApiView):
@@ -71,6 +101,3 @@ class WorkspaceView(ApiView):
 
     def _workspace(self) -> Workspace:
         return Workspace.objects.select_related("plan").get(pk=self.access.workspace_id)
-
-
-routes = [path("workspace", WorkspaceView.as_view())]

@@ -59,6 +59,13 @@ def test_an_export_fits_another_workspace_and_applying_twice_changes_nothing(api
     assert other.create("/decisions", action="refund.create", attributes={"amount": 101})["result"] == "block"
 
 
+def test_models_are_compared_only_if_the_document_changes_one(api):
+    for config, compared in (({"models": [{"slug": "opus"}]}, True), ({"projects": [{"slug": "new"}]}, False)):
+        with CaptureQueriesContext(connection) as queries:
+            put(api, config)
+        assert any('"llm_models_llmmodel" INNER JOIN "limits_limit"' in each["sql"] for each in queries) == compared
+
+
 def test_a_dry_run_changes_nothing_and_nudges_nobody(api, workspace, django_capture_on_commit_callbacks):
     api.limit(1, "parallel", "core")
     api.limit(1000, subject="core")

@@ -7,10 +7,10 @@ from django import forms
 from django.http import QueryDict
 
 from apps.console.limits import wording
-from apps.core.validation import NAME_LENGTH
 from apps.limits.configuration import Configuration
 from apps.limits.forms import amount_field
 from apps.limits.matrix import CALENDAR_PERIODS, MATRIX, Kind, Mode, Period, Scope
+from apps.limits.models import EDITABLE_FIELDS, WARNING_RANGE, Limit
 from apps.limits.rules import Cap, Subject, default_name, lapses_of
 from apps.limits.selectors import may_edit, warnings_for
 from apps.ui.widgets import LongSelect
@@ -23,10 +23,11 @@ _NEW_ROWS = ("new1", "new2", "new3")
 
 class PercentField(forms.IntegerField):
     widget = forms.TextInput({"inputmode": "numeric", "placeholder": "None", "autocomplete": "off"})
-    default_error_messages = dict.fromkeys(("invalid", "min_value", "max_value"), "Use a whole number from 1 to 99.")
 
     def __init__(self, **options: Any) -> None:
-        super().__init__(min_value=1, max_value=99, error_messages=self.default_error_messages, **options)
+        least, most = WARNING_RANGE
+        messages = dict.fromkeys(("invalid", "min_value", "max_value"), f"Use a whole number from {least} to {most}.")
+        super().__init__(min_value=least, max_value=most, error_messages=messages, **options)
 
     def to_python(self, value: Any) -> int | None:
         return super().to_python(str(value or "").strip().removesuffix("%"))
@@ -35,20 +36,26 @@ class PercentField(forms.IntegerField):
 class WindowForm(forms.Form):
     """One limit: a saved one, or a new one with a choice of `periods`."""
 
-    name = forms.CharField(label="Limit name", max_length=NAME_LENGTH)
     period = forms.ChoiceField()
-    maximum = forms.Field()  # the kind decides how it is read
-    warning_percent = PercentField(label="Warning at usage (%)", required=False)
-    enabled = forms.BooleanField(label="This limit is on", required=False)
-    mode = forms.ChoiceField(choices=[(Mode.ENFORCE, "Enforce"), (Mode.MONITOR, "Monitor only")])
 
     def __init__(
-        self, data: QueryDict | None, prefix: str, kind: Kind, periods: Sequence[Period], saved: Cap | None
+        self,
+        data: QueryDict | None,
+        prefix: str,
+        kind: Kind,
+        periods: Sequence[Period],
+        saved: Cap | None,
+        limit: Limit,
     ) -> None:
-        initial: dict[str, Any] = {"period": periods[0]}
-        if saved:
-            initial = {name: getattr(saved, name) for name in self.base_fields} | {"maximum": saved.base_maximum}
-        super().__init__(data, prefix=prefix, initial=initial)
+        super().__init__(
+            data, prefix=prefix, initial={"period": periods[0], **forms.model_to_dict(limit, EDITABLE_FIELDS)}
+        )
+        self.fields |= forms.fields_for_model(
+            Limit,
+            EDITABLE_FIELDS,
+            labels={"enabled": "This limit is on"},
+            field_classes={"warning_percent": PercentField},
+        )
         self.saved, self._periods = saved, periods
         self.lapses = lapses_of(saved) if saved else []
         if saved and saved.name_after_rename:
@@ -59,6 +66,7 @@ class WindowForm(forms.Form):
         self.fields["maximum"] = amount_field(kind, error_messages={"required": "Give a maximum. 0 lets nothing run."})
         self.fields["maximum"].widget.attrs["placeholder"] = _PLACEHOLDERS.get(kind, "")
         self.fields["period"].choices = [(each, each.label) for each in sorted(periods, key=list(Period).index)]  # type: ignore[attr-defined]
+        self.fields["mode"].choices = (dict(Mode.choices) | {Mode.MONITOR: "Monitor only"}).items()  # type: ignore[attr-defined]
         unused = {"period"} if saved else {"name", "enabled", "mode"}
         if periods[0] not in CALENDAR_PERIODS:
             unused |= {"period", "warning_percent"}
@@ -142,17 +150,18 @@ class LimitForm(forms.Form):
         rows: list[WindowForm] = []
         for prefix in prefixes[: len(self.periods)]:
             cap = saved.get(prefix)
-            rows.append(WindowForm(data, prefix, self.kind, [cap.period] if cap else self.periods, cap))
+            limit = self.configuration.saved_limit(cap) if cap else Limit()
+            rows.append(WindowForm(data, prefix, self.kind, [cap.period] if cap else self.periods, cap, limit))
         if not rows or (self.data.get("intent") == "add" and len(rows) < len(self.periods)):
             rows.append(self._new_row(rows))
         return rows
 
     def _new_row(self, rows: Sequence[WindowForm]) -> WindowForm:
-        """It starts on a period that is still free."""
+        """Its period is at first one that neither the form nor a saved limit has."""
         in_form, limited = {row.chosen_period for row in rows}, {cap.period for cap in self._siblings()}
         periods = sorted(self.periods, key=lambda period: (period in in_form, period in limited))
         prefix = next(prefix for prefix in _NEW_ROWS if all(row.prefix != prefix for row in rows))
-        row = WindowForm(None, prefix, self.kind, periods, None)
+        row = WindowForm(None, prefix, self.kind, periods, None, Limit())
         row.fields["maximum"].widget.attrs["autofocus"] = bool(rows)
         return row
 
@@ -193,7 +202,7 @@ class LimitForm(forms.Form):
         return [cap for cap in self._siblings() if cap.period in new and cap not in edited]
 
     def overlaps(self) -> list[tuple[Period, str]]:
-        """Of what has been typed so far. An overlap between two of its windows is told once."""
+        """Of what has been typed so far. An overlap between two of its windows is reported once."""
         edited = {row.saved for row in self.rows}
         others = [cap for cap in self._siblings() if cap not in edited]
         found = []

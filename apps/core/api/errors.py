@@ -41,5 +41,5 @@ class ExceptionHandler(handler.ExceptionHandler):
         return {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}.get(exc.status_code, {})
 
     def report_exception(self, exc: exceptions.APIException, response: Response) -> None:
-        if exc.status_code != 503:  # an answer, not a crash
+        if exc.status_code != 503:  # overload and outages are logged above, and are no fault in the code
             super().report_exception(exc, response)

@@ -7,7 +7,6 @@ from itertools import accumulate
 from typing import Any, TypeVar, cast
 
 import msgspec
-from django.http import HttpRequest
 from rest_framework import negotiation, renderers
 from rest_framework.parsers import BaseParser
 from rest_framework.request import Request
@@ -64,19 +63,20 @@ class AlwaysJSON(negotiation.BaseContentNegotiation):
 def read_body(request: Request, shape: type[T]) -> T:
     """The request's JSON as `shape`. No body reads as an empty object."""
     try:
-        text = _body_bytes(request._request).decode("utf-8-sig")
+        text = _body_bytes(request).decode("utf-8-sig")
     except UnicodeDecodeError as error:
         raise Invalid(f"The body is not UTF-8 (byte {error.start}).", code="parse_error") from None
     return decode(text.encode() or b"{}", shape)
 
 
-def _body_bytes(request: HttpRequest) -> bytes:
+def _body_bytes(request: Request) -> bytes:
     release_connection()  # a caller may send its body as slowly as it likes
-    declared = request.META.get("CONTENT_LENGTH")
+    meta = request.META
+    declared = meta.get("CONTENT_LENGTH")
     # Django takes a chunked body, which declares no length, to be empty.
-    chunked = not declared and "HTTP_TRANSFER_ENCODING" in request.META
+    chunked = not declared and "HTTP_TRANSFER_ENCODING" in meta
     if int(declared or 0) <= LARGEST_BODY:
-        body: bytes = request.META["wsgi.input"].read(LARGEST_BODY + 1) if chunked else request.read()
+        body: bytes = meta["wsgi.input"].read(LARGEST_BODY + 1) if chunked else request.read()
         note_garbage(len(body))
         if len(body) <= LARGEST_BODY:
             return body
@@ -126,7 +126,7 @@ def _deepest_field(text: bytes) -> str | None:
 
 
 def _invalid_field(message: str) -> Invalid:
-    """msgspec gives the place only inside its message."""
+    """msgspec names the field only in the text of its error, so pyproject.toml bounds its version."""
     problem = _PROBLEM.fullmatch(message)
     assert problem is not None
     detail, path = problem["detail"], re.sub(r"\[(\d+)\]", r".\1", problem["path"] or "")

@@ -1,4 +1,4 @@
-"""Refuses an oversized body before it is decoded, when each byte of it could become twenty."""
+"""Refuses an oversized body before it is decoded, since decoded JSON can take twenty times the memory of its text."""
 
 import re
 from collections.abc import Iterable

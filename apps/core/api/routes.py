@@ -23,7 +23,7 @@ class IdConverter(StringConverter):
         return f"~{value}" if value in (".", "..") else value
 
 
-def with_optional_slash(routes: list[URLPattern]) -> list[URLPattern]:
+def with_optional_slash(routes: list[Any]) -> list[URLPattern]:
     return [*routes, *(path(f"{route.pattern}/", route.callback) for route in routes)]
 
 

@@ -1,13 +1,12 @@
-"""The OpenAPI schema: msgspec structs as components, pages, and the refusals that each operation may answer with."""
+"""The OpenAPI schema: msgspec structs as components, and each operation's name, query and refusals."""
 
 from typing import Annotated, Any, Literal
 
 import msgspec
 from drf_spectacular import openapi
 from drf_spectacular.drainage import warn
-from drf_spectacular.plumbing import ResolvedComponent
-from rest_framework import serializers
-from rest_framework.views import APIView
+from drf_spectacular.extensions import OpenApiSerializerExtension
+from drf_spectacular.plumbing import ResolvedComponent, get_doc
 
 # A caller's own object, which is not decoded with the rest of the body.
 RawObject = Annotated[msgspec.Raw, msgspec.Meta(extra_json_schema={"type": ["object", "null"]})]
@@ -22,6 +21,7 @@ _REFUSALS = {
     "503": "`busy` or `unavailable`. Send it again after `Retry-After`.",
 }
 _ONLY_OF_CHANGES = ("409", "413")
+_VERBS = {"retrieve": "get", "partial_update": "update", "destroy": "delete"}
 _RETRY_AFTER = {"Retry-After": {"required": True, "description": "Seconds.", "schema": {"type": "integer"}}}
 
 
@@ -36,71 +36,70 @@ class Error(msgspec.Struct):
     errors: list[Problem]
 
 
-def _is_struct(shape: Any) -> bool:
-    return isinstance(shape, type) and issubclass(shape, msgspec.Struct)
+class StructExtension(OpenApiSerializerExtension):
+    """Lets a msgspec struct stand wherever drf-spectacular takes a serializer."""
+
+    target_class = msgspec.Struct
+    match_subclasses = True
+
+    def get_name(self, auto_schema: Any, direction: Any) -> str:
+        return str(self.target.__name__)
 
 
 class AutoSchema(openapi.AutoSchema):
-    def _schema_of(self, shape: Any) -> dict[str, Any]:
-        """Registers a msgspec type's components, and returns a reference to it."""
-        (schema,), components = msgspec.json.schema_components([shape], ref_template="#/components/schemas/{name}")
-        for name, definition in components.items():
+    view: Any
+
+    def get_operation_id(self) -> str:
+        """As in `list_policies` and `get_policy`, from a viewset's basename and action."""
+        action, noun = self.view.action, self.view.basename
+        if action == "list":
+            noun = f"{noun[:-1]}ies" if noun.endswith("y") else f"{noun}s"
+        return f"{_VERBS.get(action, action)}_{noun}"
+
+    def get_description(self) -> str:  # type: ignore[override]
+        """A handler's docstring. That of the view's own class describes its list."""
+        view = self.view
+        return get_doc(getattr(view, view.handler_name)) or (view.is_listing and type(view).__doc__) or ""
+
+    def get_override_parameters(self) -> list[Any]:
+        query = self.view.get_query_serializer()
+        return [query] if query().fields else []
+
+    def get_filter_backends(self) -> list[Any]:
+        return super().get_filter_backends() if self.view.filterset_class else []
+
+    def get_paginated_name(self, serializer_name: str) -> str:
+        return f"{serializer_name}Page"
+
+    def get_operation(self, *args: Any, **kwargs: Any) -> Any:
+        if (operation := super().get_operation(*args, **kwargs)) is None:
+            return None
+        content = {"application/json": {"schema": self.resolve_serializer(Error, "response").ref}}
+        for status, description in _REFUSALS.items():
+            if self.method != "GET" or status not in _ONLY_OF_CHANGES:
+                operation["responses"][status] = {"description": description, "content": content}
+        operation["responses"]["503"]["headers"] = _RETRY_AFTER
+        return operation
+
+    def resolve_serializer(self, serializer: Any, direction: Any, bypass_extensions: bool = False) -> ResolvedComponent:
+        if isinstance(serializer, type) and issubclass(serializer, msgspec.Struct):
+            return self._resolve_struct(serializer)
+        component = super().resolve_serializer(serializer, direction, bypass_extensions)
+        if direction == "request":
+            component.schema["additionalProperties"] = False
+        else:  # an answer has every field, even those that a request may leave out
+            component.schema["required"] = list(component.schema["properties"])
+        return component
+
+    def _resolve_struct(self, struct: type[msgspec.Struct]) -> ResolvedComponent:
+        """Registers it, and the types inside it, under their own names."""
+        _, definitions = msgspec.json.schema_components([struct], ref_template="#/components/schemas/{name}")
+        for name, definition in definitions.items():
             component = ResolvedComponent(name, ResolvedComponent.SCHEMA, schema=definition, object=name)
             self.registry.register_on_missing(component)
             if self.registry[component].schema != definition:
                 warn(f"Two different types are called {name}.")
-        return schema
-
-    def _is_list_view(self, serializer: Any = None) -> bool:
-        return False  # `page_schema` describes lists
-
-    def _get_request_for_media_type(self, serializer: Any, direction: Any = "request") -> Any:
-        if _is_struct(serializer):
-            return self._schema_of(serializer), any(field.required for field in msgspec.structs.fields(serializer))
-        return super()._get_request_for_media_type(serializer, direction)
-
-    def _get_response_for_code(self, serializer: Any, status_code: Any, *args: Any, **kwargs: Any) -> Any:
-        if _is_struct(serializer):
-            serializer = self._schema_of(serializer)
-        return super()._get_response_for_code(serializer, status_code, *args, **kwargs)
-
-    def _get_response_bodies(self, direction: Any = "response") -> Any:
-        shape = self.get_response_serializers()
-        answers = (
-            {"200": self._get_response_for_code(shape, "200")} if _is_struct(shape) else super()._get_response_bodies()
-        )
-        content = {"application/json": {"schema": self._schema_of(Error)}}
-        for status, description in _REFUSALS.items():
-            if self.method != "GET" or status not in _ONLY_OF_CHANGES:
-                answers[status] = {"description": description, "content": content}
-        answers["503"]["headers"] = _RETRY_AFTER
-        return answers
-
-    def _map_basic_serializer(self, serializer: Any, direction: Any) -> Any:
-        schema = super()._map_basic_serializer(serializer, direction)
-        if direction == "request":
-            return schema | {"additionalProperties": False}
-        return schema | {"required": list(schema["properties"])}  # what a request may leave out, an answer has
-
-
-def page_schema(item: type[Any]) -> type[Any]:
-    """Describes a page of `item`, a serializer or a struct."""
-    name = f"{item.__name__.removesuffix('Serializer')}Page"
-    if issubclass(item, msgspec.Struct):
-        return msgspec.defstruct(name, [("results", list[item]), ("next", str | None)])  # type: ignore[valid-type]
-    fields = {"results": item(many=True), "next": serializers.CharField(allow_null=True)}
-    return type(name, (serializers.Serializer,), fields)
-
-
-def takes_query(view: APIView) -> bool:
-    """Whether the schema gives the method that the view is answering any query parameters."""
-    method = str(view.request.method)
-    described_by = getattr(getattr(view, method.lower(), None), "kwargs", {}).get("schema")
-    if described_by is None:  # a method that the view does not have, which is refused in its own way
-        return True
-    schema = described_by()
-    schema.view, schema.method = view, method
-    return bool(schema.get_override_parameters())
+        return self.registry[struct.__name__, ResolvedComponent.SCHEMA]
 
 
 def without_trailing_slashes(endpoints: list[Any]) -> list[Any]:
@@ -108,7 +107,7 @@ def without_trailing_slashes(endpoints: list[Any]) -> list[Any]:
 
 
 def for_generators(result: Any, **_: Any) -> Any:
-    """Says outright what the generators of clients would otherwise guess wrongly."""
+    """Adds the types and formats that tools which generate clients from the schema would otherwise guess wrongly."""
     if isinstance(result, list):
         return [for_generators(item) for item in result]
     if not isinstance(result, dict):

@@ -9,9 +9,11 @@ from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 from rest_framework.request import Request
 
-from apps.core.api.json import decode, read_body, unknown_field
+from apps.core import money
+from apps.core.api.json import decode, read_body
 from apps.core.api.large import bounded_fields
 from apps.core.errors import Invalid
+from apps.core.validation import validate_one_line
 
 # Each field class, the JSON types that it takes, and how to say so.
 _JSON_TYPES: list[tuple[Any, tuple[type, ...], str]] = [
@@ -33,7 +35,7 @@ def _check_type(field: Any, value: Any, attr: str) -> None:
             _check_type(field.child, item, f"{attr}.{index}")
 
 
-class BodySerializer(serializers.Serializer[Any]):
+class StrictSerializer(serializers.Serializer[Any]):
     @classmethod
     def read(cls, request: Request, current: object = None) -> dict[str, Any]:
         """The checked fields of a new object or, given the `current` one, of a change to it."""
@@ -59,15 +61,18 @@ class BodySerializer(serializers.Serializer[Any]):
         return values
 
 
+class StrictModelSerializer(StrictSerializer, serializers.ModelSerializer[Any]):
+    def build_standard_field(self, field_name: str, model_field: Any) -> Any:
+        field_class, options = super().build_standard_field(field_name, model_field)
+        # The service applies this one. drf-spectacular would publish its pattern of what is forbidden as required.
+        options["validators"] = [each for each in options.get("validators", ()) if each is not validate_one_line]
+        return field_class, options
+
+
 class QuerySerializer(serializers.Serializer[Any]):
     @classmethod
     def read(cls, request: Request) -> dict[str, Any]:
         serializer = cls(data={name: value for name, value in request.query_params.dict().items() if value})
-        for name, values in request.query_params.lists():
-            if name not in serializer.fields:
-                raise unknown_field(name)
-            if len(values) > 1:
-                raise Invalid("Give this parameter once.", attr=name)
         serializer.is_valid(raise_exception=True)
         return dict(serializer.validated_data)
 
@@ -84,7 +89,7 @@ def parse_day_or_time(text: str) -> date | datetime:
 
 
 @extend_schema_field({"type": "string", "anyOf": [{"format": "date"}, {"format": "date-time"}]})
-class DayOrTimeParameter(serializers.CharField):
+class DayOrTimeField(serializers.CharField):
     def to_internal_value(self, data: Any) -> Any:
         # A "+" that was not percent-encoded arrives as a space.
         parsed = parse_day_or_time(data.upper().replace(" ", "+") if "T" in data.upper() else data)
@@ -97,13 +102,23 @@ class DayOrTimeParameter(serializers.CharField):
             raise serializers.ValidationError("This time is out of range.") from None
 
 
-class SpanQuery(QuerySerializer):
-    since = DayOrTimeParameter(
-        required=False, help_text="A day in the workspace's timezone, or a time with its offset. Either is included."
-    )
-    until = DayOrTimeParameter(
-        required=False, help_text="A day in the workspace's timezone, included, or a time with its offset, excluded."
-    )
+@extend_schema_field({"type": "string", "pattern": f"^-?{money.DECIMAL_PATTERN}$"})
+class MoneyField(serializers.CharField):
+    """Dollars as a decimal string outside, and nano-dollars inside."""
+
+    def __init__(self, largest: int = money.LARGEST_COST, **options: Any) -> None:
+        options.setdefault("help_text", 'US dollars, as in "250.00".')
+        super().__init__(**options)
+        self._largest = largest
+
+    def to_internal_value(self, data: Any) -> Any:
+        try:
+            return money.parse(super().to_internal_value(data), self._largest)
+        except ValueError as error:
+            raise serializers.ValidationError(str(error)) from None
+
+    def to_representation(self, value: Any) -> str:
+        return money.as_decimal(value)
 
 
 class WaitQuery(QuerySerializer):

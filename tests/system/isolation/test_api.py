@@ -8,7 +8,7 @@ from importlib import import_module
 import pytest
 
 from config.urls import api_routes
-from tests.api import Api
+from tests.api import Api, methods_of
 from tests.factories import WorkspaceFactory
 from tests.system.isolation import seeds
 from tests.system.isolation.rows import rows_of
@@ -33,13 +33,8 @@ def victim(db, clock):
 
 def test_every_route_and_method_is_walked(victim):
     walked = {(route, method) for route, requests in victim[2].items() for method, _, _ in requests}
-    offered = {
-        (str(route.pattern), method.upper())
-        for route in api_routes
-        for method in ("get", "post", "put", "patch", "delete")
-        if hasattr(route.callback.view_class, method)
-    }
-    assert offered - walked == {("schema", "GET")}
+    offered = {(str(route.pattern), method) for route in api_routes for method in methods_of(route.callback)}
+    assert offered == walked | {("schema", "GET")}
 
 
 def test_the_owner_may_do_all_that_the_intruder_tries(victim):

@@ -10,6 +10,7 @@ from django.contrib import admin as django_admin
 from django.db import transaction
 from django.test import Client, RequestFactory, override_settings
 
+from tests.api import methods_of
 from tests.console.world import all_routes, text_of
 from tests.system.permissions import admin, endpoints, pages
 from tests.system.permissions.doors import AdminView, sent_to_sign_in
@@ -58,19 +59,17 @@ def test_the_rule_is_enough_and_nothing_less_is(world, row):
 
 
 def routes():
-    """Each route's name or, if it has none, its pattern; its pattern; and its view."""
+    """Each route's name or, if it has none or is the API's, its pattern; its pattern; and its view."""
     for pattern, name, _, view in all_routes():
         if not FORWARDS.fullmatch(pattern):
-            yield pattern.removesuffix("/") if name.endswith("None") else name, pattern, view
+            yield pattern.removesuffix("/") if name.endswith("None") or name.startswith("api:") else name, pattern, view
 
 
 def test_the_table_names_every_route_and_method(world):
     offered = set()
     for name, _, view in routes():
         if name not in pages.FOR_STRANGERS | pages.FOR_ANYONE_SIGNED_IN:
-            handlers = getattr(view, "view_class", None)
-            methods = [method for method in ("get", "post", "put", "patch", "delete") if hasattr(handlers, method)]
-            offered |= {(name, method.upper()) for method in methods or ["get"]}
+            offered |= {(name, method) for method in methods_of(view) or ["GET"]}
     assert offered - {(row.route(world), row.method) for row in TABLE} == set()
     assert (pages.FOR_STRANGERS | pages.FOR_ANYONE_SIGNED_IN) - {name for name, *_ in routes()} == set()
 

@@ -3,7 +3,7 @@ from typing import Any
 from django.db.models import F
 from django.db.models.functions import Lower
 
-from apps.console.naming import NamedForm
+from apps.console.naming import NamedForm, with_slug
 from apps.limits.increases.wording import dropped_requests
 from apps.llm_models import patterns, selectors, services
 from apps.llm_models.forms import PatternsField
@@ -17,9 +17,6 @@ from apps.workspaces.permissions import Permission
 
 class ModelForm(ConfirmingForm, NamedForm):
     matches = PatternsField()
-
-    def slug_for(self, name: str) -> str:
-        return services.slug_for(name)
 
     def add_prefix(self, field_name: str) -> str:
         # In the browser, a field called "matches" would hide the form's own method of that name from htmx.
@@ -67,7 +64,9 @@ class AddModel(ModelFormPage):
         return {"initial": {"name": name, "matches": [patterns.for_name(name)]}}
 
     def save(self, form: ModelForm) -> None:
-        services.create_model(self.access, warn=form.confirm, **form.cleaned_data)
+        own = selectors.models_of(self.workspace.pk).filter(workspace=self.workspace)
+        values = with_slug(form.cleaned_data, own, "model", services.slug_for)
+        services.create_model(self.access, warn=form.confirm, **values)
 
 
 class EditModel(ModelFormPage, EditPage):

@@ -6,7 +6,7 @@ from django.db.models.functions import Lower
 from django.template.defaultfilters import pluralize
 
 from apps.console.limits.views import limits_tab
-from apps.console.naming import NamedForm
+from apps.console.naming import NamedForm, with_slug
 from apps.console.runs.rows import slots_of
 from apps.limits.increases.wording import dropped_requests
 from apps.limits.matrix import Scope
@@ -72,7 +72,8 @@ class AddProject(FormPage):
         return [Link("Projects", self.url("projects"))]
 
     def save(self, form: NamedForm) -> str:
-        project = services.create_project(self.access, **form.cleaned_data)
+        values = with_slug(form.cleaned_data, visible_projects(self.access), "project")
+        project = services.create_project(self.access, **values)
         return self.next_url() or self.url("project", project.slug)
 
 

@@ -3,7 +3,7 @@ from typing import Any
 from django import forms
 
 from apps.console.limits.views import limits_tab
-from apps.console.naming import NamedForm
+from apps.console.naming import NamedForm, with_slug
 from apps.console.projects import InProject, SettingsTab, waiting_runs
 from apps.console.runs.lists import RunFilters, run_history
 from apps.limits.increases.wording import dropped_requests
@@ -13,7 +13,7 @@ from apps.ui.form_views import ConfirmPage, FormPage
 from apps.ui.navigation import Link
 from apps.workflows import services
 from apps.workflows.models import Workflow
-from apps.workflows.selectors import workflow_by_slug
+from apps.workflows.selectors import workflow_by_slug, workflows_of
 from apps.workspaces.permissions import Permission
 
 
@@ -31,7 +31,8 @@ class AddWorkflow(InProject, FormPage):
     success_message = "Workflow created."
 
     def save(self, form: WorkflowForm) -> None:
-        services.create_workflow(self.access, self.project, **form.cleaned_data)
+        values = with_slug(form.cleaned_data, workflows_of(self.project), "workflow")
+        services.create_workflow(self.access, self.project, **values)
 
 
 class InWorkflow(InProject):

@@ -44,11 +44,11 @@ class ConfirmingForm(forms.BaseForm):
     @property
     def confirmation(self) -> str:
         """It stands for these warnings alone, so that a form which was changed meanwhile asks again."""
-        return digest("\n".join(self.warnings or ()))
+        return digest(self.warnings or [])
 
 
-def digest(text: str) -> str:
-    return sha256(text.encode(errors="replace")).hexdigest()[:16]
+def digest(value: object) -> str:
+    return sha256(ascii(value).encode()).hexdigest()
 
 
 @contextmanager

@@ -72,7 +72,7 @@ class FormPage(WorkspacePage):
 
     def form_state(self) -> dict[str, str]:
         """The hidden fields that `ui/form_start.html` writes."""
-        return {FACTS: digest(repr(self.facts()))}
+        return {FACTS: digest(self.facts())}
 
     def wants_to_save(self) -> bool:
         return self.request.method == "POST"
@@ -100,7 +100,7 @@ class FormPage(WorkspacePage):
 
     def post(self, request: HttpRequest) -> HttpResponseBase:
         form = self.bound_form()
-        if request.POST.get(FACTS) not in (None, digest(repr(self.facts()))):
+        if request.POST.get(FACTS) not in (None, digest(self.facts())):
             form.is_valid()
             return self.show_again(form, Conflict(FACTS_CHANGED))
         if not form.is_valid():

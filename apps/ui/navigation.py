@@ -2,13 +2,9 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 from apps.workspaces.access import Access
 from apps.workspaces.permissions import Permission
-
-if TYPE_CHECKING:
-    from apps.ui.views import WorkspacePage
 
 
 @dataclass(frozen=True)
@@ -47,10 +43,9 @@ class Menu:
     def add(self, item: Item) -> None:
         self._items[item.url_name] = item
 
-    def links(self, page: "WorkspacePage") -> list[Link]:
-        access = page.access
+    def links(self, access: Access, url_of: Callable[[str], str]) -> list[Link]:
         return [
-            Link(item.label, page.url(item.url_name), item.icon, item.count(access) if item.count else 0, group)
+            Link(item.label, url_of(item.url_name), item.icon, item.count(access) if item.count else 0, group)
             for item in sorted(self._items.values(), key=lambda item: item.order)
             if item.is_for(access)
             for group in [item.order // 100]
@@ -65,7 +60,3 @@ def marking_current(links: Sequence[Link], path: str) -> list[Link]:
     """The current link is the one with the longest URL that begins the path."""
     current = max((link.url for link in links if path.startswith(link.url)), key=len, default=None)
     return [replace(link, current=link.url == current) for link in links]
-
-
-def sidebar_links(page: "WorkspacePage") -> list[Link]:
-    return marking_current(sidebar.links(page), page.request.path)

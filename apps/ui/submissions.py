@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 from datetime import timedelta
-from hashlib import sha256
 
 from django.contrib import messages
 from django.db import transaction
 from django.http import HttpRequest, HttpResponseBase, HttpResponseRedirect
 
 from apps.core import clock
+from apps.ui.confirming import digest
 from apps.ui.forms import beside_the_button
 from apps.ui.models import Submission
 
@@ -29,7 +29,7 @@ def once(request: HttpRequest, act: Callable[[], HttpResponseBase]) -> HttpRespo
     """
     if not (token := request.POST.get("csrfmiddlewaretoken")):
         return act()
-    key, content = _digest((token, request.path)), _digest(sorted(request.POST.lists()))
+    key, content = digest((token, request.path)), digest(sorted(request.POST.lists()))
     with transaction.atomic():
         # A second request waits here, on the row's key, until the first has committed.
         submission, is_new = Submission.objects.get_or_create(key=key, defaults={"at": clock.now(), "content": content})
@@ -41,10 +41,6 @@ def once(request: HttpRequest, act: Callable[[], HttpResponseBase]) -> HttpRespo
         else:
             submission.delete()
     return response
-
-
-def _digest(value: object) -> str:
-    return sha256(ascii(value).encode()).hexdigest()
 
 
 def _not_again(request: HttpRequest, first: Submission, *, is_changed: bool) -> HttpResponseBase:

@@ -5,7 +5,7 @@ from typing import Any
 
 from django.contrib.auth.views import redirect_to_login
 from django.db import Error
-from django.http import HttpRequest, HttpResponse, HttpResponseBase, HttpResponseRedirect
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import render
 from django.urls import reverse
 from django.utils import timezone
@@ -53,7 +53,10 @@ class WorkspacePage(View):
         return []
 
     def tabs(self) -> Sequence[Link]:
-        return navigation.marking_current(self.tab_menu.links(self), self.request.path) if self.tab_menu else []
+        return self._links_of(self.tab_menu) if self.tab_menu else []
+
+    def _links_of(self, menu: navigation.Menu) -> list[Link]:
+        return navigation.marking_current(menu.links(self.access, self.url), self.request.path)
 
     def get(self, request: HttpRequest) -> HttpResponseBase:
         return self.render()
@@ -64,11 +67,6 @@ class WorkspacePage(View):
     @property
     def in_dialog(self) -> bool:
         return self.request.headers.get("HX-Target") == "dialog-content"
-
-    @property
-    def _is_in_place(self) -> bool:
-        """Whether a page that stays open is asking."""
-        return "HX-Request" in self.request.headers
 
     def render(self, template_name: str = "", *, status: int = 200, **extra: Any) -> HttpResponse:
         context = {**self.context(), "crumbs": self.crumbs(), "tabs": self.tabs(), **extra}
@@ -83,7 +81,7 @@ class WorkspacePage(View):
             "access": self.access,
             "layout": "ui/dialog.html" if self.in_dialog else "ui/page.html",
             # Templates call these, so that a fragment without the sidebar does not pay for it.
-            "sidebar": lambda: navigation.sidebar_links(self),
+            "sidebar": lambda: self._links_of(navigation.sidebar),
             "workspaces": lambda: workspaces_of(self.person),
         }
         response = render(self.request, template_name, shared | context, status=status)
@@ -99,15 +97,10 @@ class WorkspacePage(View):
                 raise
             response = page
         add_never_cache_headers(response)
-        if self._is_in_place and isinstance(response, HttpResponseRedirect):
-            # The browser would follow it unseen, and htmx would put a whole page inside this one.
-            return HttpResponse(status=204, headers={"HX-Redirect": response.url})
         return response
 
     def _answer(self, request: HttpRequest, url_arguments: dict[str, Any]) -> HttpResponseBase:
         if not request.user.is_authenticated:
-            if request.method == "POST" and self._is_in_place:
-                return beside_the_button("You have been signed out.", 401)
             return redirect_to_login(request.get_full_path())
         self.person = request.user
         workspace = workspaces_of(self.person).filter(slug=url_arguments.pop("workspace")).first()
@@ -130,7 +123,7 @@ class WorkspacePage(View):
         return super().dispatch(request)
 
     def _refused(self, refusal: Refusal) -> HttpResponse:
-        if self.request.method == "POST" and self._is_in_place:  # the form stays, with what was typed
+        if self.request.method == "POST" and "HX-Request" in self.request.headers:
             return beside_the_button(refusal.detail, refusal.status)
         heading = _REFUSAL_TITLES.get(refusal.status, "That did not work")
         admins = admins_of(self.workspace) if isinstance(refusal, Forbidden) else []

@@ -3,29 +3,78 @@
 import shutil
 
 import pytest
-from axe_playwright_python.sync_playwright import Axe
+from axe_playwright_python.base import AXE_SCRIPT
 from django.db import connections
+from django.test import Client
 from playwright.sync_api import expect, sync_playwright
 
+from apps.runs.enforcement.recount import differences
+from apps.workspaces.locks import peek
+from tests.browser.sample import Sample
+from tests.browser.snapshots import Snapshot
 from tests.people import member, signed_in
 from tests.tools import require_programs
 
 expect.set_options(timeout=15_000)
 
+CHROMIUM = "chromium-headless-shell"  # a full Chromium takes a second to open each window
+SERIOUS_VIOLATIONS = """async () => {
+    const isSerious = ({impact}) => ["serious", "critical"].includes(impact);
+    const {violations} = await axe.run({resultTypes: ["violations"]});
+    return violations.filter(isSerious).map(({id, nodes}) => [id, nodes[0].html.slice(0, 200)]);
+}"""
+
 
 @pytest.fixture(scope="package")
 def browser(django_db_setup):
-    require_programs("chromium")
+    require_programs(CHROMIUM)
     with pytest.MonkeyPatch.context() as patch, sync_playwright() as playwright:
         # Playwright keeps an event loop in this thread, which Django would take for async code.
         patch.setenv("DJANGO_ALLOW_ASYNC_UNSAFE", "true")
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        yield playwright.chromium.launch(executable_path=shutil.which(CHROMIUM), args=["--disable-gpu"])
         connections.close_all()
 
 
+@pytest.fixture(scope="package")
+def empty_database(browser, django_db_blocker):
+    with django_db_blocker.unblock():
+        return Snapshot()
+
+
 @pytest.fixture
-def page_for(browser, live_server, settings):
-    """Opens a page as a person, or as nobody. A script error or a breach of the security policy fails the test."""
+def db(empty_database, django_db_blocker):
+    """Replaces pytest-django's. The server's threads see only what is committed, so there is no rollback."""
+    with django_db_blocker.unblock():
+        yield
+        empty_database.restore()
+
+
+@pytest.fixture
+def transactional_db(db):
+    """Replaces pytest-django's, which `live_server` would use to flush every table."""
+
+
+@pytest.fixture(scope="package")
+def samples():
+    return {}
+
+
+@pytest.fixture
+def sample(db, clock, samples):
+    """One of everything, with long names. The first test that needs it makes it, and the others get a copy."""
+    if not samples:
+        samples.update(sample=Sample(), snapshot=Snapshot())
+    samples["snapshot"].restore()
+    yield samples["sample"]
+    assert differences(peek(samples["sample"].workspace.pk)) == []
+
+
+@pytest.fixture
+def page_for(browser, live_server, settings, db):
+    """Opens a page as a person, in a test client's session, or as nobody.
+
+    A script error or a breach of the security policy fails the test.
+    """
     settings.PUBLIC_URL = live_server.url
     contexts, problems = [], []
 
@@ -33,11 +82,11 @@ def page_for(browser, live_server, settings):
         if "Content Security Policy" in message.text:
             problems.append(message.text)
 
-    def open_page(person=None, **options):
+    def open_page(who=None, **options):
         context = browser.new_context(base_url=live_server.url, **options)
         contexts.append(context)
-        if person:
-            session = signed_in(person).cookies[settings.SESSION_COOKIE_NAME]
+        if who:
+            session = (who if isinstance(who, Client) else signed_in(who)).cookies[settings.SESSION_COOKIE_NAME]
             context.add_cookies([{"name": session.key, "value": session.value, "url": live_server.url}])
         page = context.new_page()
         page.on("console", note)
@@ -59,12 +108,8 @@ def page(page_for, workspace):
 @pytest.fixture
 def assert_accessible():
     def check(page):
-        found = Axe().run(page).response["violations"]
-        serious = [
-            (violation["id"], [node["html"][:200] for node in violation["nodes"][:3]])
-            for violation in found
-            if violation["impact"] in ("serious", "critical")
-        ]
-        assert serious == [], page.url
+        if not page.evaluate("'axe' in window"):
+            page.evaluate(AXE_SCRIPT)
+        assert page.evaluate(SERIOUS_VIOLATIONS) == [], page.url
 
     return check

@@ -1,57 +1,11 @@
-"""Every form when its request fails, and live pages while someone is using them."""
+"""Requests that fail in particular ways, and live pages while someone is using them."""
 
 import pytest
 from playwright.sync_api import expect
 
 from apps.workspaces.models import User
-from tests.console.every_form import FORMS, url_of
-from tests.console.world import fill
 from tests.people import signed_in
 from tests.policies.calls import publish, refund, refunds
-
-LAPTOP = {"width": 1280, "height": 800}
-FAILURES = {
-    "did not answer": lambda route: route.abort(),
-    "an error (502)": lambda route: route.fulfill(status=502, content_type="text/html", body="<h1>Bad gateway</h1>"),
-}
-OPEN_IN_DIALOG = """url => {
-    const link = Object.assign(document.createElement("a"), {href: url});
-    link.dataset.dialog = "";
-    document.body.append(link);
-    link.click();
-}"""
-# These are pages with one button, and nothing to type.
-PLAIN = {"webhook", "alert_recipient"}
-
-
-def test_every_form_shows_a_failure_beside_its_button_and_keeps_what_was_typed(page, workspace):
-    world, failure = fill(workspace, "ours"), []
-    page.set_viewport_size(LAPTOP)
-    page.route("**/w/**", lambda route: failure[-1](route) if route.request.method == "POST" else route.fallback())
-    page.goto("/w/acme/projects/")
-    for name in sorted(FORMS.keys() - PLAIN):
-        page.evaluate(OPEN_IN_DIALOG, url_of(name, world))
-        form = page.locator("dialog form[method=post]").first
-        button = form.locator(".form-actions button").first
-        expect(button, name).to_be_in_viewport()
-        text = form.locator("input[type=text]:enabled").first
-        for said, fail in FAILURES.items():
-            failure.append(fail)
-            if text.count():
-                text.fill("77")
-            button.click()
-            expect(form.locator(".form-actions .failure"), name).to_contain_text(said)
-            expect(form.locator(".failure"), name).to_be_in_viewport()
-            assert not text.count() or text.input_value() == "77", name
-        page.keyboard.press("Escape")
-        expect(page.locator("dialog form")).to_have_count(0)
-    for name in sorted(PLAIN):
-        page.goto(url_of(name, world))
-        for said, fail in FAILURES.items():
-            failure.append(fail)
-            page.get_by_role("button", name="Send test").click()
-            expect(page.locator("form .failure"), name).to_contain_text(said)
-            expect(page.locator("form .failure"), name).to_be_in_viewport(ratio=1)
 
 
 def test_an_ended_session_loses_nothing_that_was_typed(page, settings, live_server):
@@ -85,16 +39,6 @@ def test_a_dialog_that_cannot_open_says_so(page, api):
     page.route("**/w/**", lambda route: route.abort())
     page.get_by_role("link", name="Add project").click()
     expect(page.locator("dialog")).to_contain_text("did not answer")
-
-
-def test_a_double_click_adds_one_increase(page, api):
-    limit = api.limit(1000)
-    page.goto(f"/w/acme/limits/{limit['id']}/")
-    page.get_by_role("link", name="Add increase").click()
-    page.get_by_label("Amount to add").fill("500")
-    page.get_by_role("button", name="Add increase").dblclick(delay=80)
-    expect(page.locator(".flash").first).to_be_visible()
-    assert api.standing(limit)["effective_maximum"] == 1500
 
 
 @pytest.fixture

@@ -67,3 +67,27 @@ def test_two_factor_is_set_up_from_the_account_menu_and_guards_the_admin(page_fo
     assert_accessible(page)
     page.get_by_role("button", name="Sign in").click()
     page.wait_for_url("**/admin/")
+
+
+def test_signing_in_after_mistakes_leads_to_the_page_that_was_wanted(page_for, acme, settings):
+    settings.ACCOUNT_RATE_LIMITS = {"login": "2/m/ip"}
+    page, person = page_for(), member(acme)
+    page.goto("/w/acme/runs/")
+    page.get_by_label("Email").fill(person.email)
+    for password, said in [("wrong", "do not match"), ("", "required"), (PASSWORD, "too many attempts")]:
+        page.get_by_label("Password").fill(password)
+        page.get_by_role("button", name="Sign in").click()
+        expect(page.locator("form")).to_contain_text(said)
+    settings.ACCOUNT_RATE_LIMITS = {}
+    page.get_by_role("button", name="Sign in").click()
+    page.wait_for_url("**/w/acme/runs/")
+
+
+def test_a_new_workspaces_name_stays_when_the_session_has_ended(page_for, acme, settings):
+    page = page_for(member(acme, is_superuser=True))
+    page.goto("/workspaces/")
+    page.get_by_label("Workspace name").fill("Labs")
+    page.context.clear_cookies(name=settings.SESSION_COOKIE_NAME)
+    page.get_by_role("button", name="Create workspace").click()
+    expect(page.get_by_role("alert")).to_contain_text("You have been signed out.")
+    expect(page.get_by_label("Workspace name")).to_have_value("Labs")

@@ -84,7 +84,7 @@ def test_each_template_tests_and_saves_as_it_comes(api, client, name):
     tried = client.post(url, {**fields, "do": "test"}).context["answer"]
     assert (tried.result, len(tried.policies)) == ("allow", 1)
     assert client.post(url, fields).status_code == 302
-    assert "Another policy has the slug" in client.post(url, fields).text
+    assert "Another policy has the slug" in client.post(url, fields | {"mode": "monitor"}).text
     assert len(api.results("/policies")) == 1
 
 

@@ -26,9 +26,9 @@ MARKUP = '<img src=x id="injected">'
 CONSTANTS = {"kind": "tokens", "extension": "csv", "number": 1, "name": "refunded"}
 
 
-def fill(workspace, word):
+def fill(workspace, word, more_words=""):
     """Returns the URL arguments, by name or by page and name. Every name holds `word` and, if it may, markup."""
-    name, path = f"{word} {MARKUP}", f"{word}-project/{word}-workflow"
+    name, path = " ".join([word, *more_words.split(), MARKUP]), f"{word}-project/{word}-workflow"
     access = operator(workspace)
     update_workspace(access, name=name)
     update_plan(access, name=name, parallel_limit=100)

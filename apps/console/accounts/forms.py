@@ -3,9 +3,8 @@ from typing import Any
 from django import forms
 from django.conf import settings
 from django.contrib.auth.password_validation import validate_password
-from django.utils.text import slugify
 
-from apps.core.slugs import numbered_if_taken
+from apps.console.naming import with_slug
 from apps.core.validation import NAME_LENGTH, SLUG_LENGTH
 from apps.ui.widgets import LongSelect
 from apps.workspaces.models import Workspace
@@ -53,11 +52,8 @@ class WorkspaceForm(forms.Form):
     timezone = timezone_field({"data-local-timezone": True})
 
     def values(self) -> dict[str, str]:
-        name = self.cleaned_data["name"]
-        # A name that is already in use keeps its slug, so that the second workspace is refused rather than numbered.
-        taken = Workspace.objects.exclude(name=name).values_list("slug", flat=True)
-        slug = self.cleaned_data["slug"] or numbered_if_taken(slugify(name)[:SLUG_LENGTH] or "workspace", taken)
-        return {"slug": slug, "name": name, "timezone": self.cleaned_data["timezone"]}
+        values = {name: self.cleaned_data[name] for name in WorkspaceForm.base_fields}
+        return with_slug(values, Workspace.objects.all(), "workspace")
 
 
 class OperatorAndWorkspaceForm(OperatorForm, WorkspaceForm):

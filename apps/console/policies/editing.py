@@ -7,6 +7,7 @@ from django.contrib import messages
 from django.db import Error
 from django.http import HttpRequest, HttpResponseBase, HttpResponseRedirect, QueryDict
 
+from apps.console.naming import with_slug
 from apps.console.policies import wording
 from apps.console.policies.editor import Editor, data_for, digest_of, rearrange
 from apps.console.policies.policies import PoliciesPage, PolicyTab
@@ -124,7 +125,12 @@ class NewPolicy(EditorPage):
         return data_for(starter.definition, revision=0)
 
     def slug(self, editor: Editor) -> str:
-        return str(editor.policy.cleaned_data["slug"])
+        return str(with_slug(editor.policy.cleaned_data, selectors.visible_policies(self.access), "policy")["slug"])
+
+    def revision_to_replace(self, editor: Editor, definition: Definition, replacing: str) -> int:
+        """A form that is sent again finds the policy that it made, which is no clash."""
+        made = selectors.visible_policies(self.access).filter(slug=self.slug(editor)).first()
+        return made.revision if made and not made.published and made.draft_definition == definition else 0
 
 
 class EditPolicy(PolicyTab, EditorPage):

@@ -26,7 +26,7 @@ _NEW_ROWS: dict[str, dict[str, Any]] = {
 
 
 def digest_of(definition: Definition) -> str:
-    return digest(msgspec.json.encode(definition).decode())
+    return digest(msgspec.json.encode(definition))
 
 
 def data_for(definition: Definition, revision: int) -> QueryDict:

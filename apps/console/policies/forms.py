@@ -7,7 +7,6 @@ from typing import Any
 import msgspec
 from django import forms
 from django.core.exceptions import ValidationError
-from django.utils.text import slugify
 
 from apps.console.policies import comparisons
 from apps.console.policies.comparisons import Comparison
@@ -58,9 +57,8 @@ class PolicyForm(forms.Form):
         return {**values, "actions": listed(definition.actions)}
 
     def clean_slug(self) -> str:
-        name = self.cleaned_data.get("name", "")
-        slug: str = self.cleaned_data["slug"] or slugify(name)[:SLUG_LENGTH]
-        if name:
+        slug: str = self.cleaned_data["slug"]
+        if slug:
             validate_slug(slug)
         return slug
 

@@ -7,6 +7,7 @@ from django.http import HttpResponse
 
 from apps.console.security.common import GrantForm, ManagersOnly, SecurityTab, grants_by_user
 from apps.core import clock
+from apps.core.errors import Conflict
 from apps.core.validation import NAME_LENGTH
 from apps.ui import paging
 from apps.ui.form_views import ConfirmPage, FormPage
@@ -78,6 +79,8 @@ class RevokeKey(AboutKeys, ConfirmPage):
 
     def find(self, key_id: int = 0, **_: Any) -> None:
         self.key = fresh(self.access, ApiKey(pk=key_id))
+        if self.key.revoked_at:
+            raise Conflict(f"“{self.key}” is already revoked.")
         self.description = f"Whatever uses “{self.key}” is refused from its next request on. This cannot be undone."
 
     def save(self, form: Any) -> None:

@@ -24,6 +24,7 @@ from apps.ui.confirming import (
     CONFIRMED,
     FACTS,
     FACTS_CHANGED,
+    Unconfirmed,
     WouldStopRuns,
     counting_stops,
     digest,
@@ -44,6 +45,11 @@ class ServiceForm(forms.ModelForm[Any]):
 
     perform: Callable[["ServiceForm"], Model]
     would_stop = 0
+    _is_unconfirmed = False
+
+    def is_valid(self) -> bool:
+        """A form that only has a question to ask has no errors, so that the admin does not ask for corrections."""
+        return super().is_valid() and not self._is_unconfirmed
 
     def service_options(self) -> dict[str, Any]:
         """Given to the service besides the values."""
@@ -67,8 +73,10 @@ class ServiceForm(forms.ModelForm[Any]):
                 self.instance = self.perform(self)
             except (Busy, Unavailable):
                 raise
+            except Unconfirmed as question:
+                self._is_unconfirmed = True
+                self.would_stop = question.count if isinstance(question, WouldStopRuns) else 0
             except Refusal as refusal:
-                self.would_stop = refusal.count if isinstance(refusal, WouldStopRuns) else 0
                 show_refusal(self, refusal)
 
 
@@ -263,7 +271,7 @@ class ServiceAdmin(ScopedAdmin):
 
 def _facts_of(rows: Iterable[Any]) -> str:
     ordered = sorted(rows, key=lambda row: row.pk)
-    return digest(repr([row.audit_values() if hasattr(row, "audit_values") else str(row) for row in ordered]))
+    return digest([row.audit_values() if hasattr(row, "audit_values") else str(row) for row in ordered])
 
 
 def _counting(workspace_id: int | None, stops: list[int]) -> AbstractContextManager[None]:

@@ -44,6 +44,7 @@ def test_lowering_a_limit_asks_before_it_stops_runs(admin, api):
     api.report(run, 500)
     asked = submit(admin, f"/admin/limits/limit/{limit['id']}/change/", maximum="100")
     assert ("stops 1 running run" in text_of(asked), api.run(run)["status"]) == (True, "running")
+    assert "Please correct" not in text_of(asked)
     send(admin, asked, {"confirmed": ":1"})
     assert api.run(run)["status"] == "stopping"
 

@@ -48,10 +48,9 @@ dialog?.addEventListener("close", () => {
   dialog.firstElementChild.replaceChildren();
 });
 
-// The answer to the first of two clicks may be the only one that shows a secret.
-on("submit", "form[method=post]:not([hx-post])", (form, event) => {
-  if (event.timeStamp - form.sentAt < 3000) event.preventDefault();
-  else form.sentAt = event.timeStamp;
+// The browser's Back button can bring a page back as it was left, with a form that takes no clicks.
+addEventListener("pageshow", () => {
+  for (const form of document.forms) form.inert = false;
 });
 
 // Removing something from its own page leads back to its list, with the filters that it was found by.
@@ -134,7 +133,7 @@ function focusMistake(root) {
 }
 focusMistake(document);
 document.addEventListener("htmx:afterSwap", ({ target }) => {
-  if (target.id === "main") focusMistake(document);
+  if (["main", "standalone"].includes(target.id)) focusMistake(document);
   if (["main", "dialog-content"].includes(target.id)) holdForAMoment(document.getElementById(target.id));
   if (target.id !== "dialog-content") return;
   if (!dialog.open) dialog.showModal();

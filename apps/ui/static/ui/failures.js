@@ -6,6 +6,7 @@ const BY_STATUS = {
   403: "This browser is no longer signed in as you were, so nothing was done. Reload the page.",
   404: "This no longer exists, or is no longer yours to see.",
   413: "This is too much to send.",
+  429: "There have been too many attempts. Wait a few minutes, then try again.",
   503: "Runcap is busy or cannot reach its database. Try again in a moment.",
 };
 
@@ -29,7 +30,7 @@ function showFailure({ elt, target, requestConfig }, text, status) {
     const actions = [...form.querySelectorAll(".form-actions")].pop();
     if (actions) actions.prepend(notice);
     else form.append(notice);
-    if (elt === form) notice.scrollIntoView({ block: "nearest" });
+    if (elt === form) (actions ?? notice).scrollIntoView({ block: "nearest" });
   } else if (target.id === "dialog-content") {
     target.replaceChildren(document.getElementById("unopened-template").content.cloneNode(true), failureNotice(text));
     if (!dialog.open) dialog.showModal();
@@ -48,6 +49,12 @@ async function sendAgainWithNewToken(form, submitter) {
   form.requestSubmit(submitter);
 }
 
+// Any other answer is an error page, perhaps a proxy's, which must not replace the form.
+function isPageToShow(xhr, target) {
+  if (target.id !== "standalone") return xhr.getResponseHeader("Runcap-Page");
+  return [200, 400, 404].includes(xhr.status) && xhr.responseText.includes('<main id="standalone"');
+}
+
 for (const type of ["htmx:sendError", "htmx:timeout"]) {
   document.addEventListener(type, ({ detail }) => showFailure(detail, NO_ANSWER));
 }
@@ -56,7 +63,7 @@ document.addEventListener("htmx:beforeSwap", (event) => {
   const { xhr, requestConfig } = detail;
   const { elt } = requestConfig;
   const isForDialog = detail.target.id === "dialog-content";
-  if (xhr.getResponseHeader("Runcap-Page")) {
+  if (isPageToShow(xhr, detail.target)) {
     showStale(false);
     if (elt.matches("form")) elt.querySelector(".failure")?.remove();
     if (xhr.status < 400) return;

@@ -1,92 +1,28 @@
-"""What every form promises when it is sent twice, or when someone else got there first."""
+"""Particular forms when they are sent twice, or when someone else got there first.
 
-import pytest
-from django.apps import apps
-from django.db import transaction
+tests/browser/test_every_form.py has what all forms promise.
+"""
 
 from apps.runs.models import LedgerEntry
-from apps.ui.form_views import ConfirmPage
 from apps.workspaces.models import Role
-from tests.console.every_form import EDIT_FORMS, EDITS, FORMS, TYPED, filled_in, url_of
 from tests.console.forms import forms_in, send, submit
-from tests.console.world import all_routes, fill, text_of
+from tests.console.world import text_of
+from tests.factories import RoleFactory
 from tests.people import member, signed_in
 
-# Their form is for a state that the sample is not in, or for someone else.
-NOT_OFFERED = {"end_increase"}
 
-
-@pytest.fixture
-def world(workspace):
-    return fill(workspace, "ours")
-
-
-def stored():
-    models = [model for model in apps.get_models() if model._meta.app_label not in ("ui", "sessions", "contenttypes")]
-    return {model._meta.label: model._base_manager.count() for model in models}
-
-
-def each_alone(names):
-    """One sample serves them all, since each one's changes are rolled back."""
-    for name in names:
-        with transaction.atomic():
-            yield name
-            transaction.set_rollback(True)
-
-
-def shown(response):
-    values = forms_in(response)[0][1]
-    return {name: value for name, value in values.items() if name not in ("csrfmiddlewaretoken", "shown_values")}
-
-
-def test_a_form_that_is_sent_twice_is_done_once(admin, world):
-    for name in each_alone(sorted(FORMS.keys() - NOT_OFFERED)):
-        page, typed = admin.get(url_of(name, world)), filled_in(TYPED.get(name, {}), world)
-        first = send(admin, page, typed)
-        assert first.status_code in (200, 302), (name, first.context and first.context["form"].errors)
-        after_one = stored()
-        second = send(admin, page, typed)
-        assert (second.status_code, stored()) == (302, after_one), name
-        assert "had already been sent" in text_of(admin.get("/w/acme/runs/")), name
-
-
-def test_a_form_that_was_refused_can_be_sent_again(admin, world):
-    page = admin.get(url_of("add_increase", world))
+def test_a_form_that_was_refused_can_be_sent_again(admin, api):
+    page = admin.get(f"/w/acme/limits/{api.limit(100)['id']}/increase/")
     assert [send(admin, page, {"amount": amount}).status_code for amount in ("lots", "5")] == [400, 302]
 
 
-def test_a_stale_form_saves_only_what_was_changed_in_it(admin, workspace, world):
-    assert EDIT_FORMS.keys() == EDITS.keys()
-    other = signed_in(member(workspace))
-    for name in each_alone(EDITS):
-        url, (mine, theirs) = url_of(name, world), (filled_in(each, world) for each in EDITS[name])
-        opened = admin.get(url)
-        assert send(other, other.get(url), theirs).status_code == 302, name
-        expected = shown(other.get(url)) | {field: [value] for field, value in mine.items()}
-        assert send(admin, opened, mine).status_code == 302, name
-        assert shown(admin.get(url)) == expected, name
-
-
-def test_a_real_clash_is_shown_and_saving_again_settles_it(admin, workspace, world):
-    other = signed_in(member(workspace))
-    for name in each_alone(EDITS):
-        url, mine = url_of(name, world), filled_in(EDITS[name][0], world)
-        ((field, value),) = mine.items()
-        opened = admin.get(url)
-        send(other, other.get(url), {field: "41"})
-        clash = send(admin, opened, mine)
-        assert "Someone else changed this to “" in text_of(clash), name
-        assert "41" in shown(other.get(url))[field][0], name
-        assert send(admin, clash).status_code == 302, name
-        assert shown(other.get(url))[field] == [value], name
-
-
-def test_boxes_that_two_people_ticked_are_merged(admin, workspace, world):
-    url, other = url_of("edit_role", world), signed_in(member(workspace))
+def test_boxes_that_two_people_ticked_are_merged(admin, workspace):
+    role = RoleFactory(workspace=workspace, permissions=["run.read"])
+    url, other = f"/w/acme/security/roles/{role.pk}/", signed_in(member(workspace))
     opened = admin.get(url)
     submit(other, url, permissions=["audit.read"])
     send(admin, opened, {"permissions": ["run.read", "run.manage"]})
-    assert sorted(Role.objects.get(pk=world["role_id"]).permissions) == ["audit.read", "run.manage"]
+    assert sorted(Role.objects.get(pk=role.pk).permissions) == ["audit.read", "run.manage"]
 
 
 def test_two_windows_of_one_subject_are_edited_apart(admin, api):
@@ -95,15 +31,6 @@ def test_two_windows_of_one_subject_are_edited_apart(admin, api):
     api.edit(month, maximum=2000)
     assert send(admin, opened, {f"limit{day['id']}-maximum": "150"}).status_code == 302
     assert [api.standing(limit)["maximum"] for limit in (day, month)] == [150, 2000]
-
-
-def test_every_confirmation_names_its_object(admin, world):
-    confirmations = {
-        name for _, name, _, view in all_routes() if issubclass(getattr(view, "view_class", int), ConfirmPage)
-    }
-    for name in confirmations:
-        context = admin.get(url_of(name, world)).context
-        assert "ours" in f"{context['title']} {context['description']}", name
 
 
 def test_cancel_does_not_stop_a_run_that_has_started_meanwhile(admin, api):

@@ -3,10 +3,9 @@
 import msgspec
 from django.db import connection
 
+from apps.counters.rolling import ROLLING_TOTALS, digest_of, microseconds
 from apps.policies import services
 from apps.policies.definitions import Counter, Definition, Rule
-from apps.policies.enforcement.tallies import TALLIES, microseconds
-from apps.policies.rules import Share
 from apps.workspaces.access import Access, command_access
 from apps.workspaces.locks import locked
 from apps.workspaces.permissions import ADMINS
@@ -28,7 +27,7 @@ _RULES = [
 ]
 # Settlements of 1, a millisecond apart, as the engine would have written them.
 _SETTLEMENTS = """
-    INSERT INTO policies_settlement (id, workspace_id, tally_id, decision_id, at, amount, settled_before)
+    INSERT INTO counters_settlement (id, workspace_id, total_id, source_id, at, amount, settled_before)
     WITH RECURSIVE numbers (n) AS (SELECT CAST(0 AS BIGINT) UNION ALL SELECT n + 1 FROM numbers WHERE n + 1 < %s)
     SELECT %s + n, %s, %s + n / %s, 0, %s + n %% %s * 1000, 1, CAST(n %% %s AS TEXT) FROM numbers
 """
@@ -45,22 +44,22 @@ def seed(slug: str, groups: int, entries: int) -> str:
     services.save_draft(access, "refunds", Definition(actions=["refund.*"], counters=[_REFUNDED], rules=_RULES))
     counter_id = services.publish(access, "refunds").counter_ids["refunded"]
     with locked(access.workspace_id) as lock, connection.cursor() as cursor:
-        shares = [Share(counter_id, {"customer": str(number)}, 0) for number in range(groups)]
+        texts = [msgspec.json.encode({"customer": str(number)}).decode() for number in range(groups)]
         last_at = microseconds(lock.now) - 1000
-        tallies = [
-            TALLIES.new(
+        totals = [
+            ROLLING_TOTALS.new(
                 id=lock.next_id(),
                 workspace_id=access.workspace_id,
                 counter_id=counter_id,
-                group_key=share.key[1],
-                group_json=msgspec.json.encode(share.group).decode(),
+                group_key=digest_of(group),
+                group_json=group,
                 ever_settled=str(entries),
                 last_settled_at=last_at,
                 changed_at=lock.now,
             )
-            for share in shares
+            for group in texts
         ]
-        TALLIES.insert(tallies)
+        ROLLING_TOTALS.insert(totals)
         first_at = last_at - (entries - 1) * 1000
         cursor.execute(
             _SETTLEMENTS,
@@ -68,7 +67,7 @@ def seed(slug: str, groups: int, entries: int) -> str:
                 groups * entries,
                 lock.last_id + 1,
                 access.workspace_id,
-                tallies[0].pk,
+                totals[0].pk,
                 entries,
                 first_at,
                 entries,

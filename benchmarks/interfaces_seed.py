@@ -20,12 +20,13 @@ from apps.alerts.services import create_recipient
 from apps.audit import chain
 from apps.audit.models import AuditEntry
 from apps.core import clock
+from apps.counters.models import RollingTotal
 from apps.declarative.reading import config_from
 from apps.declarative.services import apply
 from apps.events.models import Delivery, Event, Webhook
 from apps.events.services import create_webhook
 from apps.limits.models import Limit
-from apps.policies.models import Decision, Policy, PolicyVerdict, Tally
+from apps.policies.models import Decision, Policy, PolicyVerdict
 from apps.runs.models import LedgerEntry, Run
 from apps.runs.services import rebuild_totals
 from apps.usage.services import roll_up
@@ -174,7 +175,7 @@ def _add_decisions(lock: Lock, count: int, busy_key: int, quiet_key: int) -> Non
     )
     insert_rows(
         count // 3,
-        Tally,
+        RollingTotal,
         "true",
         id=_ids(lock, count // 3),
         workspace_id=lock.workspace_id,

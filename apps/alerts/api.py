@@ -9,10 +9,9 @@ from rest_framework.response import Response
 
 from apps.alerts import channels, selectors, services
 from apps.alerts.models import Alert, Notification, Recipient, Threshold
-from apps.core.api.json import read_body
+from apps.core.api.json import Body, read_body
 from apps.core.api.serializers import StrictModelSerializer, StrictSerializer
 from apps.core.validation import LARGEST_AMOUNT, NAME_LENGTH, SLUG_LENGTH
-from apps.engine.commands import Body
 from apps.events.api import AttemptedSerializer
 from apps.events.models import URL_LENGTH
 from apps.projects.selectors import project_by_slug

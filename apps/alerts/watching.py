@@ -13,18 +13,18 @@ from apps.alerts import rules
 from apps.alerts.models import Alert, Notification, Recipient, Threshold
 from apps.alerts.rules import Finding
 from apps.core.errors import UsageUnavailable
+from apps.counters.models import Total
+from apps.counters.totals import touching_totals
 from apps.events.models import EventType
 from apps.events.outbox import Outbox
 from apps.limits.configuration import Configuration
 from apps.limits.matrix import Period
 from apps.limits.meter import Meter, Reading
-from apps.limits.models import Total
 from apps.limits.rules import Cap, Standing
 from apps.limits.signals import calls_refused, usage_rose
-from apps.limits.totals import touching_totals
 from apps.runs.messages import snapshot
 from apps.usage.forecast import forecasts
-from apps.workspaces.locks import Lock, locked, peek
+from apps.workspaces.locks import Lock, held_lock, locked
 from apps.workspaces.signals import configuration_changed
 
 # Kept as long as the compiled configuration is, so that a report which crosses nothing reads nothing.
@@ -53,7 +53,7 @@ def _after_refusals(lock: Lock, meter: Meter, outbox: Outbox, standings: Sequenc
 @receiver(configuration_changed)
 def _after_edit(workspace_id: int, **_: Any) -> None:
     """A lower maximum or a new threshold may have been reached already. A void is an edit too."""
-    lock = peek(workspace_id)
+    lock = held_lock(workspace_id)
     with suppress(UsageUnavailable), transaction.atomic():  # `look_ahead` makes up for it
         with touching_totals():
             anything_used = Total.objects.filter(workspace_id=workspace_id, ends_at__gt=lock.now).exists()
@@ -116,7 +116,7 @@ def _mark_outdated(meter: Meter) -> None:
         alert.pk
         for cap, alerts in _earlier(meter, caps).items()
         for alert in alerts
-        if not alert.outdated and meter.totals.available and rules.is_outdated(alert, meter.standing(cap))
+        if not alert.outdated and meter.counters.available and rules.is_outdated(alert, meter.standing(cap))
     ]
     if outdated:
         Alert.objects.filter(pk__in=outdated).update(outdated=True)

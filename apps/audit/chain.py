@@ -24,7 +24,7 @@ class Link(NamedTuple):
     digest: str
 
 
-class Verdict(NamedTuple):
+class Verification(NamedTuple):
     end: Link  # the last entry that was found whole
     first_break: str | None = None
 
@@ -49,7 +49,7 @@ def append(entry: AuditEntry) -> None:
     head.save()
 
 
-def verify(workspace_id: int, noted: Iterable[Link] = ()) -> Verdict:
+def verify(workspace_id: int, noted: Iterable[Link] = ()) -> Verification:
     """Whoever can write to the database can compute a chain again. Only links that were `noted` earlier show that."""
     unmet = sorted(noted, reverse=True)
     end, vouched_for = Link(0, ""), 0
@@ -57,13 +57,15 @@ def verify(workspace_id: int, noted: Iterable[Link] = ()) -> Verdict:
         head = ChainHead.objects.filter(workspace_id=workspace_id).first()
         for entry in _in_order(workspace_id):
             if fault := _fault_in(entry, end):
-                return Verdict(end, fault)
+                return Verification(end, fault)
             while unmet and unmet[-1].number == entry.number:
                 if unmet.pop().digest != entry.digest:
-                    return Verdict(end, f"{_one_of(vouched_for + 1, entry.number)} altered, and the chain re-hashed")
+                    return Verification(
+                        end, f"{_one_of(vouched_for + 1, entry.number)} altered, and the chain re-hashed"
+                    )
                 vouched_for = entry.number
             end = Link(entry.number, entry.digest)
-    return Verdict(end, _fault_at_end(end, head, is_short=bool(unmet)))
+    return Verification(end, _fault_at_end(end, head, is_short=bool(unmet)))
 
 
 def _in_order(workspace_id: int) -> Iterator[AuditEntry]:

@@ -1,6 +1,7 @@
 """Plain SQL statements that can share a round trip to PostgreSQL.
 
-Each trip lengthens the time for which a workspace is locked. SQLite has no trips, and gets each statement at once.
+Each round trip lengthens the time for which a workspace is locked. SQLite runs inside this process, so it gains
+nothing from that, and is given each statement at once.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -21,7 +22,7 @@ class Statement(NamedTuple):
     receive: Callable[[Rows], None] | None = None
 
 
-class SharedTripFailed(Exception):
+class CombinedStatementsFailed(Exception):
     """The database does not say which statement failed. Repeat the transaction `one_by_one` to learn it."""
 
 
@@ -30,7 +31,7 @@ _one_by_one = ContextVar("one_by_one", default=False)
 
 
 def send(statement: Statement) -> None:
-    """Now or, inside `together`, at its end."""
+    """Now or, inside `one_round_trip`, at its end."""
     if (gathered := _gathered.get()) is None:
         send_now(statement)
     else:
@@ -52,7 +53,7 @@ def send_now(*statements: Statement) -> None:
 
 
 @contextmanager
-def together() -> Iterator[None]:
+def one_round_trip() -> Iterator[None]:
     """Nothing inside may depend on a statement that is sent inside. Nested, it joins the outer one."""
     if _gathered.get() is not None or _one_by_one.get() or connections[DEFAULT_DB_ALIAS].vendor == "sqlite":
         yield
@@ -69,7 +70,7 @@ def together() -> Iterator[None]:
     except DatabaseError as error:
         if as_outage(error):
             raise
-        raise SharedTripFailed from error
+        raise CombinedStatementsFailed from error
 
 
 @contextmanager

@@ -4,11 +4,11 @@ The engine runs while its workspace is locked, and the ORM would spend most of t
 queries. The models still define the tables; this only moves their rows.
 """
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from functools import lru_cache, partial
 from itertools import chain
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 from typing import Any, Generic, TypeVar
 
 import msgspec
@@ -22,6 +22,7 @@ M = TypeVar("M", bound=models.Model)
 _MOST_PARAMETERS = 30_000  # SQLite takes 32,766
 # SQLite compiles and keeps a statement for each number of rows, so there must not be many.
 _ROWS_IN_A_STATEMENT = 20
+_AS_STORED = "_as_stored"  # the attribute in which a row keeps its values as they were last read or saved
 
 
 def _json_text(value: Any) -> str | None:
@@ -55,15 +56,18 @@ class Table(Generic[M]):
         to_sqlite = dict.fromkeys(times, _sqlite_time) | dict.fromkeys(documents, _json_text)
         self._to_sqlite = [(self._columns.index(name), convert) for name, convert in to_sqlite.items()]
         self._from_database = dict.fromkeys(times, _in_utc) | dict.fromkeys(documents, msgspec.json.decode)
+        self._documents = documents
         self._select = "SELECT " + ", ".join(f'row_."{column}"' for column in self._columns)
         self._quoted = ", ".join(f'"{column}"' for column in self._columns)
         self._into = f"INTO {self._name} ({self._quoted})"
         self._as_json = msgspec.defstruct("Row", self._columns, gc=False)
 
     def new(self, **values: Any) -> M:
-        """Like `Model(**values)`, without the signals and per-field checks."""
+        """Like `Model(**values)`, without the signals, and with each foreign key given by its id."""
         row = object.__new__(self._model)
         row.__dict__ = cells = self._defaults | values
+        if len(cells) != len(self._defaults):
+            raise TypeError(f"{self._model.__name__} has no column {min(values.keys() - self._defaults.keys())!r}.")
         cells["_state"] = ModelState()
         return row
 
@@ -75,7 +79,7 @@ class Table(Generic[M]):
         return found
 
     def load(self, columns: Sequence[str], keys: Collection[tuple[Any, ...]], keep: Callable[[list[M]], Any]) -> None:
-        """Like `find`, and can share a trip: `keep` is given the rows when they come."""
+        """Like `find`, and can share a round trip: `keep` is given the rows when they come."""
         for statement in self._lookups(columns, keys, keep):
             send(statement)
 
@@ -108,13 +112,33 @@ class Table(Generic[M]):
             for name, convert in self._from_database.items():
                 if values[name] is not None:
                     values[name] = convert(values[name])
+            values[_AS_STORED] = self._values(values)
             found.append(instance)
         keep(found)
 
+    def save(self, rows: Collection[M]) -> None:
+        """Inserts the rows that are new, and in the same statement updates the columns that have changed."""
+        cells, now, before = [], [], []
+        for values in map(vars, rows):
+            cells.append(current := self._values(values))
+            if stored := values.get(_AS_STORED):
+                now.append(current)
+                before.append(stored)
+            values[_AS_STORED] = current
+        if before:
+            # Only these are set, because SQLite rewrites each index on a column that is set, even to the value
+            # that it had. A JSON document may have been changed in place, which no comparison would show.
+            columns = zip(self._columns, zip(*now, strict=True), zip(*before, strict=True), strict=True)
+            changed = [name for name, new, old in columns if new != old or name in self._documents]
+            self._insert(cells, overwriting(*changed) if changed else "ON CONFLICT (id) DO NOTHING")
+        elif cells:
+            self._insert(cells, "")
+
     def insert(self, rows: Collection[M], on_conflict: str = "") -> None:
-        if not rows:
-            return
-        cells = list(map(self._values, map(vars, rows)))
+        if rows:
+            self._insert(list(map(self._values, map(vars, rows))), on_conflict)
+
+    def _insert(self, cells: Rows, on_conflict: str) -> None:
         if connections[DEFAULT_DB_ALIAS].vendor == "sqlite":
             self._insert_in_sqlite(cells, on_conflict)
         else:
@@ -139,6 +163,37 @@ class Table(Generic[M]):
             send_now(Statement(f"{insert} {_placeholders(len(rest) // width, width)} {on_conflict}", rest))
 
 
+class IdentityMap(Generic[M]):
+    """Keeps each row as one object for a whole transaction, so that no change to it is lost."""
+
+    def __init__(self, table: Table[M], *unique_columns: str) -> None:
+        self._table, self._columns, self._key_of = table, unique_columns, attrgetter(*unique_columns)
+        self.known: dict[tuple[Any, ...], M | None] = {}  # None for a row that does not exist
+
+    def load(self, keys: Iterable[tuple[Any, ...]]) -> None:
+        missing = dict.fromkeys(key for key in keys if key not in self.known)
+        self.known.update(missing)
+        self._table.load(self._columns, missing, self.keep)
+
+    def get(self, key: tuple[Any, ...]) -> M | None:
+        if key not in self.known:
+            self.load([key])
+        return self.known[key]
+
+    def add(self, row: M) -> None:
+        self.known[self._key_of(row)] = row
+
+    def keep(self, rows: Iterable[M]) -> list[M]:
+        """For rows that have just been read. Those that were known already are returned as they were known."""
+        kept = []
+        for row in rows:
+            key = self._key_of(row)
+            known = self.known[key] = self.known.get(key) or row
+            kept.append(known)
+        return kept
+
+
+@lru_cache(maxsize=256)
 def overwriting(*columns: str) -> str:
     """The `on_conflict` that turns an insert into an update of these columns."""
     return "ON CONFLICT (id) DO UPDATE SET " + ", ".join(f'"{name}" = excluded."{name}"' for name in columns)

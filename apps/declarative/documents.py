@@ -6,8 +6,9 @@ import msgspec
 from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models
 
+from apps.core.api.json import Body
 from apps.core.validation import LARGEST_AMOUNT, SLUG_LENGTH
-from apps.engine.commands import Body, Line
+from apps.engine.commands import Line
 from apps.limits.matrix import NAMED_PERIODS, Kind, Scope
 from apps.limits.models import EDITABLE_FIELDS, SUBJECT_PATH_LENGTH, Limit
 from apps.llm_models.models import MOST_PATTERNS

@@ -14,9 +14,8 @@ from apps.policies.operations import DECIDE, OUTCOME
 from apps.policies.services import resolve_hold
 from apps.runs import bodies
 from apps.runs.enforcement import lifecycle
-from apps.runs.enforcement.book import Book
+from apps.runs.enforcement.context import RunContext
 from apps.runs.operations import CALL, FINISH, HEARTBEAT, START
-from apps.runs.services import with_book
 from apps.workspaces.access import Access
 
 _LEASE = timedelta(seconds=30)
@@ -51,13 +50,13 @@ def _finish(run_id: str, report: bodies.Report | None = None) -> Command:
 
 
 def _revive(runner: Access, run_id: str) -> None:
-    def let_the_lease_run_out(book: Book) -> None:
-        if run := book.store.run(run_id):
-            lifecycle.time_out(book, run)
+    def let_the_lease_run_out(ctx: RunContext) -> None:
+        if run := ctx.store.run(run_id):
+            lifecycle.time_out(ctx, run)
 
     submit_all(runner, [_start(run_id)])
     with clock.set_to(clock.now() + 2 * _LEASE):
-        with_book(runner.workspace_id, let_the_lease_run_out)
+        RunContext.transact(runner.workspace_id, let_the_lease_run_out)
         submit_all(runner, [Command(HEARTBEAT, bodies.Heartbeat(), run_id), _finish(run_id, _REPORT)])
 
 

@@ -35,13 +35,13 @@ class Runners:
 
     def active_runs(self) -> list[tuple[str, str, int, int, Job]]:
         """Id, status, tokens reserved, calls made and job."""
-        routes = Reading(self._access.workspace_id).configuration.routes
+        workflows = Reading(self._access.workspace_id).configuration.workflows
         runs = Run.objects.filter(workspace_id=self._access.workspace_id, status__in=_ACTIVE, runner=_RUNNER)
         rows = runs.values_list("external_id", "status", "reserved", "workflow").annotate(made=Count("calls"))
         return [
             (run_id, status, reserved, calls, job)
             for run_id, status, reserved, workflow_id, calls in rows
-            if (job := JOBS.get(routes[workflow_id].path))
+            if (job := JOBS.get(workflows[workflow_id].path))
         ]
 
     def tick(self, arrivals: Sequence[tuple[Job, int]], pace: float) -> bool:

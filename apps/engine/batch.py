@@ -11,9 +11,9 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from apps.core.api.errors import error_body
-from apps.core.api.json import decode, read_body
+from apps.core.api.json import Body, decode, read_body
 from apps.core.errors import Invalid, Refusal
-from apps.engine.commands import Body, Command, Id, batch_operations
+from apps.engine.commands import Command, Id, batch_operations
 from apps.engine.dispatch import submit_all
 from apps.workspaces.api import ApiView
 

@@ -9,19 +9,16 @@ from typing import Annotated, Any, NamedTuple, Protocol
 
 import msgspec
 
+from apps.core.api.json import Body
 from apps.core.api.routes import ID_PATTERN
 from apps.core.errors import Conflict
+from apps.engine.unit_of_work import UnitOfWork
 from apps.workspaces.access import Access
-from apps.workspaces.locks import Lock
 
 # Python's `$` also matches before a final newline; the lookahead rules that out in any dialect.
 Id = Annotated[str, msgspec.Meta(pattern=rf"^{ID_PATTERN}$(?!\n)")]
 Line = Annotated[str, msgspec.Meta(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f]*$(?!\n)")]
 Text = Annotated[str, msgspec.Meta(max_length=10_000, pattern=r"^[^\x00]*$")]
-
-
-class Body(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
-    pass
 
 
 class Answer(msgspec.Struct, frozen=True):
@@ -30,12 +27,10 @@ class Answer(msgspec.Struct, frozen=True):
 
 
 class Engine(Protocol):
-    """Applies one app's commands within one transaction."""
+    """Applies one app's commands within one unit of work."""
 
     def apply(self, command: "Command", access: Access) -> Answer:
         """Raises a Refusal only before it has changed anything, since the other commands go on."""
-
-    def flush(self) -> None: ...
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,7 +38,7 @@ class Operation:
     name: str
     body: type[Body]
     # Given all of the transaction's commands for this engine, so that it can read their rows together.
-    engine: Callable[[Lock, Sequence["Command"]], Engine]
+    engine: Callable[[UnitOfWork, Sequence["Command"]], Engine]
     # The field that, in a batch, stands in for the id in the URL.
     target_field: str | None = None
 

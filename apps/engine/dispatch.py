@@ -18,6 +18,7 @@ from django.db import connection
 from apps.core.database import as_outage, release_connection
 from apps.core.errors import Busy, NotAuthenticated, NotFound, Refusal, Unavailable
 from apps.engine.commands import Answer, Command
+from apps.engine.unit_of_work import UnitOfWork
 from apps.workspaces.access import Access, confirmed
 from apps.workspaces.locks import Lock, transact
 
@@ -161,7 +162,8 @@ def _apply(lock: Lock, requests: Sequence[_Request]) -> list[list[Result] | Exce
     for request in requests:
         for command in request.commands:
             by_engine[command.operation.engine].append(command)
-    engines = {start: start(lock, commands) for start, commands in by_engine.items()}
+    work = UnitOfWork(lock)
+    engines = {start: start(work, commands) for start, commands in by_engine.items()}
 
     outcomes: list[list[Result] | Exception] = []
     for request in requests:
@@ -180,6 +182,5 @@ def _apply(lock: Lock, requests: Sequence[_Request]) -> list[list[Result] | Exce
                 results.append(refusal)
         outcomes.append(results)
 
-    for engine in engines.values():
-        engine.flush()
+    work.flush()
     return outcomes

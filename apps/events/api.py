@@ -11,13 +11,12 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from apps.core.api.filters import ChoiceFilter
-from apps.core.api.json import read_body
+from apps.core.api.json import Body, read_body
 from apps.core.api.pagination import PageQuery
 from apps.core.api.serializers import StrictSerializer, WaitQuery
 from apps.core.links import absolute_url
 from apps.core.validation import NAME_LENGTH
 from apps.core.waiting import LONGEST_WAIT_SECONDS, RETRY_LATER_HEADERS, Watch
-from apps.engine.commands import Body
 from apps.events import feed, selectors, services
 from apps.events.models import SUBSCRIBABLE, URL_LENGTH, Delivery
 from apps.workspaces.api import ApiView

@@ -10,13 +10,14 @@ from django.utils.timezone import localtime
 from unfold.widgets import UnfoldAdminTextInputWidget
 
 from apps.core.errors import Invalid
+from apps.counters.models import Total
 from apps.limits import selectors
 from apps.limits.admin_labels import SEARCH_FIELDS, label_of
 from apps.limits.forms import amount_field
 from apps.limits.increases import admin as _increases  # noqa: F401 - registers it
 from apps.limits.matrix import Period, Scope, Status
 from apps.limits.meter import Reading
-from apps.limits.models import EDITABLE_FIELDS, SUBJECT_FIELDS, Increase, Limit, Overshoot, Total
+from apps.limits.models import EDITABLE_FIELDS, SUBJECT_FIELDS, Increase, Limit, Overshoot
 from apps.limits.rules import Standing, figure, used_figure
 from apps.limits.services import create_limit, delete_limit, update_limit
 from apps.ui.admin_site.audited import AuditedAdmin

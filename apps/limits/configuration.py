@@ -21,17 +21,17 @@ from apps.prices.price_list import PriceList
 from apps.projects.models import Project
 from apps.workflows.models import Workflow
 from apps.workspaces.access import BEING_EDITED
-from apps.workspaces.locks import Lock
+from apps.workspaces.locks import LockState
 from apps.workspaces.models import Workspace
 
 
-class WorkflowLimits:
+class CompiledWorkflow:
     """A workflow, and the limits that its runs meet on the way up to the workspace."""
 
     def __init__(self, configuration: "Configuration", workflow: Subject, supervisor: bool, deleted: bool) -> None:
         assert workflow.project_id is not None
         self._configuration = configuration
-        self.workflow = workflow
+        self.subject = workflow
         self.project = configuration.subject(Scope.PROJECT, workflow.project_id)
         self.path = workflow.path or ""
         self.subjects = (configuration.workspace, self.project, workflow)
@@ -99,12 +99,12 @@ class Configuration:
             for pk, slug, name, deleted_at in model.objects.filter(workspace_id=workspace_id).values_list(*_NAMED):
                 self._add(Subject(scope, pk, slug, name, pk if model is Project else None), deleted_at is None)
 
-        self.routes: dict[int, WorkflowLimits] = {}
+        self.workflows: dict[int, CompiledWorkflow] = {}
         for pk, slug, name, deleted_at, project_id, supervisor in workflow_rows:
             path = f"{self.subject(Scope.PROJECT, project_id).path}/{slug}"
             workflow = Subject(Scope.WORKFLOW, pk, path, name, project_id)
             self._add(workflow, deleted_at is None)
-            self.routes[pk] = WorkflowLimits(self, workflow, supervisor, deleted=deleted_at is not None)
+            self.workflows[pk] = CompiledWorkflow(self, workflow, supervisor, deleted=deleted_at is not None)
 
         self.caps: dict[int, Cap] = {}
         for pk, row in self._limit_rows.items():
@@ -136,7 +136,7 @@ class Configuration:
             self.plan_cap = Cap(None, name, Kind.PARALLEL, self.workspace, Period.NONE, maximum)
             self._caps_of[Scope.WORKSPACE, workspace_id].append(self.plan_cap)
 
-    def holds_at(self, lock: Lock) -> bool:
+    def holds_at(self, lock: LockState) -> bool:
         return self.version == lock.config_version and self._increases.are_the_same_at(lock.now)
 
     def _add(self, subject: Subject, live: bool) -> None:
@@ -175,7 +175,7 @@ class Configuration:
 
     def parents_of(self, subject: Subject) -> list[Subject]:
         if subject.scope == Scope.WORKFLOW:
-            return [self.routes[subject.id].project, self.workspace]
+            return [self.workflows[subject.id].project, self.workspace]
         return [] if subject.scope == Scope.WORKSPACE else [self.workspace]
 
     def caps_below(self, subject: Subject) -> list[Cap]:
@@ -190,7 +190,7 @@ class Configuration:
         return below
 
     def is_supervisor(self, subject: Subject | None) -> bool:
-        return subject is not None and subject.scope == Scope.WORKFLOW and self.routes[subject.id].supervisor
+        return subject is not None and subject.scope == Scope.WORKFLOW and self.workflows[subject.id].supervisor
 
 
 _NAMED = ("pk", "slug", "name", "deleted_at")
@@ -200,7 +200,7 @@ _cache: LRUCache[int, Configuration] = LRUCache(maxsize=2000)
 _cache_mutex = threading.Lock()
 
 
-def configuration_at(lock: Lock) -> Configuration:
+def configuration_at(lock: LockState) -> Configuration:
     if lock.config_version == BEING_EDITED:
         return Configuration(lock.workspace_id, BEING_EDITED, lock.now)
     with _cache_mutex:

@@ -199,22 +199,6 @@ class Increase(WorkspaceOwned):
         }
 
 
-class Total(models.Model):
-    """A running total. The ledger and the runs can rebuild every one; `totals.py` names the keys."""
-
-    key = models.CharField(max_length=80, primary_key=True)
-    workspace = hot_reference("workspaces.Workspace")
-    value = models.BigIntegerField()
-    # The end of its window, if it has one.
-    ends_at = models.DateTimeField(null=True)
-
-    class Meta:
-        indexes = [models.Index(fields=["workspace"], name="total_workspace")]
-
-    def __str__(self) -> str:
-        return self.key
-
-
 class Overshoot(models.Model):
     """A report or a start that counted past a maximum. It names things by value, so that it outlives them.
 

@@ -100,5 +100,5 @@ def _forget_refusals(workspace_id: int, **_: Any) -> None:
         with suppress(UsageUnavailable), transaction.atomic():
             for refusal in refusals:
                 cap = meter.configuration.caps.get(refusal.limit_id)
-                if cap is None or (meter.totals.available and meter.standing(cap).room > refusal.room):
+                if cap is None or (meter.counters.available and meter.standing(cap).room > refusal.room):
                     refusal.delete()

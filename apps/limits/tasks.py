@@ -3,7 +3,8 @@ from datetime import timedelta
 from celery import shared_task
 
 from apps.core import clock
-from apps.limits.models import Refusal, Total
+from apps.counters.models import Total
+from apps.limits.models import Refusal
 
 
 @shared_task

@@ -1,19 +1,13 @@
 """Calendar windows in a workspace's timezone."""
 
 from datetime import UTC, date, datetime, time, timedelta
-from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
+from apps.counters.counter import Window
 from apps.limits.matrix import Period
 
 INSTANT = timedelta(microseconds=1)
 _WEEKDAYS = {"monday": 0, "sunday": 6}
-
-
-class Window(NamedTuple):
-    start: datetime  # included
-    end: datetime  # excluded
-    label: str  # names the window among those of its period
 
 
 class Calendar:

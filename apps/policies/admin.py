@@ -7,17 +7,19 @@ import msgspec
 from django import forms
 from django.contrib import admin
 from django.db import transaction
-from django.db.models import Q, QuerySet
+from django.db.models import Q, QuerySet, prefetch_related_objects
 from django.http import HttpRequest
 from django.urls import reverse
 from django.utils.html import format_html
 
 from apps.core import clock
 from apps.core.errors import Conflict, Invalid
+from apps.counters.models import RollingTotal, Settlement
+from apps.counters.rolling import moment_at
+from apps.policies import messages as policy_messages
 from apps.policies import selectors, services
 from apps.policies.definitions import Definition, checked, definition_from
 from apps.policies.enforcement.lifecycle import as_it_stands
-from apps.policies.enforcement.tallies import moment_at
 from apps.policies.lint import warnings_for
 from apps.policies.models import (
     Decision,
@@ -27,9 +29,7 @@ from apps.policies.models import (
     PolicyVerdict,
     PolicyVersion,
     ResolvedHold,
-    Settlement,
     State,
-    Tally,
 )
 from apps.policies.published import published_at
 from apps.ui.admin_site.audited import AuditedAdmin
@@ -221,8 +221,12 @@ class PolicyVerdictAdmin(PolicyLogAdmin):
     list_display = ("decision", "policy", "verdict")
 
 
-@admin.register(Tally)
-class TallyAdmin(PolicyLogAdmin):
+def _group_of(total: RollingTotal) -> str:
+    return policy_messages.group(selectors.share_of(total).group) or "Whole workspace"
+
+
+@admin.register(RollingTotal)
+class RollingTotalAdmin(PolicyLogAdmin):
     icon = "tag"
     list_display = ("counter", "group", "settled_now", "held_now", "changed_at")
 
@@ -231,7 +235,7 @@ class TallyAdmin(PolicyLogAdmin):
     def prepare(self, request: HttpRequest, rows: Sequence[Any]) -> None:
         if rows:
             counters = published_at(peek(rows[0].workspace_id)).counters
-            values = selectors.standings(rows[0].workspace_id, [row.share for row in rows])
+            values = selectors.standings(rows[0].workspace_id, list(map(selectors.share_of, rows)))
             for row, now in zip(rows, values, strict=True):
                 row.counter = counters[row.counter_id].full_name if row.counter_id in counters else None
                 row.live_settled, row.live_held = (now.settled, now.held) if now else (None, None)
@@ -239,16 +243,28 @@ class TallyAdmin(PolicyLogAdmin):
     def counter(self, row: Any) -> str:
         return row.counter or "Since restarted or removed"
 
-    def group(self, tally: Tally) -> str:
-        return str(tally)
+    def group(self, total: RollingTotal) -> str:
+        return _group_of(total)
 
 
 @admin.register(Settlement)
 class SettlementAdmin(PolicyLogAdmin):
     icon = "receipt"
-    list_display = ("reported_at", "decision", "tally", "settled")
+    list_display = ("reported_at", "decision", "group", "settled")
 
     settled = amount("amount")
+
+    def prepare(self, request: HttpRequest, rows: Sequence[Any]) -> None:
+        names = dict(Decision.objects.filter(pk__in=[row.source_id for row in rows]).values_list("pk", "external_id"))
+        prefetch_related_objects(rows, "total")
+        for row in rows:
+            row.decision_name = names.get(row.source_id)
+
+    def decision(self, row: Any) -> str | None:
+        return str(row.decision_name) if row.decision_name else None
+
+    def group(self, settlement: Settlement) -> str:
+        return _group_of(settlement.total)
 
     def reported_at(self, settlement: Settlement) -> Any:
         return moment_at(settlement.at)

@@ -5,10 +5,11 @@ from typing import Annotated, Literal
 
 import msgspec
 
+from apps.core.api.json import Body
 from apps.core.api.schema import RawObject
 from apps.core.errors import Invalid
 from apps.core.validation import LARGEST_AMOUNT
-from apps.engine.commands import Body, Id, Line
+from apps.engine.commands import Id, Line
 from apps.policies.attributes import Attributes
 from apps.policies.conditions import library
 

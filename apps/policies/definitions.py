@@ -5,10 +5,10 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from apps.core.api.json import decode
+from apps.core.api.json import Body, decode
 from apps.core.errors import Invalid
 from apps.core.validation import NAME_LENGTH
-from apps.engine.commands import Body, Line
+from apps.engine.commands import Line
 from apps.policies.conditions.condition import condition
 from apps.policies.conditions.library import Malformed
 

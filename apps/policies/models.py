@@ -7,7 +7,6 @@ from django.db import models
 from django.db.models import Q
 
 from apps.core.validation import NAME_LENGTH, name_field, slug_field
-from apps.policies import messages
 from apps.policies.definitions import Definition
 from apps.policies.reports import EarlierOutcome, Excess
 from apps.policies.rules import Share, Verdict
@@ -144,12 +143,6 @@ class Decision(models.Model):
     earlier_outcomes_json = models.TextField(null=True)  # noqa: DJ001
     excesses_json = models.TextField(null=True)  # noqa: DJ001
 
-    CHANGING_FIELDS = (
-        *("state", "message", "shares_json", "unresolved", "due_at", "approved", "answered_by", "answered_at"),
-        *("note", "claim_digest", "claimer_id", "claimed_at", "outcome", "reported_at", "unauthorized"),
-        *("earlier_outcomes_json", "excesses_json", "answerer_id"),
-    )
-
     class Meta:
         constraints = [models.UniqueConstraint(fields=["workspace", "external_id"], name="decision_external_id")]
         indexes = [
@@ -223,59 +216,6 @@ class PolicyVerdict(models.Model):
 
     def __str__(self) -> str:
         return self.get_verdict_display()
-
-
-def running_sum() -> "models.CharField[str, str]":
-    """In digits, because 1,025 of the largest amounts would overflow a database's integer."""
-    return models.CharField(max_length=40, default="0")
-
-
-class Tally(models.Model):
-    """Where one group of one counter stands."""
-
-    id = models.BigIntegerField(primary_key=True)
-    workspace = hot_reference("workspaces.Workspace")
-    counter_id = models.BigIntegerField()
-    group_key = models.CharField(max_length=32)
-    group_json = models.TextField()
-    held = running_sum()
-    ever_settled = running_sum()
-    last_settled_at = models.BigIntegerField(default=0)  # in microseconds, like Settlement.at
-    changed_at = models.DateTimeField()
-
-    class Meta:
-        verbose_name_plural = "tallies"
-        constraints = [models.UniqueConstraint(fields=["counter_id", "group_key"], name="tally_group")]
-        indexes = [
-            models.Index(fields=["counter_id", "id"], name="tally_counter"),
-            models.Index(fields=["counter_id", "changed_at", "id"], name="tally_changed"),
-        ]
-
-    def __str__(self) -> str:
-        return messages.group(self.share.group) or "Whole workspace"
-
-    @property
-    def share(self) -> Share:
-        """One of nothing, with which to ask where the group stands."""
-        return Share(self.counter_id, msgspec.json.decode(self.group_json), 0)
-
-
-class Settlement(models.Model):
-    """An amount reported successful. What a window holds is its tally's sum, less the sum before its first one."""
-
-    id = models.BigIntegerField(primary_key=True)
-    workspace = hot_reference("workspaces.Workspace")
-    tally = hot_reference("policies.Tally")
-    decision = hot_reference("policies.Decision")
-    at = models.BigIntegerField()  # microseconds since 1970
-    amount = models.BigIntegerField()
-    settled_before = running_sum()
-
-    class Meta:
-        indexes = [models.Index(fields=["tally", "at", "id"], name="settlement_window")]
-
-    def __str__(self) -> str:
-        return f"{self.amount:,} settled"
 
 
 class ResolvedHold(WorkspaceOwned):

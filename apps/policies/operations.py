@@ -8,19 +8,21 @@ import msgspec
 
 from apps.core.errors import Busy, NotFound, Refusal
 from apps.engine.commands import Answer, Command, Operation, in_batches
+from apps.engine.expiry import Expiry, expiries
+from apps.engine.unit_of_work import UnitOfWork
 from apps.policies import bodies, rules
 from apps.policies.answers import answer_for, may_read
 from apps.policies.enforcement import handlers, lifecycle
-from apps.policies.enforcement.book import Book
+from apps.policies.enforcement.context import DecisionContext, overdue
+from apps.policies.models import Decision
 from apps.workspaces.access import Access
-from apps.workspaces.locks import Lock
 from apps.workspaces.permissions import Permission
 
 # Each decision's work is bounded, but a transaction may hold a thousand of them.
 CPU_SECONDS_PER_TRANSACTION = 1.5
 _MOST_READ_AHEAD = 10_000  # groups
 
-_ON_A_DECISION: dict[str, tuple[Permission, Callable[[Book, Access, Any, Any], None]]] = {
+_ON_A_DECISION: dict[str, tuple[Permission, Callable[[DecisionContext, Access, Any, Any], None]]] = {
     "outcome": (Permission.DECISION_REQUEST, handlers.outcome),
     "claim": (Permission.DECISION_REQUEST, handlers.claim),
     "execution": (Permission.DECISION_REQUEST, handlers.execution),
@@ -37,9 +39,9 @@ class OutOfTime(Refusal):
 
 
 class DecisionEngine:
-    def __init__(self, lock: Lock, commands: Sequence[Command]) -> None:
-        self._book = Book(lock)
-        lifecycle.expire(self._book, self._book.overdue())
+    def __init__(self, work: UnitOfWork, commands: Sequence[Command]) -> None:
+        self._ctx = DecisionContext(work)
+        lifecycle.expire(self._ctx, overdue(work.lock))
         self._began = time.thread_time()
         self._is_under_way = False
         self._cases: dict[int, list[rules.Case]] = {}  # by the identity of the body
@@ -47,24 +49,24 @@ class DecisionEngine:
 
     def _read_ahead(self, commands: Sequence[Command]) -> None:
         """Only saves queries: the handlers would read the same rows one command at a time."""
-        book = self._book
-        book.load(decision_id for _, body, target in commands if (decision_id := target or body.id))
+        ctx = self._ctx
+        ctx.load(decision_id for _, body, target in commands if (decision_id := target or body.id))
         shares: list[rules.Share] = []
         for _, body, target in commands:
             if len(shares) > _MOST_READ_AHEAD or self._seconds_used() > CPU_SECONDS_PER_TRANSACTION / 4:
                 break
-            if known := (target or body.id) and book.decision(target or body.id):
+            if known := (target or body.id) and ctx.decision(target or body.id):
                 shares += known.shares if target else []
             elif target is None:
                 cases = self._cases[id(body)] = self._cases_for(body)
                 shares += [share for case in cases for share in case.shares.values()]
-        book.tallies.load(shares)
+        ctx.load_counters(shares)
 
     def _seconds_used(self) -> float:
         return time.thread_time() - self._began
 
     def _cases_for(self, body: bodies.Decide) -> list[rules.Case]:
-        return rules.cases_for(self._book.published.policies, body.action, body.given)
+        return rules.cases_for(self._ctx.published.policies, body.action, body.given)
 
     def apply(self, command: Command, access: Access) -> Answer:
         if self._is_under_way and self._seconds_used() > CPU_SECONDS_PER_TRANSACTION:
@@ -74,27 +76,31 @@ class DecisionEngine:
             return self._decide(access, command.body)
         permission, handle = _ON_A_DECISION[command.operation.name]
         access.require(permission)
-        decision = self._book.decision(command.target)
+        decision = self._ctx.decision(command.target)
         if decision is None:
             raise NotFound(f"There is no decision {command.target!r}.")
-        handle(self._book, access, decision, command.body)
+        handle(self._ctx, access, decision, command.body)
         return Answer(200, answer_for(decision, in_full=may_read(access, decision)))
 
     def _decide(self, access: Access, body: bodies.Decide) -> Answer:
         access.require(Permission.DECISION_REQUEST)
-        if body.id and (decision := self._book.decision(body.id)):
+        if body.id and (decision := self._ctx.decision(body.id)):
             handlers.require_same_request(decision, body)
             status = 200
         else:
             cases = self._cases.pop(id(body), None) or self._cases_for(body)
-            decision, status = handlers.decide(self._book, access, body, cases), 201
+            decision, status = handlers.decide(self._ctx, access, body, cases), 201
         answer = answer_for(decision)
         answer.attributes = answer.attributes or msgspec.Raw(body.given.text)
         return Answer(status, answer)
 
-    def flush(self) -> None:
-        self._book.flush()
 
+def _expire(ctx: DecisionContext, ids: list[int]) -> None:
+    """No answer depends on this. It sends the events on time, and spares the next decision the writing."""
+    lifecycle.expire(ctx, overdue(ctx.lock, len(ids)))
+
+
+expiries.append(Expiry({Decision: "pk"}, DecisionContext, _expire))
 
 DECIDE = in_batches(Operation("decide", bodies.Decide, DecisionEngine))
 OUTCOME = in_batches(Operation("outcome", bodies.OutcomeReport, DecisionEngine, "decision"))

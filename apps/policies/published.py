@@ -1,13 +1,16 @@
 """A workspace's policies in force, compiled once per process for each version of its configuration."""
 
 import threading
+from datetime import timedelta
 
+import msgspec
 from cachetools import LRUCache
 
+from apps.counters.counter import Counter
 from apps.policies.models import Policy
-from apps.policies.rules import CompiledPolicy
+from apps.policies.rules import CompiledPolicy, Share
 from apps.workspaces.access import BEING_EDITED
-from apps.workspaces.locks import Lock
+from apps.workspaces.locks import LockState
 
 
 class Published:
@@ -21,12 +24,20 @@ class Published:
         ]
         self.counters = {counter.id: counter for policy in self.policies for counter in policy.counters}
 
+    def is_in_force(self, share: Share) -> bool:
+        """Not if its counter has since been restarted or removed."""
+        return share.counter_id in self.counters
+
+    def counter_of(self, share: Share) -> Counter:
+        window = timedelta(seconds=self.counters[share.counter_id].definition.window_seconds)
+        return Counter(str(share.counter_id), msgspec.json.encode(share.group).decode(), window)
+
 
 _cache: LRUCache[int, Published] = LRUCache(maxsize=2000)
 _cache_mutex = threading.Lock()
 
 
-def published_at(lock: Lock) -> Published:
+def published_at(lock: LockState) -> Published:
     with _cache_mutex:
         published = _cache.get(lock.workspace_id)
     if published is None or published.version != lock.config_version:

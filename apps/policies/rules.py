@@ -1,6 +1,5 @@
 """What policies make of a request. Nothing here touches the database, so live decisions and tests share it."""
 
-import hashlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -14,8 +13,6 @@ from apps.policies.conditions.cost import Allowance
 from apps.policies.definitions import Counter, Definition, Effect, Mode, Rule
 
 STRICTNESS: dict[Effect, int] = {"allow": 0, "require_approval": 1, "block": 2}
-
-TallyKey = tuple[int, str]  # a counter's id, and a digest of the group's values
 
 
 class ActionPatterns:
@@ -79,10 +76,6 @@ class Share(msgspec.Struct, array_like=True):
     group: dict[str, str]
     amount: int
     held: bool = False
-
-    @property
-    def key(self) -> TallyKey:
-        return self.counter_id, hashlib.sha256(msgspec.json.encode(self.group)).hexdigest()[:32]
 
 
 class Values(msgspec.Struct):

@@ -10,11 +10,13 @@ from django.db.models import Max, Q, QuerySet
 from apps.core import clock
 from apps.core.database import snapshot
 from apps.core.errors import Invalid, NotFound
+from apps.counters.counters import Counters
+from apps.counters.models import RollingTotal
 from apps.policies import bodies, messages, rules, searching
 from apps.policies.answers import DecisionAnswer, GroupAnswer, directive_for
 from apps.policies.definitions import Definition
 from apps.policies.enforcement import lifecycle
-from apps.policies.enforcement.book import Book
+from apps.policies.enforcement.context import overdue
 from apps.policies.matching import Criterion, any_of, matching
 from apps.policies.models import (
     EXCEEDED,
@@ -26,7 +28,6 @@ from apps.policies.models import (
     PolicyVersion,
     Result,
     State,
-    Tally,
 )
 from apps.policies.published import published_at
 from apps.workspaces.access import Access
@@ -217,30 +218,37 @@ def attributes_of(decision: Decision) -> str:
     return decision.attributes or LargeAttributes.objects.get(pk=decision.pk).text
 
 
-def groups_of(policy: Policy, counter: str, search: str = "") -> QuerySet[Tally]:
+def groups_of(policy: Policy, counter: str, search: str = "") -> QuerySet[RollingTotal]:
     if counter not in policy.counter_ids:
         raise NotFound(f"The published policy has no counter {counter!r}.")
-    groups = Tally.objects.filter(counter_id=policy.counter_ids[counter])
+    groups = RollingTotal.objects.filter(counter_id=policy.counter_ids[counter])
     return groups.filter(group_json__icontains=msgspec.json.encode(search).decode()[1:-1]) if search else groups
+
+
+def share_of(total: RollingTotal) -> rules.Share:
+    """One of nothing, with which to ask where the group stands."""
+    return rules.Share(total.counter_id, msgspec.json.decode(total.group_json), 0)
 
 
 def standings(workspace_id: int, shares: Sequence[rules.Share]) -> list[rules.Values | None]:
     """Read as the engine reads them. None for a counter that has been restarted or removed."""
     with snapshot():
-        book = Book(peek(workspace_id))
-        for decision in book.overdue():  # in memory only: this book is never flushed
-            for share in decision.shares:
-                book.tallies.release(share)
-        book.tallies.load(shares)
-        live = book.published.counters
-        return [rules.Values.of(*book.tallies.standing(s)) if s.counter_id in live else None for s in shares]
+        lock = peek(workspace_id)
+        published, counters = published_at(lock), Counters(lock)
+        # They have expired, whether or not that has been written yet.
+        for share in (share for decision in overdue(lock) for share in decision.shares):
+            if share.held and published.is_in_force(share):
+                counters.hold(published.counter_of(share), -share.amount)
+        wanted = [published.counter_of(share) if published.is_in_force(share) else None for share in shares]
+        counters.load(filter(None, wanted))
+        return [rules.Values.of(counters.settled(each), counters.held(each)) if each else None for each in wanted]
 
 
-def live_values(workspace_id: int, tallies: Sequence[Tally]) -> list[GroupAnswer]:
-    shares = [tally.share for tally in tallies]
+def live_values(workspace_id: int, totals: Sequence[RollingTotal]) -> list[GroupAnswer]:
+    shares = list(map(share_of, totals))
     return [
-        GroupAnswer(share.group, values.settled, values.held, values.current, tally.changed_at)
-        for tally, share, values in zip(tallies, shares, standings(workspace_id, shares), strict=True)
+        GroupAnswer(share.group, values.settled, values.held, values.current, total.changed_at)
+        for total, share, values in zip(totals, shares, standings(workspace_id, shares), strict=True)
         if values
     ]
 

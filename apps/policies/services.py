@@ -11,13 +11,13 @@ from apps.engine.dispatch import submit
 from apps.policies import bodies, definitions, operations, selectors
 from apps.policies.attributes import Attributes
 from apps.policies.enforcement import lifecycle
-from apps.policies.enforcement.book import Book
+from apps.policies.enforcement.context import DecisionContext
 from apps.policies.models import Policy, PolicyVersion, ResolvedHold
 from apps.policies.published import published_at
 from apps.policies.restarts import restarts_between
 from apps.workspaces.access import Access
 from apps.workspaces.editing import editing
-from apps.workspaces.locks import peek
+from apps.workspaces.locks import held_lock
 from apps.workspaces.permissions import Permission
 
 MOST_POLICIES = 200
@@ -117,7 +117,7 @@ def publish(access: Access, slug: str, *, confirm_restart: bool = False, revisio
                 attr="confirm_restart",
                 code="would_restart",
             )
-        lock = peek(access.workspace_id)
+        lock = held_lock(access.workspace_id)
         if len(published_at(lock).counters) - len(policy.counter_ids) + len(draft.counters) > MOST_COUNTERS_IN_FORCE:
             raise Invalid(f"A workspace's published policies have at most {MOST_COUNTERS_IN_FORCE} counters in all.")
         kept = policy.counter_ids.keys() - {restart.counter for restart in restarts}
@@ -155,17 +155,16 @@ def resolve_hold(
     access: Access, decision_id: str, outcome: str, reason: str, actual: Attributes | None = None
 ) -> ResolvedHold:
     """Stands in for a report that never came."""
-    with editing(access) as access:
-        access.require(Permission.POLICY_EDIT)
-        book = Book(peek(access.workspace_id))
-        decision = book.decision(decision_id)
+
+    def resolve(ctx: DecisionContext) -> ResolvedHold:
+        decision = ctx.decision(decision_id)
         if decision is None:
             raise NotFound(f"There is no decision {decision_id!r}.")
         if decision.state not in lifecycle.AWAITING_OUTCOME:
-            message = lifecycle.as_it_stands(decision, book.now).message
+            message = lifecycle.as_it_stands(decision, ctx.now).message
             raise Conflict(f"Decision {decision_id!r} is not waiting for an outcome. {message}")
-        lifecycle.report(book, decision, outcome, actual or Attributes(b""))
-        live = book.published.counters
+        lifecycle.report(ctx, decision, outcome, actual or Attributes(b""))
+        live = ctx.published.counters
         record = ResolvedHold(
             workspace_id=access.workspace_id,
             decision_external_id=decision_id,
@@ -177,5 +176,8 @@ def resolve_hold(
         )
         check(record)
         record.save()
-        book.flush()
         return record
+
+    with editing(access) as access:
+        access.require(Permission.POLICY_EDIT)
+        return DecisionContext.transact(access.workspace_id, resolve)

@@ -12,9 +12,10 @@ from django.db.models import Case, Exists, Expression, F, Min, Model, OuterRef, 
 from django.db.models.functions import Concat
 
 from apps.alerts.models import Notification
+from apps.counters.models import Settlement
+from apps.counters.rolling import microseconds
 from apps.events.models import Delivery, Event, Webhook
-from apps.policies.enforcement.tallies import microseconds
-from apps.policies.models import Decision, LargeAttributes, Settlement
+from apps.policies.models import Decision, LargeAttributes
 from apps.policies.published import published_at
 from apps.retention.selectors import EVENTS
 from apps.runs.models import Call, Intervention, LedgerEntry, Payload, Run

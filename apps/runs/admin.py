@@ -7,7 +7,7 @@ from django.http import HttpRequest
 
 from apps.limits.meter import Reading
 from apps.runs import selectors
-from apps.runs.models import Call, Intervention, LedgerEntry, Payload, Pulse, Run, RunStatus, VoidedReport
+from apps.runs.models import Call, Intervention, LastSweep, LedgerEntry, Payload, Run, RunStatus, VoidedReport
 from apps.runs.services import void_report
 from apps.ui.admin_site.audited import AuditedAdmin
 from apps.ui.admin_site.columns import amount, document, dollars, preformatted, status
@@ -49,7 +49,9 @@ class RunAdmin(ByRunAdmin):
         if not (self._is_list(request) and (accesses := self.listed_accesses(request))):
             return super().get_queryset(request)
         reading = Reading(accesses[0].workspace_id)
-        slugs = {str(route.project.id): route.project.path for route in reading.configuration.routes.values()}
+        slugs = {
+            str(workflow.project.id): workflow.project.path for workflow in reading.configuration.workflows.values()
+        }
         return selectors.find_runs(
             accesses[0],
             reading,
@@ -162,8 +164,8 @@ class VoidedReportAdmin(AuditedAdmin):
         return VoidedReport.objects.filter(workspace_id=access.workspace_id).latest("pk")
 
 
-@admin.register(Pulse)
-class PulseAdmin(ScopedAdmin):
+@admin.register(LastSweep)
+class LastSweepAdmin(ScopedAdmin):
     icon = "monitor_heart"
     workspace_field = None
     list_display = ("at",)

@@ -57,7 +57,7 @@ class RunAnswer(msgspec.Struct):
 def answer_for(run: Run, configuration: Configuration, queue_position: int | None = None) -> RunAnswer:
     return RunAnswer(
         id=run.external_id,
-        workflow=configuration.routes[run.workflow_id].path,
+        workflow=configuration.workflows[run.workflow_id].path,
         status=run.status,  # type: ignore[arg-type]
         directive=_DIRECTIVES.get(run.status, "stop"),
         reason=run.reason,  # type: ignore[arg-type]

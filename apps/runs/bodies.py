@@ -8,10 +8,10 @@ from runcap_metering.agent_results import AgentResult, read_result
 from runcap_metering.fields import BadUsage
 from runcap_metering.usage import MOST_TOKENS, Count, Part, Terms, Usage
 
-from apps.core.api.json import check_document, decode
+from apps.core.api.json import Body, check_document, decode
 from apps.core.api.schema import RawObject
 from apps.core.errors import Invalid
-from apps.engine.commands import Body, Id, Line, Text
+from apps.engine.commands import Id, Line, Text
 from apps.prices import catalogue
 from apps.prices.rules import Feature
 

@@ -70,13 +70,6 @@ class Run(models.Model):
     # The end of the lease while Running or attended On Hold, and the stop deadline while Stopping.
     due_at = models.DateTimeField(null=True)
 
-    # The first are indexed, and most changes leave them alone.
-    STATE_FIELDS = ("status", "reason", "unchecked", "revived")
-    OTHER_CHANGING_FIELDS = (
-        *("message", "limits", "monitored", "tokens", "reserved", "cost", "reserved_cost"),
-        *("start_position", "started_at", "stopped_at", "finished_at", "due_at"),
-    )
-
     class Meta:
         constraints = [models.UniqueConstraint(fields=["workspace", "external_id"], name="run_external_id")]
         indexes = [
@@ -266,7 +259,7 @@ class VoidedReport(WorkspaceOwned):
         }
 
 
-class Pulse(models.Model):
+class LastSweep(models.Model):
     """When the sweep last ran anywhere. One row; a gap in it means that Runcap was down."""
 
     at = models.DateTimeField()

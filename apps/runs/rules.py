@@ -5,7 +5,7 @@ from datetime import timedelta
 from enum import Enum, auto
 from typing import NamedTuple
 
-from apps.limits.matrix import Kind, Mode, Period
+from apps.limits.matrix import SPENDING_KINDS, Kind, Mode, Period, Scope
 from apps.limits.rules import Spend, Standing
 from apps.prices.rules import PER, CallRates
 
@@ -25,17 +25,17 @@ class Outcome(Enum):
     UNKNOWN = auto()  # a limit could not be checked, and no other refuses
 
 
-class Verdict(NamedTuple):
+class LimitCheck(NamedTuple):
     outcome: Outcome
     behind: Sequence[Standing] = ()
     # Limits in monitor mode that would have refused, or made it wait.
     monitored: Sequence[Standing] = ()
 
 
-GO = Verdict(Outcome.GO)
+GO = LimitCheck(Outcome.GO)
 
 
-class Ask(NamedTuple):
+class CallSize(NamedTuple):
     """A call that wants `output` tokens of output, and can do with `least`."""
 
     input: int
@@ -52,16 +52,16 @@ class Ask(NamedTuple):
         return (room * PER - self.rates.fixed) // self.rates.output if self.rates.output else self.output * 2
 
 
-def on_trigger(standings: Sequence[Standing]) -> Verdict:
+def on_trigger(standings: Sequence[Standing]) -> LimitCheck:
     refusing: list[Standing] = []
     delaying: list[Standing] = []
     for standing in standings:
-        if standing.is_full:
+        if standing.is_full and standing.cap.subject.scope != Scope.MODEL:  # the run may never call that model
             (delaying if standing.cap.kind == Kind.PARALLEL else refusing).append(standing)
-    return _verdict(standings, refusing, delaying)
+    return _check(standings, refusing, delaying)
 
 
-def on_call(standings: Sequence[Standing], estimates: Spend) -> Verdict:
+def on_call(standings: Sequence[Standing], estimates: Spend) -> LimitCheck:
     refusing, delaying = [], []
     for standing in standings:
         estimate = estimates.of(standing.cap.kind)
@@ -70,31 +70,33 @@ def on_call(standings: Sequence[Standing], estimates: Spend) -> Verdict:
             refusing.append(standing)
         elif estimate and estimate > room - (standing.reserved or 0):
             delaying.append(standing)
-    return _verdict(standings, refusing, delaying)
+    return _check(standings, refusing, delaying)
 
 
-def output_to_reserve(standings: Sequence[Standing], ask: Ask) -> int:
+def output_to_reserve(standings: Sequence[Standing], size: CallSize) -> int:
     """The output that `on_call` is then to judge. The least if not even that fits, which it refuses."""
-    unspent = free = ask.output * 2
+    unspent = free = size.output * 2
     for standing in _enforced(standings):
         if not standing.unavailable:
             room = standing.cap.maximum - (standing.used or 0)
-            unspent = min(unspent, ask.output_within(standing.cap.kind, room))
-            free = min(free, ask.output_within(standing.cap.kind, room - (standing.reserved or 0)))
-    return max(ask.least, min(ask.output, AMPLE_OUTPUT, unspent), free // 2)
+            unspent = min(unspent, size.output_within(standing.cap.kind, room))
+            free = min(free, size.output_within(standing.cap.kind, room - (standing.reserved or 0)))
+    return max(size.least, min(size.output, AMPLE_OUTPUT, unspent), free // 2)
 
 
-def on_usage(standings: Sequence[Standing]) -> Verdict:
+def on_usage(standings: Sequence[Standing]) -> LimitCheck:
     """A run that is exactly at a per-run maximum may still finish."""
     refusing = [
         standing
         for standing in standings
-        if standing.is_full and (standing.cap.period != Period.RUN or standing.used != standing.cap.maximum)
+        if standing.is_full
+        and standing.cap.kind in SPENDING_KINDS
+        and (standing.cap.period != Period.RUN or standing.used != standing.cap.maximum)
     ]
-    return _verdict(standings, refusing, delaying=[])
+    return _check(standings, refusing, delaying=[])
 
 
-def _verdict(standings: Sequence[Standing], refusing: list[Standing], delaying: list[Standing]) -> Verdict:
+def _check(standings: Sequence[Standing], refusing: list[Standing], delaying: list[Standing]) -> LimitCheck:
     unknown = [standing for standing in standings if standing.unavailable]
     if not (refusing or delaying or unknown):
         return GO
@@ -105,8 +107,8 @@ def _verdict(standings: Sequence[Standing], refusing: list[Standing], delaying: 
         (Outcome.UNKNOWN, unknown),
     ):
         if behind := _enforced(candidates):
-            return Verdict(outcome, behind, monitored)
-    return Verdict(Outcome.GO, (), monitored)
+            return LimitCheck(outcome, behind, monitored)
+    return LimitCheck(Outcome.GO, (), monitored)
 
 
 def _enforced(standings: Iterable[Standing]) -> list[Standing]:

@@ -1,10 +1,10 @@
-from collections import Counter
 from collections.abc import Sequence
+from copy import copy
 from functools import reduce
 from operator import or_
 
 from django.db import connection
-from django.db.models import Count, F, QuerySet
+from django.db.models import F, QuerySet
 
 from apps.limits.increases.selectors import refusal_checks
 from apps.limits.meter import Meter, Reading
@@ -12,6 +12,7 @@ from apps.limits.rules import Cap, Subject
 from apps.prices.rules import Estimated
 from apps.runs import messages, rules
 from apps.runs.answers import RunAnswer, answer_for
+from apps.runs.enforcement import queue
 from apps.runs.enforcement.admission import on_hold
 from apps.runs.models import Intervention, LedgerEntry, Payload, Run, RunStatus
 from apps.workspaces.access import Access
@@ -29,7 +30,6 @@ _NAMES_WITHOUT_A_PRICE = f"""
     )
     SELECT name FROM seen WHERE name IS NOT NULL LIMIT 1000
 """
-_COUNT_AHEAD = "SELECT count(*) FROM runs_run WHERE project_id = %s AND status = 'on_hold' AND id < %s"
 
 
 def may_see_payload(access: Access, run: Run) -> bool:
@@ -63,12 +63,12 @@ def find_runs(
 ) -> QuerySet[Run]:
     """A project or workflow that is named by slug includes deleted ones that had it."""
     access.require_anywhere(Permission.RUN_READ)
-    routes = [
-        route
-        for route in reading.configuration.routes.values()
-        if access.has(Permission.RUN_READ, route.project.id)
-        and project in (None, route.project, route.project.path)
-        and workflow in (None, route.workflow, route.path, route.path.partition("/")[2])
+    matching = [
+        each
+        for each in reading.configuration.workflows.values()
+        if access.has(Permission.RUN_READ, each.project.id)
+        and project in (None, each.project, each.project.path)
+        and workflow in (None, each.subject, each.path, each.path.partition("/")[2])
     ]
     # The range of ids and the list of statuses select nothing more, but let an index give the newest first.
     runs = Run.objects.filter(pk__gt=first_id(access.workspace_id), pk__lt=first_id(access.workspace_id + 1))
@@ -77,13 +77,13 @@ def find_runs(
     if workflow and (reason or (statuses and RunStatus.COMPLETED not in statuses)):
         # These are rare, and have their own indexes. Adding 0 keeps SQLite from the workflow's.
         runs = runs.alias(in_workflow=F("workflow_id") + 0).filter(
-            in_workflow__in=[each.workflow.id for each in routes]
+            in_workflow__in=[each.subject.id for each in matching]
         )
-        runs = runs if reason else runs.filter(project_id__in={route.project.id for route in routes})
+        runs = runs if reason else runs.filter(project_id__in={each.project.id for each in matching})
     elif workflow:
-        runs = runs.filter(workflow_id__in=[route.workflow.id for route in routes])
+        runs = runs.filter(workflow_id__in=[each.subject.id for each in matching])
     elif project or not access.has(Permission.RUN_READ):
-        runs = runs.filter(project_id__in={route.project.id for route in routes})
+        runs = runs.filter(project_id__in={each.project.id for each in matching})
         statuses = statuses or RunStatus.values
     elif statuses:
         runs = runs.filter(workspace_id=access.workspace_id)
@@ -116,30 +116,17 @@ def describe(meter: Meter, runs: Sequence[Run]) -> list[RunAnswer]:
     if not waiting:
         return [answer_for(run, configuration) for run in runs]
 
-    slot_caps = {run.project_id: configuration.slot_caps(run.project_id) for run in waiting}
-    meter.load_caps(cap for caps in slot_caps.values() for cap in caps)
-    for run in waiting:
-        verdict = rules.on_trigger([meter.standing(cap) for cap in slot_caps[run.project_id]])
-        if verdict.outcome == rules.Outcome.WAIT:
-            held = on_hold(verdict, configuration.calendar.zone)
+    meter.load_caps(cap for pk in {run.project_id for run in waiting} for cap in configuration.slot_caps(pk))
+    positions = queue.positions(waiting)
+    return [answer_for(_as_it_waits(meter, run), configuration, positions.get(run.pk)) for run in runs]
+
+
+def _as_it_waits(meter: Meter, run: Run) -> Run:
+    """A copy, if it is waiting, that gives the reason for which it waits now."""
+    if run.status == RunStatus.ON_HOLD:
+        check = rules.on_trigger([meter.standing(cap) for cap in meter.configuration.slot_caps(run.project_id)])
+        if check.outcome == rules.Outcome.WAIT:
+            run, held = copy(run), on_hold(check, meter.configuration.calendar.zone)
             run.reason, run.message = held.reason, held.message
             run.limits = [messages.snapshot(standing) for standing in held.behind]
-    positions = _queue_positions(waiting)
-    return [answer_for(run, configuration, positions.get(run.pk)) for run in runs]
-
-
-def _queue_positions(waiting: Sequence[Run]) -> dict[int, int]:
-    """Counts those ahead of the oldest, and then walks the stretch of the queues that these runs span."""
-    if len(waiting) == 1:  # each waiter's heartbeat asks this under the lock, where the ORM would cost the most
-        (run,) = waiting
-        with connection.cursor() as cursor:
-            cursor.execute(_COUNT_AHEAD, [run.project_id, run.pk])
-            return {run.pk: cursor.fetchone()[0] + 1}
-    queued = Run.objects.filter(project_id__in={run.project_id for run in waiting}, status=RunStatus.ON_HOLD)
-    oldest, newest = min(run.pk for run in waiting), max(run.pk for run in waiting)
-    ahead = Counter(dict(queued.filter(pk__lt=oldest).values_list("project_id").annotate(Count("pk"))))
-    positions = {}
-    for run_id, project_id in queued.filter(pk__range=(oldest, newest)).order_by("pk").values_list("pk", "project"):
-        ahead[project_id] += 1
-        positions[run_id] = ahead[project_id]
-    return positions
+    return run

@@ -1,8 +1,7 @@
 """Changes to runs that do not come from a runner: edits of configuration, and voided reports."""
 
 import itertools
-from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 from django.dispatch import receiver
 
@@ -11,16 +10,15 @@ from apps.core.jobs import send_on_commit
 from apps.core.validation import check
 from apps.runs import messages
 from apps.runs.enforcement import consequences, ledger, lifecycle, reports
-from apps.runs.enforcement.book import Book
+from apps.runs.enforcement.context import RunContext
+from apps.runs.enforcement.recount import rebuild_counters
 from apps.runs.models import LedgerEntry, Reason, Run, RunStatus, VoidedReport
 from apps.workflows.models import Workflow
 from apps.workspaces import signals
 from apps.workspaces.access import Access
 from apps.workspaces.editing import editing
-from apps.workspaces.locks import Lock, locked, peek, transact
+from apps.workspaces.locks import held_lock, locked
 from apps.workspaces.permissions import Permission
-
-T = TypeVar("T")
 
 # An estimate is taken back as a report would take it back, so that the real figure can still follow.
 _REVERSALS: dict[str, LedgerEntry.Kind] = {
@@ -29,24 +27,13 @@ _REVERSALS: dict[str, LedgerEntry.Kind] = {
 }
 
 
-def with_book(workspace_id: int, work: Callable[[Book], T]) -> T:
-    def open_and_flush(lock: Lock) -> T:
-        book = Book(lock)
-        result = work(book)
-        book.flush()
-        return result
-
-    return transact(workspace_id, open_and_flush)
-
-
 def release_waiting_runs(workspace_id: int) -> None:
-    with_book(workspace_id, consequences.follow_through)
+    RunContext.transact(workspace_id, consequences.follow_through)
 
 
 def rebuild_totals(workspace_id: int) -> None:
     with locked(workspace_id) as lock:
-        lock.totals_stale = True
-        Book(lock)  # opening it rebuilds stale totals
+        rebuild_counters(lock)
 
 
 def entries_to_void(run: Run, report_id: str) -> list[LedgerEntry]:
@@ -68,8 +55,8 @@ def entries_to_void(run: Run, report_id: str) -> list[LedgerEntry]:
 def void_report(access: Access, run_id: str, report_id: str, reason: str) -> None:
     """Takes `usageLimit.edit` on the workspace: on a project it would let a lead refill their own budget."""
 
-    def void(book: Book) -> None:
-        run = book.store.run(run_id)
+    def void(ctx: RunContext) -> None:
+        run = ctx.store.run(run_id)
         if run is None:
             raise NotFound(f"There is no report {report_id!r} of a run {run_id!r}.")
         standing = entries_to_void(run, report_id)
@@ -85,11 +72,11 @@ def void_report(access: Access, run_id: str, report_id: str, reason: str) -> Non
         check(record)
         record.save()
         for entry in standing:
-            ledger.reverse(book, run, entry, _REVERSALS[entry.kind])
+            ledger.reverse(ctx, run, entry, _REVERSALS[entry.kind])
 
     with editing(access) as access:
         access.require(Permission.LIMIT_EDIT)
-        with_book(access.workspace_id, void)
+        RunContext.transact(access.workspace_id, void)
 
 
 @receiver(signals.configuration_changed)
@@ -97,9 +84,9 @@ def _apply_edit(workspace_id: int, **_: Any) -> None:
     """Stops runs now, since each moment costs tokens. Releasing can be long work, and is left to a job."""
     runs = Run.objects.filter(workspace_id=workspace_id)
     if runs.filter(status=RunStatus.RUNNING).exists():
-        with_book(workspace_id, consequences.stop_runs_over_any_limit)
+        RunContext.transact(workspace_id, consequences.stop_runs_over_any_limit)
     if runs.filter(status=RunStatus.ON_HOLD).exists():
-        peek(workspace_id).release_due = True
+        held_lock(workspace_id).release_due = True
         send_on_commit("apps.runs.tasks.release_waiting_runs", workspace_id)
 
 
@@ -112,9 +99,9 @@ def _recount_windows(workspace_id: int, **_: Any) -> None:
 def _cancel_waiting_runs(instance: Workflow, **_: Any) -> None:
     waiting = Run.objects.filter(project_id=instance.project_id, status=RunStatus.ON_HOLD, workflow=instance)
 
-    def cancel(book: Book) -> None:
-        for run in book.store.runs_by_id(run_ids):
-            lifecycle.move(book, run, RunStatus.CANCELLED, Reason.WITHDRAWN, messages.WORKFLOW_DELETED)
+    def cancel(ctx: RunContext) -> None:
+        for run in ctx.store.runs_by_id(run_ids):
+            lifecycle.move(ctx, run, RunStatus.CANCELLED, Reason.WITHDRAWN, messages.WORKFLOW_DELETED)
 
     if run_ids := list(waiting.values_list("pk", flat=True)):
-        with_book(instance.workspace_id, cancel)
+        RunContext.transact(instance.workspace_id, cancel)

@@ -48,7 +48,7 @@ def _full_models(workspace_id: int) -> set[int]:
     # On PostgreSQL, totals that cannot be read would otherwise spoil the form's whole transaction.
     with transaction.atomic():
         standings = reading.standings(caps)
-        transaction.set_rollback(not reading.totals.available)
+        transaction.set_rollback(not reading.counters.available)
     return {standing.cap.subject.id for standing in standings if standing.is_full}
 
 

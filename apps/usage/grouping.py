@@ -7,8 +7,9 @@ from typing import Any
 from django.db.models import BigIntegerField, Count, F, Func, Q, QuerySet, Sum
 from django.db.models.functions import Coalesce
 
+from apps.counters.counter import Window
 from apps.limits.matrix import Period
-from apps.limits.windows import Calendar, Window
+from apps.limits.windows import Calendar
 from apps.runs.models import LedgerEntry
 from apps.usage.models import BLOCK, MODEL
 

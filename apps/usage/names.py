@@ -31,17 +31,17 @@ def names_in(configuration: Configuration, scope: Scope) -> dict[int, Name]:
     """By id, with the deleted ones that may have usage. Among the models, 0 stands for none."""
     if scope == Scope.MODEL:
         return _models(configuration.workspace_id) | {0: Name(NO_MODEL, None)}
-    routes = configuration.routes.values()
+    workflows = configuration.workflows.values()
     live = configuration.subjects(Scope.PROJECT)
-    subjects = {each.id: each for each in (*live, *(route.project for route in routes))}
+    subjects = {each.id: each for each in (*live, *(workflow.project for workflow in workflows))}
     deleted = subjects.keys() - {each.id for each in live}
     projects = _told_apart((pk, Name(each.name, each.path, pk in deleted)) for pk, each in sorted(subjects.items()))
     if scope == Scope.PROJECT:
         return projects
     return _told_apart(
-        (pk, Name(route.workflow.name, f"{project.path}/{slug}", route.deleted or project.deleted))
-        for pk, route in sorted(configuration.routes.items())
-        for project, slug in [(projects[route.project.id], route.path.partition("/")[2])]
+        (pk, Name(workflow.subject.name, f"{project.path}/{slug}", workflow.deleted or project.deleted))
+        for pk, workflow in sorted(configuration.workflows.items())
+        for project, slug in [(projects[workflow.project.id], workflow.path.partition("/")[2])]
     )
 
 

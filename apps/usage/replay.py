@@ -1,19 +1,20 @@
 """What a proposed limit would have done to the recorded runs, by the rules that enforce limits."""
 
-from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from functools import reduce
+from operator import or_
 from typing import Any, NamedTuple
 
 from django.db.models import Case, Count, Q, QuerySet, Value, When
 
 from apps.core.database import snapshot
+from apps.counters.counter import Window
 from apps.limits.matrix import SPENDING_KINDS, Kind, Scope
 from apps.limits.meter import Reading
 from apps.limits.rules import Cap, Standing
-from apps.limits.windows import Window
 from apps.runs import rules
 from apps.runs.models import Intervention, LedgerEntry, Run
 from apps.usage.candidates import id_at, using_more_than
@@ -60,21 +61,22 @@ class Replay:
         return [window for window in self.windows if window.filled_at]
 
 
-class _Stretch(NamedTuple):
-    """The limit was full from one id of the workspace's until another."""
+class _FullSpan(NamedTuple):
+    """The limit stood where a rule refuses, from one id of the workspace's until another."""
 
     of: ReplayedWindow
+    standing: Standing  # as it was at the start
     start_id: int
     end_id: int
     start: datetime
 
 
 class _Affected(NamedTuple):
-    """The runs that one stretch could have touched, and what picks out those that it did."""
+    """The runs that one span could have touched, and what picks out those that it did."""
 
     candidates: QuerySet[Run]
     skipped: Q
-    stopped: Q
+    stopped: Q  # unless it was skipped
     window: ReplayedWindow | None = None
 
 
@@ -92,7 +94,7 @@ def replay(access: Access, reading: Reading, cap: Cap, most_runs: int) -> Replay
     def read(summary: Summary) -> Replay:
         result = Replay(cap, span, [ReplayedWindow(window) for window in windows])
         if cap.has_window:
-            affected = list(_affected_by(summary, cap, _stretches(reading, summary, cap, result.windows)))
+            affected = list(_affected_by(summary, cap, _full_spans(reading, summary, cap, result.windows)))
         else:
             affected = [_affected_per_run(reading, summary, cap)]
         for each in reversed(affected):
@@ -103,52 +105,61 @@ def replay(access: Access, reading: Reading, cap: Cap, most_runs: int) -> Replay
         return summed(reading, span, read)
 
 
+def _skips(standing: Standing) -> bool:
+    return rules.on_trigger([standing]).outcome == rules.Outcome.REFUSE
+
+
+def _stops(standing: Standing) -> bool:
+    return rules.on_usage([standing]).outcome == rules.Outcome.REFUSE
+
+
 def _affected_per_run(reading: Reading, summary: Summary, cap: Cap) -> _Affected:
-    full_at, workspace_id, start = _refused_from(cap, rules.on_usage), summary.workspace_id, summary.window.start
+    workspace_id, start = summary.workspace_id, summary.window.start
+    # Under its maximum, at it, and over it: the rules tell nothing else apart.
+    usages = {"lt": cap.maximum - 1, "exact": cap.maximum, "gt": cap.maximum + 1}
+    stopped = [Q((f"{cap.kind}__{side}", cap.maximum)) for side, used in usages.items() if _stops(Standing(cap, used))]
     runs = Run.objects.filter(supervisor=False, start_position__isnull=False, created_at__gte=start)
-    workflows = [pk for pk, route in reading.configuration.routes.items() if cap.subject in route.subjects]
-    if full_at and workflows:
-        first, *others = using_more_than(summary, cap.kind, dict.fromkeys(workflows, full_at - 1))
+    workflows = [pk for pk, workflow in reading.configuration.workflows.items() if cap.subject in workflow.subjects]
+    if workflows:
+        first, *others = using_more_than(summary, cap.kind, dict.fromkeys(workflows, max(cap.maximum - 1, 0)))
         runs = runs.filter(pk__in=first.union(*others, all=True))
     else:
         runs = runs.filter(pk__range=(id_at(workspace_id, start - _LOOKING_BACK), first_id(workspace_id + 1)))
-    return _Affected(runs.filter(unindexed(place_of(cap.subject))), _NONE, Q((f"{cap.kind}__gte", full_at)))
+    return _Affected(runs.filter(unindexed(place_of(cap.subject))), _NONE, reduce(or_, stopped, _NONE))
 
 
-def _refused_from(cap: Cap, rule: Callable[[Sequence[Standing]], rules.Verdict]) -> int:
-    """The least usage at which the rule refuses. Asking it for that spares asking it about every entry."""
-    usages = range(cap.maximum + 2)
-    return bisect_left(usages, True, key=lambda used: rule([Standing(cap, used)]).outcome == rules.Outcome.REFUSE)
+def _full_spans(reading: Reading, summary: Summary, cap: Cap, windows: Sequence[ReplayedWindow]) -> list[_FullSpan]:
+    def refuses(used: int) -> bool:
+        return _skips(standing := Standing(cap, used)) or _stops(standing)
 
-
-def _stretches(reading: Reading, summary: Summary, cap: Cap, windows: Sequence[ReplayedWindow]) -> list[_Stretch]:
-    # A model's limits are not looked at when a run is triggered.
-    full_at = _refused_from(cap, rules.on_usage if cap.subject.scope == Scope.MODEL else rules.on_trigger)
     found = []
     for each, blocks in zip(windows, _blocks(reading, summary, cap, windows), strict=True):
-        # The ids at which it became full and, after a reversal, had room again, by turns.
-        turns = [] if full_at else [id_at(summary.workspace_id, each.window.start)]
+        # The ids at which it became full and, after a reversal, had room again, with what was then used.
+        is_full = refuses(0)
+        changes = [(id_at(summary.workspace_id, each.window.start), 0)] if is_full else []
         for block, (change, reversals) in sorted(blocks.items()):
             used = each.used
-            if used - reversals < full_at <= used + change + reversals:
+            # Its entries are read only if the answer can change within it.
+            if refuses(max(used - reversals, 0)) != refuses(used + change + reversals):
                 for entry_id, amount in _entries(cap, each.window, block).iterator(_ENTRIES_AT_ONCE):
-                    if (used < full_at) != (used + amount < full_at):
-                        turns.append(entry_id)
+                    used += amount
+                    if refuses(used) != is_full:
+                        is_full = not is_full
+                        changes.append((entry_id, used))
                         if not reversals:
                             break
-                    used += amount
             each.used += change
-        if turns:
+        if changes:
             end_id = id_at(summary.workspace_id, each.window.end)
-            turns = [*(turn for turn in turns if turn < end_id or not full_at), end_id]
-            for start_id, until_id in zip(turns[::2], turns[1::2], strict=False):
-                found.append((each, start_id, until_id))
-    filling = LedgerEntry.objects.filter(pk__in=[start_id for _, start_id, _ in found] if full_at else [])
+            changes = [*(change for change in changes if change[0] < end_id or refuses(0)), (end_id, 0)]
+            for (start_id, used), (until_id, _) in zip(changes[::2], changes[1::2], strict=False):
+                found.append(_FullSpan(each, Standing(cap, used), start_id, until_id, each.window.start))
+    filling = LedgerEntry.objects.filter(pk__in=[span.start_id for span in found if span.standing.used])
     times = dict(filling.values_list("pk", "recorded_at"))
-    stretches = [_Stretch(each, first, until, times.get(first, each.window.start)) for each, first, until in found]
-    for stretch in reversed(stretches):
-        stretch.of.filled_at = stretch.start
-    return stretches
+    spans = [span._replace(start=times.get(span.start_id, span.start)) for span in found]
+    for span in reversed(spans):
+        span.of.filled_at = span.start
+    return spans
 
 
 def _blocks(
@@ -194,36 +205,42 @@ def _runs(cap: Cap, from_id: int, until_id: int) -> QuerySet[Run]:
     return runs.filter(unindexed(place_of(cap.subject))) if cap.subject.scope == Scope.PROJECT else runs
 
 
-def _affected_by(summary: Summary, cap: Cap, stretches: Sequence[_Stretch]) -> Iterator[_Affected]:
-    """Each run is judged by the first stretch that ended after its trigger, so the runs are read once in all."""
+def _affected_by(summary: Summary, cap: Cap, spans: Sequence[_FullSpan]) -> Iterator[_Affected]:
+    """The queries find when each run met the full limit, and the rules say what that would have done to it.
+
+    Each run is judged by the first span that ended after its trigger, so the runs are read once in all.
+    """
     from_id = id_at(summary.workspace_id, summary.window.start - _LOOKING_BACK)
-    for window, start_id, end_id, start in stretches:
-        skipped = stopped = _NONE
+    for window, standing, start_id, end_id, start in spans:
+        # It was triggered while the limit was full, or left the queue then.
+        started = Q(start_position__gt=start_id) & (Q(pk__gte=start_id) | Q(start_position__lt=end_id))
         if cap.subject.scope == Scope.MODEL:
-            uses = ModelUse.objects.filter(llm_model_id=cap.subject.id, run_id__gte=from_id, run_id__lt=end_id)
-            stopped = Q(pk__in=uses.filter(last_id__gte=start_id, first_id__lt=end_id).values("run_id"))
-            if end_id > (summary.rolled_to or 0):
-                tail = summary.tail().filter(llm_model=cap.subject.id, tokens__gt=0, pk__range=(start_id, end_id - 1))
-                stopped |= Q(pk__in=tail.values("run_id"))
+            met_while_running = _using_model(summary, cap, from_id, start_id, end_id)
         else:
-            # It was triggered while the limit was full, or its turn came then.
-            met_it_full = Q(start_position__gt=start_id) & (Q(pk__gte=start_id) | Q(start_position__lt=end_id))
-            skipped = met_it_full & Q(unchecked=False)
-            if cap.kind in SPENDING_KINDS:
-                was_running = Q(start_position__lt=start_id) & (Q(finished_at=None) | Q(finished_at__gt=start))
-                stopped = was_running | met_it_full & Q(unchecked=True)
-        yield _Affected(_runs(cap, from_id, end_id), skipped, stopped, window)
+            was_running = Q(start_position__lt=start_id) & (Q(finished_at=None) | Q(finished_at__gt=start))
+            met_while_running = was_running | started
+        skipped = started & Q(unchecked=False) if _skips(standing) else _NONE
+        yield _Affected(_runs(cap, from_id, end_id), skipped, met_while_running if _stops(standing) else _NONE, window)
         from_id = end_id
+
+
+def _using_model(summary: Summary, cap: Cap, from_id: int, start_id: int, end_id: int) -> Q:
+    uses = ModelUse.objects.filter(llm_model_id=cap.subject.id, run_id__gte=from_id, run_id__lt=end_id)
+    found = Q(pk__in=uses.filter(last_id__gte=start_id, first_id__lt=end_id).values("run_id"))
+    if end_id > (summary.rolled_to or 0):
+        tail = summary.tail().filter(llm_model=cap.subject.id, tokens__gt=0, pk__range=(start_id, end_id - 1))
+        found |= Q(pk__in=tail.values("run_id"))
+    return found
 
 
 def _count(result: Replay, affected: _Affected, access: Access, most_runs: int) -> None:
     effect = Case(When(affected.skipped, then=Value(Effect.SKIPPED)), default=Value(Effect.STOPPED))
     runs = affected.candidates.filter(affected.skipped | affected.stopped)
     counts = runs.aggregate(all=Count("*"), skipped=Count("pk", filter=affected.skipped))
-    tallies: list[Replay | ReplayedWindow] = [result, affected.window] if affected.window else [result]
-    for tally in tallies:
-        tally.skipped += counts["skipped"]
-        tally.stopped += counts["all"] - counts["skipped"]
+    totals: list[Replay | ReplayedWindow] = [result, affected.window] if affected.window else [result]
+    for total in totals:
+        total.skipped += counts["skipped"]
+        total.stopped += counts["all"] - counts["skipped"]
     if counts["all"] and (room := most_runs - len(result.runs)):
         newest = (
             runs.filter(unindexed(where_held(access, Permission.RUN_READ, {})))

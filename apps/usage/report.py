@@ -11,9 +11,9 @@ from django.db.models import Q
 
 from apps.core.database import snapshot
 from apps.core.errors import Invalid
+from apps.counters.counter import Window
 from apps.limits.matrix import Kind, Scope
 from apps.limits.meter import Reading
-from apps.limits.windows import Window
 from apps.runs.models import Run
 from apps.usage.models import DIMENSION_OF, MODEL, MODEL_NAME, PROJECT, STEP, WORKFLOW, RunCost
 from apps.usage.names import NO_MODEL, Name
@@ -86,7 +86,7 @@ def place_named(
                 raise Invalid(f"There is no {scope.value} {path!r} whose usage you may read.", attr=scope.value)
             place[DIMENSION_OF[scope]] = ids
     if workflow:
-        place.setdefault(PROJECT, [reading.configuration.routes[pk].project.id for pk in place[WORKFLOW]])
+        place.setdefault(PROJECT, [reading.configuration.workflows[pk].project.id for pk in place[WORKFLOW]])
     return readable(access, place)
 
 

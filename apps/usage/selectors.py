@@ -4,11 +4,11 @@ from collections.abc import Collection
 from datetime import date
 from typing import NamedTuple
 
+from apps.counters.counter import Window
 from apps.limits.matrix import Scope
 from apps.limits.meter import Reading
 from apps.limits.rules import Cap, Subject
 from apps.limits.selectors import may_read, readable_cap
-from apps.limits.windows import Window
 from apps.usage.models import DIMENSION_OF, PROJECT
 from apps.usage.names import Name, names_in
 from apps.usage.sums import Amounts, Place, place_of, summed

@@ -12,9 +12,10 @@ from django.db import connection, transaction
 from django.db.models import F, Max, Min, Model, Q, QuerySet
 
 from apps.core.tables import Table, overwriting
+from apps.counters.counter import Window
 from apps.limits.matrix import CALENDAR_PERIODS, Scope
 from apps.limits.models import Limit
-from apps.limits.windows import INSTANT, Calendar, Window
+from apps.limits.windows import INSTANT, Calendar
 from apps.llm_models.models import LlmModel
 from apps.runs.models import LedgerEntry, Run
 from apps.usage.grouping import BLOCK_NUMBER, creation_number, day_number, days_of, grouped
@@ -77,8 +78,10 @@ class _Sums:
         return sums
 
     def save(self) -> None:
-        table, columns = Table(self._model), (*self._key, *_SUMMED)
-        rows = [table.new(**dict(zip(columns, (*key, *amounts), strict=True))) for key, amounts in self.rows.items()]
+        table, rows = Table(self._model), []
+        for key, amounts in self.rows.items():
+            summed = {name: amount for name, amount in zip(_SUMMED, amounts, strict=True) if name in self._measures}
+            rows.append(table.new(**dict(zip(self._key, key, strict=True)), **summed))
         adding = (f"{name} = {self._model._meta.db_table}.{name} + excluded.{name}" for name in self._measures)
         table.insert(rows, f"ON CONFLICT ({', '.join(self._key)}) DO UPDATE SET {', '.join(adding)}")
 

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from apps.core import money
 from apps.core.database import snapshot
+from apps.counters.counter import Window
 from apps.limits.matrix import Period, Scope
 from apps.limits.meter import Reading
-from apps.limits.windows import Window
 from apps.ui.spreadsheets import csv_lines
 from apps.usage.models import MODEL, MODEL_NAME, PROJECT, WORKFLOW
 from apps.usage.names import Name

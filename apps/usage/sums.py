@@ -13,10 +13,10 @@ from typing import Any, NamedTuple, TypeVar
 from django.db.models import F, Q, QuerySet, Sum, Value
 from django.db.models.lookups import In
 
+from apps.counters.counter import Window
 from apps.limits.matrix import Period, Scope
 from apps.limits.meter import Meter
 from apps.limits.rules import Subject
-from apps.limits.windows import Window
 from apps.runs.models import LedgerEntry
 from apps.usage.grouping import creation_number, day_number, days_of, grouped, midnight
 from apps.usage.models import (

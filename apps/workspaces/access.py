@@ -9,7 +9,7 @@ from django.db.models import Q
 
 from apps.core.errors import Forbidden, NotAuthenticated, NotFound
 from apps.workspaces.actors import Actor, ActorKind, Via
-from apps.workspaces.locks import Lock, peek
+from apps.workspaces.locks import LockState, peek
 from apps.workspaces.models import ApiKey, Membership, ProjectPermission, User, WorkspacePermission
 from apps.workspaces.permissions import BY_CODENAME, Permission
 
@@ -123,7 +123,7 @@ def _granted_access(
 known_key_access: dict[int | None, Access] = {}
 
 
-def confirmed(access: Access, lock: Lock) -> Access:
+def confirmed(access: Access, lock: LockState) -> Access:
     """The actor's access as of the lock's version. It costs no query unless the workspace was edited."""
     if access.is_operator:
         return access
@@ -134,7 +134,7 @@ def confirmed(access: Access, lock: Lock) -> Access:
     return access
 
 
-def _read_again(access: Access, lock: Lock) -> Access:
+def _read_again(access: Access, lock: LockState) -> Access:
     user_id = access.actor.user_id
     assert user_id is not None
     if access.actor.kind == ActorKind.PERSON:

@@ -13,7 +13,7 @@ from apps.core.api.pagination import PageQuery
 from apps.core.api.serializers import QuerySerializer, StrictModelSerializer
 from apps.core.errors import Invalid, NotAuthenticated, Refusal
 from apps.workspaces.access import Access, confirmed
-from apps.workspaces.locks import Lock, peek
+from apps.workspaces.locks import LockState, peek
 from apps.workspaces.models import Workspace
 from apps.workspaces.services import workspaces
 
@@ -34,7 +34,7 @@ class ApiView(APIView):
     def access(self) -> Access:
         return confirmed(self.unconfirmed_access, peek(self.unconfirmed_access.workspace_id))
 
-    def confirm_access_again(self, lock: Lock | None = None) -> None:
+    def confirm_access_again(self, lock: LockState | None = None) -> None:
         """After a wait, during which the key may have been revoked, have expired or have lost a role."""
         self.access = confirmed(self.access, lock or peek(self.access.workspace_id))
 

@@ -9,14 +9,14 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from django.conf import settings
 from django.db import DEFAULT_DB_ALIAS, connections, transaction
 
 from apps.core import clock
 from apps.core.errors import UsageUnavailable
-from apps.core.statements import SharedTripFailed, Statement, one_by_one, send
+from apps.core.statements import CombinedStatementsFailed, Statement, one_by_one, send
 from apps.workspaces.models import WorkspaceLock
 
 T = TypeVar("T")
@@ -53,7 +53,7 @@ class Lock:
     _written: tuple[int, int, bool, bool] = field(init=False)
 
     def __post_init__(self) -> None:
-        self._written = self._values()
+        self._written = self.values()
 
     def next_id(self) -> int:
         """Ids give the order of events in a workspace, which timestamps cannot."""
@@ -61,14 +61,14 @@ class Lock:
         return self.last_id
 
     def flush(self) -> None:
-        """`locked` does this at its end. Done with other writes, it shares their trip."""
-        if self._values() != self._written:
-            self._written = self._values()
+        """`locked` does this at its end. Done with other writes, it shares their round trip."""
+        if self.values() != self._written:
+            self._written = self.values()
             send(Statement(_WRITE, [*self._written, self.workspace_id]))
 
     @contextmanager
     def savepoint(self) -> Iterator[None]:
-        values, written = self._values(), self._written
+        values, written = self.values(), self._written
         try:
             with transaction.atomic():
                 yield
@@ -77,14 +77,27 @@ class Lock:
             self._written = written
             raise
 
-    def _values(self) -> tuple[int, int, bool, bool]:
+    def values(self) -> tuple[int, int, bool, bool]:
         return self.config_version, self.last_id, self.release_due, self.totals_stale
 
+
+class LockValues(NamedTuple):
+    """What a reader sees of a `Lock`. Nothing can be written through it."""
+
+    workspace_id: int
+    now: datetime
+    config_version: int
+    last_id: int
+    release_due: bool
+    totals_stale: bool
+
+
+LockState = Lock | LockValues
 
 _held: ContextVar[Lock | None] = ContextVar("held_lock", default=None)
 
 
-def _read(workspace_id: int, *, locking: bool) -> Lock:
+def _read(workspace_id: int, *, locking: bool) -> LockValues:
     database = connections[DEFAULT_DB_ALIAS]
     with database.cursor() as cursor:
         cursor.execute(LOCKING_READ[database.vendor] if locking else _READ, [workspace_id])
@@ -92,13 +105,21 @@ def _read(workspace_id: int, *, locking: bool) -> Lock:
             pass
         values = cursor.fetchone()
     # The clock is read after any wait, so that time never runs backwards between holders.
-    return Lock(workspace_id, clock.now(), *values)
+    return LockValues(workspace_id, clock.now(), *values)
 
 
-def peek(workspace_id: int) -> Lock:
+def peek(workspace_id: int) -> LockValues:
     """The lock's values for a reader, who does not take it."""
-    held = _held.get()
-    return held if held and held.workspace_id == workspace_id else _read(workspace_id, locking=False)
+    if (held := _held.get()) and held.workspace_id == workspace_id:
+        return LockValues(workspace_id, held.now, *held.values())
+    return _read(workspace_id, locking=False)
+
+
+def held_lock(workspace_id: int) -> Lock:
+    """For code that runs inside `locked` or `editing`, and was not handed the lock."""
+    if (held := _held.get()) and held.workspace_id == workspace_id:
+        return held
+    raise RuntimeError("The workspace is not locked.")
 
 
 @contextmanager
@@ -112,7 +133,7 @@ def locked(workspace_id: int) -> Iterator[Lock]:
         return
 
     with transaction.atomic():
-        lock = _read(workspace_id, locking=True)
+        lock = Lock(*_read(workspace_id, locking=True))
         token = _held.set(lock)
         try:
             yield lock
@@ -124,7 +145,7 @@ def locked(workspace_id: int) -> Iterator[Lock]:
 def transact(workspace_id: int, work: Callable[[Lock], T]) -> T:
     """Does `work` under the lock. If the running totals fail it, does it again knowing that they are stale."""
     try:
-        with suppress(SharedTripFailed), locked(workspace_id) as lock:
+        with suppress(CombinedStatementsFailed), locked(workspace_id) as lock:
             return work(lock)
         with one_by_one(), locked(workspace_id) as lock:
             return work(lock)

@@ -11,6 +11,7 @@ from apps.alerts import services as alerts
 from apps.alerts.models import Alert, Notification
 from apps.audit.models import AuditEntry, ChainHead
 from apps.core import clock
+from apps.counters.models import RollingTotal, Settlement
 from apps.engine.commands import Command, Operation
 from apps.engine.dispatch import submit
 from apps.events import services as events
@@ -23,7 +24,7 @@ from apps.llm_models.services import create_model
 from apps.policies import operations as deciding
 from apps.policies import services as policies
 from apps.policies.definitions import Counter, Definition, Rule
-from apps.policies.models import Decision, PolicyVerdict, Settlement, Tally
+from apps.policies.models import Decision, PolicyVerdict
 from apps.prices.services import create_price
 from apps.projects.models import Project
 from apps.projects.services import create_project
@@ -146,9 +147,9 @@ def _decisions(access: Access, size: Size) -> Arguments:
         decision, count = Decision.objects.get(external_id=name), count or size.records
         first = repeat(decision, count, external_id=f"'{name}-' || n")
         repeat(PolicyVerdict.objects.get(decision=decision), count, decision_id=f"{first} + n")
-    repeat(Settlement.objects.get(), size.records, decision_id=f"{first} + n")
+    repeat(Settlement.objects.get(), size.records, source_id=f"{first} + n")
     group = """'{"customer":"c' || n || '"}'"""
-    repeat(Tally.objects.latest("pk"), size.records, group_key="'g' || n", group_json=group)
+    repeat(RollingTotal.objects.latest("pk"), size.records, group_key="'g' || n", group_json=group)
     return {"slug": "refunds", "name": "refunded", "number": 1, "id": "asked", ("decision_resolve", "id"): "held"}
 
 

@@ -19,6 +19,7 @@ INSTALLED_APPS = [
     "drf_spectacular",
     "apps.core",
     "apps.workspaces",
+    "apps.counters",
     "apps.engine",
     "apps.events",
     "apps.projects",

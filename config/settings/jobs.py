@@ -8,7 +8,6 @@ from config.settings.base import DATA_DIR
 # expire, which must not depend on the broker or the worker. Each must be brief.
 SWEEP_FUNCTIONS = [
     "apps.runs.tasks.sweep",
-    "apps.policies.tasks.expire_decisions",
 ]
 
 # The worker runs these Celery tasks. Celery beat, in the schedule's process, sends each every so many seconds.

@@ -1,7 +1,7 @@
 import pytest
 from django.db import connection
 
-from apps.limits.models import Total
+from apps.counters.models import Total
 from apps.projects.models import Project
 from apps.workspaces.locks import locked
 from apps.workspaces.services.workspaces import update_plan

@@ -9,7 +9,7 @@ from django.test.utils import CaptureQueriesContext
 from apps.events.outbox import Outbox
 from apps.projects.models import Project
 from apps.runs import tasks
-from apps.runs.models import Pulse
+from apps.runs.models import LastSweep
 from apps.workspaces.locks import locked
 from apps.workspaces.models import ApiKey
 from tests.api import Api
@@ -26,7 +26,7 @@ def test_each_change_that_a_dispatcher_must_act_on_is_told_once(api, clock):
     api.limit(100)
     first, second, _ = api.start(id="a", lease_seconds=30), api.start(id="b"), api.start(id="c")
     clock.shift(30)
-    Pulse.objects.all().delete()
+    LastSweep.objects.all().delete()
     tasks.sweep()
     api.report(second, 100)
     api.report(second, 1)

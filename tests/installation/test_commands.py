@@ -5,7 +5,7 @@ from django.core.management import CommandError, call_command
 from django.db.models import F
 
 from apps.audit.models import AuditEntry
-from apps.limits.models import Total
+from apps.counters.models import Total
 from apps.runs.models import Run
 from apps.workspaces.models import Grant, Workspace
 from tests.api import Api

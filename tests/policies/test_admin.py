@@ -4,6 +4,7 @@ import pytest
 from django.apps import apps
 from django.urls import reverse
 
+from apps.counters.models import RollingTotal, Settlement
 from apps.policies.models import Policy
 from tests.console.forms import forms_in, send
 from tests.people import member, signed_in
@@ -26,7 +27,10 @@ def test_every_model_has_a_list_and_a_page(api, agent, client):
         if not (name := model._meta.model_name).startswith("historical"):
             assert client.get(url(name, "changelist")).status_code == 200, name
             assert client.get(url(name, "change", model.objects.first().pk)).status_code == 200, name
-    assert "1,234" in client.get(url("tally", "changelist")).text
+    for model in (RollingTotal, Settlement):
+        name = f"admin:counters_{model._meta.model_name}"
+        assert "1,234" in client.get(reverse(f"{name}_changelist")).text
+        assert "customer" in client.get(reverse(f"{name}_change", args=[model.objects.first().pk])).text
 
 
 def test_a_draft_is_checked_saved_published_and_deleted_through_the_services(api, workspace, client):

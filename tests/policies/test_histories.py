@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 import pytest
 
 from apps.core import clock as engine_clock
-from apps.policies.tasks import expire_decisions
+from apps.engine.expiry import expire_overdue
 from tests.api import Api
 from tests.policies.calls import draft, path, values
 
@@ -65,7 +65,7 @@ class History:
             if each.due and each.due <= engine_clock.now():
                 self.move(each, "expired")
         if self.chance.random() < 0.2:
-            expire_decisions()
+            expire_overdue()
 
     def move(self, asked, state):
         wait = {"awaiting_approval": timedelta(days=1), "authorized": timedelta(seconds=10)}.get(state)

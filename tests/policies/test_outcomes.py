@@ -3,9 +3,9 @@ from datetime import timedelta
 
 import pytest
 
+from apps.engine.expiry import expire_overdue
 from apps.events.models import Event
 from apps.policies.models import Decision
-from apps.policies.tasks import expire_decisions
 from tests.api import Api
 from tests.policies.calls import answer, decide, one_rule, path, publish, refund, refunds, report, standing
 
@@ -183,9 +183,9 @@ def test_events_tell_of_each_request_and_its_answer_once(api, agent, clock):
     answer(api, answered)
     answer(api, answered)
     clock.shift(timedelta(days=1))
-    expire_decisions()
+    expire_overdue()
     assert Decision.objects.get(external_id=ignored["id"]).state == "expired"
-    expire_decisions()
+    expire_overdue()
     events = [(event.type, json.loads(event.data)) for event in Event.objects.order_by("pk")]
     assert [(kind, data["id"], data["state"]) for kind, data in events] == [
         ("decision.awaiting_approval", answered["id"], "awaiting_approval"),

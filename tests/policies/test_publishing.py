@@ -1,7 +1,8 @@
 import pytest
 
+from apps.counters.models import RollingTotal
 from apps.policies import services
-from apps.policies.models import Decision, Tally
+from apps.policies.models import Decision
 from tests.api import Api
 from tests.policies.calls import (
     REFUNDS,
@@ -112,7 +113,7 @@ def test_deleting_keeps_decisions_and_frees_the_slug(api, agent):
 def test_a_test_runs_the_draft_on_supplied_values_and_records_nothing(api, agent):
     refund(agent, 40_000)
     draft(api, refunds(rules=[{"name": "low", "when": "counters.refunded.projected > 100", "effect": "block"}]))
-    before = list(Tally.objects.values()), Decision.objects.count()
+    before = list(RollingTotal.objects.values()), Decision.objects.count()
 
     def tried(**counters):
         return api.post("/policies/refunds/test", **refund_request(10), counters=counters)
@@ -122,7 +123,7 @@ def test_a_test_runs_the_draft_on_supplied_values_and_records_nothing(api, agent
     assert (blocked["result"], blocked["directive"], values(blocked)["projected"]) == ("block", "stop", 101)
     typo = {**refund_request(10), "counters": {"refund": {}}}
     assert api.refused(400, "POST", "/policies/refunds/test", typo)["attr"] == "counters.refund"
-    assert (list(Tally.objects.values()), Decision.objects.count()) == before
+    assert (list(RollingTotal.objects.values()), Decision.objects.count()) == before
 
 
 @pytest.mark.parametrize(

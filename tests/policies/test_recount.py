@@ -5,7 +5,7 @@ from io import StringIO
 import pytest
 from django.core.management import CommandError, call_command
 
-from apps.policies.models import Settlement, Tally
+from apps.counters.models import RollingTotal, Settlement
 from tests.policies.calls import publish, refund, refunds, report, standing
 
 
@@ -28,10 +28,10 @@ def usage(action):
 @pytest.mark.parametrize(
     ("damage", "difference"),
     [
-        (lambda: Tally.objects.update(held="0"), "held is 0, but should be 60,507"),
-        (lambda: Tally.objects.update(held="70000"), "held is 70,000, but should be 60,507"),
-        (lambda: Tally.objects.update(ever_settled="5000"), "settled is 4,999, but should be 4,320"),
-        (lambda: Tally.objects.update(last_settled_at=0), "settled is 0, but should be 4,320"),
+        (lambda: RollingTotal.objects.update(held="0"), "held is 0, but should be 60,507"),
+        (lambda: RollingTotal.objects.update(held="70000"), "held is 70,000, but should be 60,507"),
+        (lambda: RollingTotal.objects.update(ever_settled="5000"), "settled is 4,999, but should be 4,320"),
+        (lambda: RollingTotal.objects.update(last_settled_at=0), "settled is 0, but should be 4,320"),
         (lambda: Settlement.objects.filter(amount=300).update(settled_before="0"), "is 4,321, but should be 4,300"),
     ],
 )

@@ -9,9 +9,10 @@ from django.test.utils import CaptureQueriesContext
 from apps.alerts.models import Notification
 from apps.alerts.services import create_recipient
 from apps.core import clock as runcap_clock
+from apps.counters.models import Settlement
 from apps.events.delivery import deliver_due
 from apps.events.models import Delivery, Event
-from apps.policies.models import LargeAttributes, Settlement
+from apps.policies.models import LargeAttributes
 from apps.retention import services
 from apps.retention.kinds import RUN_MESSAGE
 from apps.retention.models import Straggler

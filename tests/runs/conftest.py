@@ -1,7 +1,7 @@
 import pytest
 
 from apps.runs import tasks
-from apps.runs.models import Pulse
+from apps.runs.models import LastSweep
 
 
 @pytest.fixture
@@ -10,7 +10,7 @@ def time_passes(clock):
 
     def advance(seconds):
         clock.shift(seconds)
-        Pulse.objects.all().delete()
+        LastSweep.objects.all().delete()
         tasks.sweep()
 
     return advance

@@ -198,7 +198,7 @@ def queries_of_a_start(api):
 
 
 def test_a_start_reads_no_usage_when_there_are_no_limits(api):
-    assert [sql for sql in queries_of_a_start(api) if "limits_total" in sql and "INSERT" not in sql] == []
+    assert [sql for sql in queries_of_a_start(api) if "counters_total" in sql and "INSERT" not in sql] == []
 
 
 def test_a_start_costs_the_same_queries_with_1_limit_or_1000(api, workspace):

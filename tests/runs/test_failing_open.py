@@ -15,12 +15,12 @@ pytestmark = pytest.mark.django_db(transaction=True)
 @contextmanager
 def totals_broken():
     with connection.cursor() as cursor:
-        cursor.execute("ALTER TABLE limits_total RENAME TO limits_total_away")
+        cursor.execute("ALTER TABLE counters_total RENAME TO counters_total_away")
     try:
         yield
     finally:
         with connection.cursor() as cursor:
-            cursor.execute("ALTER TABLE limits_total_away RENAME TO limits_total")
+            cursor.execute("ALTER TABLE counters_total_away RENAME TO counters_total")
 
 
 def test_runs_go_ahead_unchecked_and_the_totals_catch_up(api):

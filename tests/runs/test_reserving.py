@@ -143,7 +143,7 @@ def test_what_is_granted_fits_and_only_the_least_is_ever_refused(limits, input, 
         Standing(Cap(1, "", Kind.COST if is_cost else Kind.TOKENS, subject, Period.DAY, maximum), used, reserved)
         for is_cost, maximum, used, reserved in limits
     ]
-    ask = rules.Ask(input, max(output, least), least, CallRates(input * 7, rate * 10))
+    ask = rules.CallSize(input, max(output, least), least, CallRates(input * 7, rate * 10))
     granted = rules.output_to_reserve(standings, ask)
     outcome = rules.on_call(standings, ask.spend(granted)).outcome
     assert least <= granted <= ask.output

@@ -13,9 +13,9 @@ import pytest
 
 from apps.limits import rules as limit_rules
 from apps.runs import rules, tasks
-from apps.runs.enforcement import consequences, counting, lifecycle, reports, store
+from apps.runs.enforcement import consequences, counting, lifecycle, queue, reports
 from apps.runs.enforcement.recount import differences
-from apps.runs.models import Pulse
+from apps.runs.models import LastSweep
 from apps.workspaces.locks import peek
 from apps.workspaces.services.workspaces import update_plan
 from tests.api import Api
@@ -144,7 +144,7 @@ class Simulation:
 
     def pass_time(self, seconds):
         self.clock.shift(seconds)
-        Pulse.objects.all().delete()  # so that it does not look like downtime
+        LastSweep.objects.all().delete()  # so that it does not look like downtime
         tasks.sweep()
         self.model.time_passed()
 
@@ -260,13 +260,13 @@ def ignore(*_):
     return None
 
 
-def newest_first(self, project_id, queue=store.Store.queue):
-    return iter(list(queue(self, project_id))[::-1])
+def newest_first(ctx, project_id, in_order=queue._in_order):
+    yield from list(in_order(ctx, project_id))[::-1]
 
 
-def under_a_new_id(book, run, report_id, *rest, record=reports.record):
+def under_a_new_id(ctx, run, report_id, *rest, record=reports.record):
     return record(
-        book, run, f"{report_id}.{book.lock.next_id()}" if book.store.report(run, report_id)[1] else report_id, *rest
+        ctx, run, f"{report_id}.{ctx.lock.next_id()}" if ctx.store.report(run, report_id)[1] else report_id, *rest
     )
 
 
@@ -275,7 +275,7 @@ FAULTS = {
     "runs go on past a full limit": (consequences, "stop_runs_under", ignore),
     "a stopping run gives up its slot": (counting, "HOLDS_A_SLOT", ("running",)),
     "every call may go": (rules, "on_call", lambda *_: rules.GO),
-    "the newest run goes first": (store.Store, "queue", newest_first),
+    "the newest run goes first": (queue, "_in_order", newest_first),
     "a retry counts twice": (reports, "record", under_a_new_id),
     "a dead runner keeps its slot": (lifecycle, "time_out", ignore),
     "full means over": (limit_rules.Standing, "is_full", property(lambda self: (self.used or 0) > self.cap.maximum)),

@@ -113,8 +113,8 @@ class CounterGroups(UnderPolicy):
 
     def context(self) -> dict[str, Any]:
         filters = GroupFilters(self.request.GET)
-        tallies = selectors.groups_of(self.policy, self.title, filters.chosen.get("search", ""))
-        page: paging.Page[Any] = paging.numbered(self.request, tallies.order_by("-changed_at", "-pk"))
+        totals = selectors.groups_of(self.policy, self.title, filters.chosen.get("search", ""))
+        page: paging.Page[Any] = paging.numbered(self.request, totals.order_by("-changed_at", "-pk"))
         published = self.policy.published_definition
         assert published is not None
         counter = next(counter for counter in published.counters if counter.name == self.title)

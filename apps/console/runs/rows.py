@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import NamedTuple
 
+from apps.limits.counters import running_counter, waiting_counter
 from apps.limits.matrix import Kind, Mode, Scope
 from apps.limits.meter import Reading
 from apps.limits.rules import Subject
 from apps.limits.selectors import may_read
-from apps.limits.totals import running_key, waiting_key
 from apps.runs.answers import RunAnswer
 from apps.runs.models import Reason, Run, RunStatus
 from apps.runs.selectors import describe
@@ -51,7 +51,7 @@ def run_rows(page: WorkspacePage, runs: Sequence[Run]) -> list[RunRow]:
                 reason=Reason(run.reason).label if run.reason else "",
                 elapsed=(run.finished_at or reading.now) - since if since else None,
                 way_to_end=_WAYS_TO_END.get(status, "") if may_end else "",
-                workflow_exists=not reading.configuration.routes[run.workflow_id].deleted,
+                workflow_exists=not reading.configuration.workflows[run.workflow_id].deleted,
             )
         )
     return rows
@@ -71,8 +71,8 @@ class Slots(NamedTuple):
 
 def slots_of(access: Access, reading: Reading, subjects: Sequence[Subject]) -> list[Slots] | None:
     """None if the running totals cannot be read."""
-    reading.load(key for subject in subjects for key in (running_key(subject), waiting_key(subject)))
-    if not reading.totals.available:
+    reading.load(each for subject in subjects for each in (running_counter(subject), waiting_counter(subject)))
+    if not reading.counters.available:
         return None
     slots = []
     for subject in subjects:
@@ -80,7 +80,7 @@ def slots_of(access: Access, reading: Reading, subjects: Sequence[Subject]) -> l
         maximums = (
             cap.maximum for cap in caps if cap.kind == Kind.PARALLEL and cap.enabled and cap.mode == Mode.ENFORCE
         )
-        in_use, waiting = reading.totals[running_key(subject)], reading.totals[waiting_key(subject)]
+        in_use, waiting = map(reading.counters.held, (running_counter(subject), waiting_counter(subject)))
         slots.append(Slots(subject, in_use, waiting, next(maximums, None)))
     return slots
 

@@ -5,7 +5,7 @@ from django.utils.html import format_html
 from apps.console.policies import wording
 from apps.console.policies.comparisons import comparison_in
 from apps.policies import messages
-from apps.policies.enforcement.book import LARGEST_INLINE_ATTRIBUTES
+from apps.policies.enforcement.context import LARGEST_INLINE_ATTRIBUTES
 from apps.policies.models import Result
 
 register = template.Library()

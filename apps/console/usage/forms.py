@@ -6,9 +6,9 @@ from django.http import QueryDict
 from django.utils import dateformat
 
 from apps.core.validation import NAME_LENGTH
+from apps.counters.counter import Window
 from apps.limits.matrix import Kind, Scope
 from apps.limits.meter import Reading
-from apps.limits.windows import Window
 from apps.ui.forms import DateField, FilterForm, filter_field
 from apps.ui.widgets import LongSelect
 from apps.usage import report

@@ -31,6 +31,10 @@ _FIELD_PROBLEM = re.compile(r"Object (?P<kind>missing required|contains unknown)
 _encode = msgspec.json.Encoder(enc_hook=str).encode
 
 
+class Body(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
+    pass
+
+
 class JSONRenderer(renderers.BaseRenderer):
     media_type = "application/json"
     format = "json"

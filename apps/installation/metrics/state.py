@@ -12,7 +12,7 @@ from apps.core import clock
 from apps.core.database import as_outage
 from apps.events import feed
 from apps.events.models import Delivery, Webhook
-from apps.runs.models import Pulse, Run, RunStatus
+from apps.runs.models import LastSweep, Run, RunStatus
 from apps.workspaces.models import Workspace
 
 _OPEN = (RunStatus.RUNNING, RunStatus.ON_HOLD, RunStatus.STOPPING)
@@ -45,8 +45,8 @@ def _runs() -> Iterator[GaugeMetricFamily]:
 
 
 def _sweep() -> Iterator[GaugeMetricFamily]:
-    pulse = Pulse.objects.first()
-    lag = _since(pulse.at) if pulse else math.inf
+    last_sweep = LastSweep.objects.first()
+    lag = _since(last_sweep.at) if last_sweep else math.inf
     yield GaugeMetricFamily("runcap_sweep_lag_seconds", "Time since any schedule began a sweep.", lag)
 
 

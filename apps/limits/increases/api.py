@@ -10,9 +10,8 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from apps.core.api import filters
-from apps.core.api.json import read_body
+from apps.core.api.json import Body, read_body
 from apps.core.api.serializers import StrictSerializer, parse_day_or_time
-from apps.engine.commands import Body
 from apps.limits.amounts import read_amount
 from apps.limits.increases import selectors, services
 from apps.limits.meter import Reading

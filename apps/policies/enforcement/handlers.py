@@ -10,7 +10,7 @@ from apps.engine.commands import new_id, require_same
 from apps.events.models import EventType
 from apps.policies import bodies, messages, rules
 from apps.policies.enforcement import lifecycle
-from apps.policies.enforcement.book import DECISIONS, Book
+from apps.policies.enforcement.context import DECISIONS, DecisionContext
 from apps.policies.models import Decision, Result, State
 from apps.workspaces.access import Access
 
@@ -26,17 +26,17 @@ def require_same_request(decision: Decision, body: bodies.Decide) -> None:
     )
 
 
-def decide(book: Book, access: Access, body: bodies.Decide, cases: list[rules.Case]) -> Decision:
-    rulings = [rules.rule_on(case, body.action, body.given, book.tallies.standing) for case in cases]
+def decide(ctx: DecisionContext, access: Access, body: bodies.Decide, cases: list[rules.Case]) -> Decision:
+    rulings = [rules.rule_on(case, body.action, body.given, ctx.standing) for case in cases]
     result = rules.result_of(rulings)
     shares = []
     for ruling in rulings:
         shares += ruling.case.counted
         if Result.BLOCK not in (result, ruling.verdict.verdict):
             for share in ruling.case.counted:
-                book.tallies.hold(share)
+                ctx.hold(share)
     decision = DECISIONS.new(
-        id=book.lock.next_id(),
+        id=ctx.lock.next_id(),
         workspace_id=access.workspace_id,
         external_id=body.id or new_id(),
         action=body.action,
@@ -45,25 +45,25 @@ def decide(book: Book, access: Access, body: bodies.Decide, cases: list[rules.Ca
         expires_in_seconds=body.expires_in_seconds,
         requested_by=access.actor.name,
         requester_id=access.actor.user_id,
-        created_at=book.now,
+        created_at=ctx.now,
         result=result,
         verdicts_json=msgspec.json.encode({ruling.case.policy.slug: ruling.verdict for ruling in rulings}).decode(),
     )
-    book.add(decision, body.given.text, rulings)
+    ctx.add(decision, body.given.text, rulings)
     state = lifecycle.first_state(result, managed=body.managed)
-    lifecycle.move(book, decision, state, messages.explain(result, rulings), shares)
+    lifecycle.move(ctx, decision, state, messages.explain(result, rulings), shares)
     if state == State.AWAITING_APPROVAL:
-        book.announce(EventType.DECISION_AWAITING_APPROVAL, decision)
+        ctx.announce(EventType.DECISION_AWAITING_APPROVAL, decision)
     return decision
 
 
-def outcome(book: Book, access: Access, decision: Decision, body: bodies.OutcomeReport) -> None:
+def outcome(ctx: DecisionContext, access: Access, decision: Decision, body: bodies.OutcomeReport) -> None:
     if decision.managed:
         raise Conflict(f"Decision {decision.external_id!r} is managed: its claimer reports to /execution.")
-    lifecycle.report(book, decision, body.outcome, body.given)
+    lifecycle.report(ctx, decision, body.outcome, body.given)
 
 
-def approval(book: Book, access: Access, decision: Decision, body: bodies.Approval) -> None:
+def approval(ctx: DecisionContext, access: Access, decision: Decision, body: bodies.Approval) -> None:
     if body.approve and is_requester(access, decision):
         raise Forbidden("Whoever asked for a decision cannot approve it.", code="self_approval")
     note = (body.note or "").strip()
@@ -75,11 +75,11 @@ def approval(book: Book, access: Access, decision: Decision, body: bodies.Approv
     if decision.state != State.AWAITING_APPROVAL:
         raise Conflict(f"Decision {decision.external_id!r} is not awaiting approval. {decision.message}")
     decision.approved, decision.note = body.approve, note
-    decision.answered_by, decision.answerer_id, decision.answered_at = access.actor.name, access.actor.user_id, book.now
+    decision.answered_by, decision.answerer_id, decision.answered_at = access.actor.name, access.actor.user_id, ctx.now
     state = lifecycle.first_state(Result.ALLOW, managed=decision.managed) if body.approve else State.REJECTED
     message = f"{'Approved' if body.approve else 'Rejected'} by {access.actor.name}"
-    lifecycle.move(book, decision, state, f"{message}: {decision.note}" if decision.note else f"{message}.")
-    book.announce(EventType.DECISION_ANSWERED, decision)
+    lifecycle.move(ctx, decision, state, f"{message}: {decision.note}" if decision.note else f"{message}.")
+    ctx.announce(EventType.DECISION_ANSWERED, decision)
 
 
 def is_requester(access: Access, decision: Decision) -> bool:
@@ -91,7 +91,7 @@ def _is_user(access: Access, user_id: int | None) -> bool:
     return user_id is not None and user_id == access.actor.user_id
 
 
-def claim(book: Book, access: Access, decision: Decision, body: bodies.Claim) -> None:
+def claim(ctx: DecisionContext, access: Access, decision: Decision, body: bodies.Claim) -> None:
     if _is_claimed_with(decision, body.claim_id):
         return
     name = f"Decision {decision.external_id!r}"
@@ -103,14 +103,14 @@ def claim(book: Book, access: Access, decision: Decision, body: bodies.Claim) ->
         code = "expired" if decision.state == State.EXPIRED else "not_allowed"
         raise Conflict(f"{name} cannot be claimed. {decision.message}", code=code)
     decision.claim_digest = _digest(body.claim_id)
-    decision.claimer_id, decision.claimed_at = access.actor.user_id, book.now
-    lifecycle.move(book, decision, State.EXECUTING)
+    decision.claimer_id, decision.claimed_at = access.actor.user_id, ctx.now
+    lifecycle.move(ctx, decision, State.EXECUTING)
 
 
-def execution(book: Book, access: Access, decision: Decision, body: bodies.Execution) -> None:
+def execution(ctx: DecisionContext, access: Access, decision: Decision, body: bodies.Execution) -> None:
     if not _is_claimed_with(decision, body.claim_id):
         raise Conflict(f"Decision {decision.external_id!r} was not claimed with this claim_id.", attr="claim_id")
-    lifecycle.report(book, decision, body.outcome, body.given)
+    lifecycle.report(ctx, decision, body.outcome, body.given)
 
 
 def _digest(claim_id: str) -> str:

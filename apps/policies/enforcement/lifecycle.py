@@ -7,7 +7,7 @@ import msgspec
 from apps.core.errors import Conflict, Invalid
 from apps.events.models import EventType
 from apps.policies.attributes import Attributes, CannotEvaluate
-from apps.policies.enforcement.book import Book
+from apps.policies.enforcement.context import DecisionContext
 from apps.policies.models import Decision, Outcome, Result, State
 from apps.policies.reports import MOST_EARLIER_OUTCOMES, EarlierOutcome, Excess, excesses
 from apps.policies.rules import Share
@@ -32,23 +32,25 @@ def first_state(result: str, *, managed: bool) -> State:
     return State.BLOCKED if result == Result.BLOCK else State.AWAITING_APPROVAL
 
 
-def move(book: Book, decision: Decision, state: State, message: str = "", shares: list[Share] | None = None) -> None:
+def move(
+    ctx: DecisionContext, decision: Decision, state: State, message: str = "", shares: list[Share] | None = None
+) -> None:
     shares = decision.shares if shares is None else shares
     if not message:
         opening, of_capacity = _MESSAGES[state]
-        message = f"{opening}{of_capacity * any(share.held and book.tallies.counts(share) for share in shares)}."
+        message = f"{opening}{of_capacity * any(share.held and ctx.counts(share) for share in shares)}."
     if state in (State.REJECTED, State.EXPIRED, State.RELEASED):
         for share in shares:
-            book.tallies.release(share)
+            ctx.release(share)
     decision.state = state
     decision.message = message
     decision.unresolved = state in AWAITING_OUTCOME and any(share.held and share.amount for share in shares)
     decision.due_at = None
     if state == State.AWAITING_APPROVAL:
-        decision.due_at = book.now + TIME_TO_ANSWER
+        decision.due_at = ctx.now + TIME_TO_ANSWER
     elif state == State.AUTHORIZED:
-        decision.due_at = book.now + timedelta(seconds=decision.expires_in_seconds or SECONDS_TO_CLAIM)
-    book.save(decision, shares)
+        decision.due_at = ctx.now + timedelta(seconds=decision.expires_in_seconds or SECONDS_TO_CLAIM)
+    ctx.save(decision, shares)
 
 
 def _expiry_message(decision: Decision) -> str:
@@ -64,65 +66,65 @@ def as_it_stands(decision: Decision, now: datetime) -> Decision:
     return decision
 
 
-def expire(book: Book, overdue: list[Decision]) -> None:
-    book.tallies.load(share for decision in overdue for share in decision.shares)
+def expire(ctx: DecisionContext, overdue: list[Decision]) -> None:
+    ctx.load_counters(share for decision in overdue for share in decision.shares)
     for decision in overdue:
         unanswered = decision.state == State.AWAITING_APPROVAL
-        move(book, decision, State.EXPIRED, _expiry_message(decision))
+        move(ctx, decision, State.EXPIRED, _expiry_message(decision))
         if unanswered:
-            book.announce(EventType.DECISION_ANSWERED, decision)
+            ctx.announce(EventType.DECISION_ANSWERED, decision)
 
 
-def report(book: Book, decision: Decision, outcome: str, actual: Attributes) -> None:
+def report(ctx: DecisionContext, decision: Decision, outcome: str, actual: Attributes) -> None:
     if decision.state == State.SETTLED:
         if outcome == Outcome.FAILURE:
             raise Conflict(f"Decision {decision.external_id!r} is already recorded as a success.", attr="outcome")
         return
     if outcome == Outcome.SUCCESS:
-        _settle(book, decision, actual)
+        _settle(ctx, decision, actual)
     elif decision.state == State.RELEASED:
         return
     elif outcome == Outcome.FAILURE and decision.state in (*AWAITING_OUTCOME, State.AWAITING_APPROVAL):
-        move(book, decision, State.RELEASED)
+        move(ctx, decision, State.RELEASED)
     elif decision.state == State.EXECUTING:
-        move(book, decision, State.UNCERTAIN)
+        move(ctx, decision, State.UNCERTAIN)
     if decision.reported_at and decision.outcome != outcome:
         earlier = [*decision.earlier_outcomes, EarlierOutcome(decision.outcome, decision.reported_at)]
         decision.earlier_outcomes_json = msgspec.json.encode(earlier[-MOST_EARLIER_OUTCOMES:]).decode()
-    decision.outcome, decision.reported_at = outcome, book.now
-    book.save(decision)
+    decision.outcome, decision.reported_at = outcome, ctx.now
+    ctx.save(decision)
 
 
-def _settle(book: Book, decision: Decision, actual: Attributes) -> None:
+def _settle(ctx: DecisionContext, decision: Decision, actual: Attributes) -> None:
     shares = decision.shares
-    amounts = [_actual_amount(book, share, actual) for share in shares]  # may refuse, so before any change
+    amounts = [_actual_amount(ctx, share, actual) for share in shares]  # may refuse, so before any change
     for share, amount in zip(shares, amounts, strict=True):
-        book.tallies.release(share)
+        ctx.release(share)
         share.amount = amount
-        book.tallies.settle(share, decision.pk)
+        ctx.settle(share, decision)
     decision.unauthorized = decision.result != Result.ALLOW and not decision.approved
     message = "Carried out without permission" if decision.unauthorized else "Carried out"
-    if not decision.unauthorized and (found := _excesses(book, decision, actual)):
+    if not decision.unauthorized and (found := _excesses(ctx, decision, actual)):
         decision.excesses_json = msgspec.json.encode(found).decode()
         message += f" for more than was {'approved' if decision.approved else 'allowed'}"
-    counted = ", and counted" if any(map(book.tallies.counts, shares)) else ""
-    move(book, decision, State.SETTLED, f"{message}{counted}.", shares)
+    counted = ", and counted" if any(map(ctx.counts, shares)) else ""
+    move(ctx, decision, State.SETTLED, f"{message}{counted}.", shares)
 
 
-def _excesses(book: Book, decision: Decision, actual: Attributes) -> list[Excess]:
+def _excesses(ctx: DecisionContext, decision: Decision, actual: Attributes) -> list[Excess]:
     if actual.text == b"{}":
         return []
     enforced = {slug for slug, verdict in decision.verdicts.items() if verdict.mode == "enforce"}
-    paths = {path for policy in book.published.policies if policy.slug in enforced for path in policy.amount_paths}
+    paths = {path for policy in ctx.published.policies if policy.slug in enforced for path in policy.amount_paths}
     reported = sorted(path for path in paths if actual.number_at(path) is not None)
     if not reported and not decision.approved:
         return []
     # A person approves the request as a whole, whatever the policies read of it.
-    return excesses(reported, Attributes(book.attributes_of(decision)), actual, everywhere=bool(decision.approved))
+    return excesses(reported, Attributes(ctx.attributes_of(decision)), actual, everywhere=bool(decision.approved))
 
 
-def _actual_amount(book: Book, share: Share, actual: Attributes) -> int:
-    counter = book.published.counters.get(share.counter_id)
+def _actual_amount(ctx: DecisionContext, share: Share, actual: Attributes) -> int:
+    counter = ctx.published.counters.get(share.counter_id)
     if counter is None or counter.field is None or actual.text_at(counter.field) is None:
         return share.amount
     try:

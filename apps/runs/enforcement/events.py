@@ -8,14 +8,14 @@ import msgspec
 from apps.events import feed
 from apps.events.models import EventType
 from apps.runs.answers import answer_for
-from apps.runs.enforcement.book import Book
+from apps.runs.enforcement.context import RunContext
 from apps.runs.models import Payload, Run
 
 
-def announce(book: Book, kind: EventType, run: Run, **more: Any) -> None:
-    data = msgspec.to_builtins(answer_for(run, book.configuration)) | more
+def announce(ctx: RunContext, kind: EventType, run: Run, **more: Any) -> None:
+    data = msgspec.to_builtins(answer_for(run, ctx.configuration)) | more
     payload_id = run.pk if kind == EventType.RUN_RELEASED else None
-    book.outbox.add(kind, data, run.project_id, payload_id=payload_id)
+    ctx.outbox.add(kind, data, run.project_id, payload_id=payload_id)
 
 
 def _payloads(run_ids: Collection[int]) -> dict[int, str]:

@@ -8,7 +8,7 @@ from apps.limits.rules import Spend
 from apps.prices.rules import Cost
 from apps.runs import rules
 from apps.runs.enforcement import crossings
-from apps.runs.enforcement.book import Book
+from apps.runs.enforcement.context import RunContext
 from apps.runs.enforcement.counting import count_executions, count_reserved, count_spend
 from apps.runs.enforcement.store import CALLS, LEDGER
 from apps.runs.models import Call, LedgerEntry, Run
@@ -16,54 +16,54 @@ from apps.runs.models import Call, LedgerEntry, Run
 Entry = LedgerEntry.Kind
 
 
-def resolve_model(book: Book, name: str) -> int | None:
-    model = book.configuration.resolver.resolve(name)
+def resolve_model(ctx: RunContext, name: str) -> int | None:
+    model = ctx.configuration.resolver.resolve(name)
     if model is None:
-        book.store.add_unmatched_name(name)
+        ctx.store.add_unmatched_name(name)
         return None
     return model.id
 
 
-def record_execution(book: Book, run: Run) -> None:
-    entry = _append(book, run, Entry.EXECUTION)
+def record_execution(ctx: RunContext, run: Run) -> None:
+    entry = _append(ctx, run, Entry.EXECUTION)
     run.start_position = entry.id
-    count_executions(book.meter, book.route(run), 1, at=book.now, position=entry.id)
+    count_executions(ctx.meter, ctx.workflow_of(run), 1, at=ctx.now, position=entry.id)
 
 
 def reserve(
-    book: Book, run: Run, call_id: str, model_name: str, estimate: int | None, cost: Cost, **asked: Any
+    ctx: RunContext, run: Run, call_id: str, model_name: str, estimate: int | None, cost: Cost, **asked: Any
 ) -> None:
     call = CALLS.new(
-        id=book.lock.next_id(),
+        id=ctx.lock.next_id(),
         workspace_id=run.workspace_id,
         run_id=run.id,
         external_id=call_id,
         model_name=model_name,
-        llm_model_id=resolve_model(book, model_name),
+        llm_model_id=resolve_model(ctx, model_name),
         estimate=estimate,
         cost=cost.amount,
         cost_estimated=cost.estimated,
-        created_at=book.now,
-        due_at=book.now + rules.RESERVATION_LIFE if estimate else None,
+        created_at=ctx.now,
+        due_at=ctx.now + rules.RESERVATION_LIFE if estimate else None,
         **asked,
     )
-    book.store.save_call(call)
-    _change_reserved(book, run, call, Spend(estimate or 0, cost.amount))
+    ctx.store.save_call(call)
+    _change_reserved(ctx, run, call, Spend(estimate or 0, cost.amount))
 
 
-def clear_for_report(book: Book, run: Run, report_id: str) -> LedgerEntry | None:
+def clear_for_report(ctx: RunContext, run: Run, report_id: str) -> LedgerEntry | None:
     """Ends the reservation with this id, or takes back the estimate that was counted for it, which it returns."""
-    call, earlier = book.store.report(run, report_id)
+    call, earlier = ctx.store.report(run, report_id)
     estimate = next((entry for entry in earlier if entry.kind == Entry.ESTIMATE), None)
     if call:
-        _close(book, run, call)
+        _close(ctx, run, call)
     if estimate and not any(entry.kind == Entry.CORRECTION for entry in earlier):
-        reverse(book, run, estimate, Entry.CORRECTION)
+        reverse(ctx, run, estimate, Entry.CORRECTION)
     return estimate
 
 
 def record_usage(
-    book: Book,
+    ctx: RunContext,
     run: Run,
     report_id: str,
     model_name: str,
@@ -77,13 +77,13 @@ def record_usage(
 ) -> LedgerEntry:
     """In place of an estimate it counts in that one's window, where room was kept for it."""
     return _spend(
-        book,
+        ctx,
         run,
         Entry.ESTIMATE if estimated else Entry.REPORT,
         in_place_of,
         report_id=report_id,
         model_name=model_name,
-        llm_model_id=resolve_model(book, model_name),
+        llm_model_id=resolve_model(ctx, model_name),
         step=step,
         cost=cost.amount,
         cost_estimated=cost.estimated,
@@ -92,10 +92,10 @@ def record_usage(
     )
 
 
-def count_at_estimate(book: Book, run: Run, call: Call) -> None:
-    _close(book, run, call)
+def count_at_estimate(ctx: RunContext, run: Run, call: Call) -> None:
+    _close(ctx, run, call)
     _spend(
-        book,
+        ctx,
         run,
         Entry.ESTIMATE,
         None,
@@ -108,16 +108,16 @@ def count_at_estimate(book: Book, run: Run, call: Call) -> None:
     )
 
 
-def reverse(book: Book, run: Run, entry: LedgerEntry, kind: LedgerEntry.Kind) -> None:
+def reverse(ctx: RunContext, run: Run, entry: LedgerEntry, kind: LedgerEntry.Kind) -> None:
     names = {
         name: getattr(entry, name) for name in ("report_id", "model_name", "llm_model_id", "step", "cost_estimated")
     }
     amounts = {name: -amount for name in LedgerEntry.AMOUNTS if (amount := getattr(entry, name)) is not None}
-    _spend(book, run, kind, entry, **names, **amounts)
+    _spend(ctx, run, kind, entry, **names, **amounts)
 
 
-def _append(book: Book, run: Run, kind: str, in_place_of: LedgerEntry | None = None, **fields: Any) -> LedgerEntry:
-    entry_id = book.lock.next_id()
+def _append(ctx: RunContext, run: Run, kind: str, in_place_of: LedgerEntry | None = None, **fields: Any) -> LedgerEntry:
+    entry_id = ctx.lock.next_id()
     entry = LEDGER.new(
         id=entry_id,
         workspace_id=run.workspace_id,
@@ -125,35 +125,37 @@ def _append(book: Book, run: Run, kind: str, in_place_of: LedgerEntry | None = N
         workflow_id=run.workflow_id,
         run_id=run.id,
         kind=kind,
-        recorded_at=book.now,
-        counted_at=in_place_of.counted_at if in_place_of else book.now,
+        recorded_at=ctx.now,
+        counted_at=in_place_of.counted_at if in_place_of else ctx.now,
         position=in_place_of.position if in_place_of else entry_id,
         **fields,
     )
-    book.store.add_entry(entry)
+    ctx.store.add_entry(entry)
     return entry
 
 
-def _spend(book: Book, run: Run, kind: str, in_place_of: LedgerEntry | None, **fields: Any) -> LedgerEntry:
-    entry = _append(book, run, kind, in_place_of, **fields)
+def _spend(ctx: RunContext, run: Run, kind: str, in_place_of: LedgerEntry | None, **fields: Any) -> LedgerEntry:
+    entry = _append(ctx, run, kind, in_place_of, **fields)
     run.tokens += entry.tokens
     run.cost += entry.cost
-    book.store.save_run(run)
+    ctx.store.save_run(run)
     spend = Spend(entry.tokens, entry.cost)
-    count_spend(book.meter, book.route(run), entry.llm_model_id, spend, at=entry.counted_at, position=entry.position)
-    crossings.note(book, run, entry)
+    count_spend(
+        ctx.meter, ctx.workflow_of(run), entry.llm_model_id, spend, at=entry.counted_at, position=entry.position
+    )
+    crossings.note(ctx, run, entry)
     return entry
 
 
-def _close(book: Book, run: Run, call: Call) -> None:
+def _close(ctx: RunContext, run: Run, call: Call) -> None:
     if call.due_at:
         call.due_at = None
-        book.store.save_call(call)
-        _change_reserved(book, run, call, Spend(-(call.estimate or 0), -call.cost))
+        ctx.store.save_call(call)
+        _change_reserved(ctx, run, call, Spend(-(call.estimate or 0), -call.cost))
 
 
-def _change_reserved(book: Book, run: Run, call: Call, change: Spend) -> None:
+def _change_reserved(ctx: RunContext, run: Run, call: Call, change: Spend) -> None:
     run.reserved += change.tokens
     run.reserved_cost += change.cost
-    book.store.save_run(run)
-    count_reserved(book.meter, book.route(run), call.llm_model_id, change)
+    ctx.store.save_run(run)
+    count_reserved(ctx.meter, ctx.workflow_of(run), call.llm_model_id, change)

@@ -9,10 +9,10 @@ from apps.limits.refusals import can_refuse
 from apps.limits.rules import Standing
 from apps.runs import messages, rules
 from apps.runs.enforcement import crossings, events, ledger
-from apps.runs.enforcement.book import Book
+from apps.runs.enforcement.context import RunContext
 from apps.runs.enforcement.counting import HOLDS_A_SLOT, count_runs
 from apps.runs.models import Intervention, Reason, Run, RunStatus
-from apps.runs.rules import Outcome, Verdict
+from apps.runs.rules import LimitCheck, Outcome
 
 Effect = Intervention.Effect
 _EFFECTS = {
@@ -23,7 +23,7 @@ _EFFECTS = {
 
 
 def move(
-    book: Book,
+    ctx: RunContext,
     run: Run,
     status: RunStatus,
     reason: str | None = None,
@@ -31,42 +31,42 @@ def move(
     behind: Sequence[Standing] = (),
 ) -> None:
     """Gives the run a status and its explanation, and takes, frees or queues for a slot to match."""
-    _set_status(book, run, status)
+    _set_status(ctx, run, status)
     run.reason, run.message = reason, message
     run.limits = [messages.snapshot(standing) for standing in behind] if behind else None
     for standing in behind:
         if standing.cap.id and not standing.unavailable:
-            book.store.add_intervention(run, standing.cap.id, _EFFECTS[status])
+            ctx.store.add_intervention(run, standing.cap.id, _EFFECTS[status])
     if status == RunStatus.STOPPING:
-        events.announce(book, EventType.RUN_STOPPING, run)
+        events.announce(ctx, EventType.RUN_STOPPING, run)
 
 
-def _set_status(book: Book, run: Run, status: RunStatus) -> None:
-    route = book.route(run)
+def _set_status(ctx: RunContext, run: Run, status: RunStatus) -> None:
+    workflow = ctx.workflow_of(run)
     if not run.supervisor:
         if run.status:  # a new one has none yet
-            count_runs(book.meter, route, run.status, -1, -run.payload_bytes)
-        count_runs(book.meter, route, status, 1, run.payload_bytes)
+            count_runs(ctx.meter, workflow, run.status, -1, -run.payload_bytes)
+        count_runs(ctx.meter, workflow, status, 1, run.payload_bytes)
         if run.status in HOLDS_A_SLOT and status not in HOLDS_A_SLOT:
-            book.freed_projects.add(run.project_id)
+            ctx.freed_projects.add(run.project_id)
     run.status = status
     run.due_at = run.finished_at = None
-    book.store.save_run(run)
+    ctx.store.save_run(run)
 
     if status == RunStatus.RUNNING:
-        start_lease(book, run)
+        start_lease(ctx, run)
         if run.started_at is None:
-            run.started_at = book.now
-            ledger.record_execution(book, run)
-            crossings.note_execution(book, run)
+            run.started_at = ctx.now
+            ledger.record_execution(ctx, run)
+            crossings.note_execution(ctx, run)
     elif status == RunStatus.STOPPING:
-        run.stopped_at = book.now
-        run.due_at = book.now + rules.TIME_TO_STOP
+        run.stopped_at = ctx.now
+        run.due_at = ctx.now + rules.TIME_TO_STOP
     elif status != RunStatus.ON_HOLD:
-        run.finished_at = book.now
+        run.finished_at = ctx.now
         if run.reserved:
-            for call in book.store.open_calls(run):
-                ledger.count_at_estimate(book, run, call)
+            for call in ctx.store.open_calls(run):
+                ledger.count_at_estimate(ctx, run, call)
 
 
 def lease_seconds(run: Run) -> int:
@@ -79,16 +79,16 @@ def _after(moment: datetime, seconds: int) -> datetime:
     return moment + timedelta(seconds=seconds)
 
 
-def start_lease(book: Book, run: Run) -> None:
+def start_lease(ctx: RunContext, run: Run) -> None:
     """On Hold only an attended run has one. Without it, each dead waiter in turn would be given a slot."""
     if run.status in (RunStatus.RUNNING, RunStatus.ON_HOLD):
-        run.due_at = _after(book.now, lease_seconds(run))
-        book.store.save_run(run)
+        run.due_at = _after(ctx.now, lease_seconds(run))
+        ctx.store.save_run(run)
 
 
-def renew_lease(book: Book, run: Run) -> None:
+def renew_lease(ctx: RunContext, run: Run) -> None:
     if run.due_at:
-        start_lease(book, run)
+        start_lease(ctx, run)
 
 
 def has_lapsed(run: Run) -> bool:
@@ -99,70 +99,70 @@ def lost_its_place(run: Run) -> bool:
     return run.reason == Reason.LEASE_EXPIRED and run.status == RunStatus.CANCELLED
 
 
-def revive(book: Book, run: Run) -> None:
+def revive(ctx: RunContext, run: Run) -> None:
     """It takes a slot whether or not one is free: the job is running, and stopping it would waste its work."""
     run.revived = True
-    move(book, run, RunStatus.RUNNING)
-    stop_if_over(book, run)
+    move(ctx, run, RunStatus.RUNNING)
+    stop_if_over(ctx, run)
 
 
-def finish(book: Book, run: Run, *, succeeded: bool, message: str | None) -> None:
+def finish(ctx: RunContext, run: Run, *, succeeded: bool, message: str | None) -> None:
     """The first finish stands, except that one which comes after the lease ran out corrects the outcome."""
     if run.status == RunStatus.ON_HOLD or lost_its_place(run):
-        move(book, run, RunStatus.CANCELLED, Reason.WITHDRAWN, message or messages.WITHDRAWN)
+        move(ctx, run, RunStatus.CANCELLED, Reason.WITHDRAWN, message or messages.WITHDRAWN)
     elif run.status == RunStatus.STOPPING:
-        _set_status(book, run, RunStatus.FAILED)  # it keeps the reason that it was stopped for
+        _set_status(ctx, run, RunStatus.FAILED)  # it keeps the reason that it was stopped for
     elif run.status == RunStatus.RUNNING or has_lapsed(run):
         if succeeded:
-            move(book, run, RunStatus.COMPLETED, None, message or ("" if has_lapsed(run) else run.message))
+            move(ctx, run, RunStatus.COMPLETED, None, message or ("" if has_lapsed(run) else run.message))
         else:
-            move(book, run, RunStatus.FAILED, Reason.REPORTED_FAILURE, message or messages.REPORTED_FAILURE)
+            move(ctx, run, RunStatus.FAILED, Reason.REPORTED_FAILURE, message or messages.REPORTED_FAILURE)
 
 
-def stop_by_hand(book: Book, run: Run, actor_name: str, note: str | None) -> None:
+def stop_by_hand(ctx: RunContext, run: Run, actor_name: str, note: str | None) -> None:
     after = {RunStatus.ON_HOLD: RunStatus.CANCELLED, RunStatus.RUNNING: RunStatus.STOPPING}
     # A lapsed run is stopped too, or a late heartbeat would bring it back.
     if status := RunStatus(run.status) if run.reason == Reason.LEASE_EXPIRED else after.get(RunStatus(run.status)):
         message = messages.stopped_by(actor_name, note, started=run.started_at is not None)
-        move(book, run, status, Reason.STOPPED_BY_USER, message)
+        move(ctx, run, status, Reason.STOPPED_BY_USER, message)
 
 
-def time_out(book: Book, run: Run) -> None:
+def time_out(ctx: RunContext, run: Run) -> None:
     if run.status == RunStatus.STOPPING:
-        _set_status(book, run, RunStatus.FAILED)
+        _set_status(ctx, run, RunStatus.FAILED)
         return
     if run.status == RunStatus.ON_HOLD:
-        move(book, run, RunStatus.CANCELLED, Reason.LEASE_EXPIRED, messages.LEFT_THE_LINE)
+        move(ctx, run, RunStatus.CANCELLED, Reason.LEASE_EXPIRED, messages.LEFT_THE_LINE)
     else:
-        move(book, run, RunStatus.FAILED, Reason.LEASE_EXPIRED, messages.LEASE_EXPIRED)
-    events.announce(book, EventType.RUN_EXPIRED, run)
+        move(ctx, run, RunStatus.FAILED, Reason.LEASE_EXPIRED, messages.LEASE_EXPIRED)
+    events.announce(ctx, EventType.RUN_EXPIRED, run)
 
 
-def stop_if_over(book: Book, run: Run, model_id: int | None = None) -> None:
+def stop_if_over(ctx: RunContext, run: Run, model_id: int | None = None) -> None:
     """Stops a Running run that a token or cost limit no longer allows. A model's limits count only if it is given."""
     if run.status != RunStatus.RUNNING or run.supervisor:
         return
-    caps = [*book.route(run).spending_caps, *book.configuration.model_caps(model_id)]
-    verdict = rules.on_usage(book.standings(run, caps))
-    if verdict.outcome == Outcome.REFUSE:
-        stop_for_limits(book, run, verdict, messages.stopped(verdict.behind, book.zone))
-    note_monitored(book, run, verdict)
+    caps = [*ctx.workflow_of(run).spending_caps, *ctx.configuration.model_caps(model_id)]
+    check = rules.on_usage(ctx.standings(run, caps))
+    if check.outcome == Outcome.REFUSE:
+        stop_for_limits(ctx, run, check, messages.stopped(check.behind, ctx.zone))
+    note_monitored(ctx, run, check)
 
 
-def stop_for_limits(book: Book, run: Run, verdict: Verdict, message: str) -> None:
-    move(book, run, RunStatus.STOPPING, Reason.STOPPED_BY_LIMIT, message, verdict.behind)
-    book.refusals += filter(can_refuse, verdict.behind)
+def stop_for_limits(ctx: RunContext, run: Run, check: LimitCheck, message: str) -> None:
+    move(ctx, run, RunStatus.STOPPING, Reason.STOPPED_BY_LIMIT, message, check.behind)
+    ctx.refusals += filter(can_refuse, check.behind)
 
 
-def note_monitored(book: Book, run: Run, verdict: Verdict) -> None:
+def note_monitored(ctx: RunContext, run: Run, check: LimitCheck) -> None:
     """Each limit is noted once, as it stood when it would first have stepped in."""
-    if not verdict.monitored:
+    if not check.monitored:
         return
     noted = {limit["id"] for limit in run.monitored or ()}
-    if fresh := [standing for standing in verdict.monitored if standing.cap.id not in noted]:
+    if fresh := [standing for standing in check.monitored if standing.cap.id not in noted]:
         run.monitored = [*(run.monitored or ()), *map(messages.snapshot, fresh)]
         for standing in fresh:
-            book.store.add_intervention(run, standing.cap.id or 0, Effect.MONITORED)
-        book.store.save_run(run)
+            ctx.store.add_intervention(run, standing.cap.id or 0, Effect.MONITORED)
+        ctx.store.save_run(run)
     if run.status == RunStatus.RUNNING and (fresh or not run.message):
-        run.message = messages.monitored(verdict.monitored, book.zone)
+        run.message = messages.monitored(check.monitored, ctx.zone)

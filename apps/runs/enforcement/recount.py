@@ -1,39 +1,36 @@
-"""Works every running total out again from the ledger, the open reservations and the runs."""
+"""What the limits' counters should hold, by the ledger, the open reservations and the runs."""
 
+from collections.abc import Callable
+from contextlib import suppress
 from itertools import pairwise
 
 from django.db.models import BigIntegerField, Count, F, OuterRef, Q, Subquery, Sum
 from django.db.models.expressions import RawSQL
 from django.db.models.functions import Coalesce
 
+from apps.core.errors import UsageUnavailable
+from apps.counters import recount
+from apps.counters.recount import Recount
 from apps.limits.matrix import CALENDAR_PERIODS
 from apps.limits.meter import Meter
-from apps.limits.models import Total
 from apps.limits.rules import Spend
-from apps.limits.totals import Totals, touching_totals
 from apps.runs.enforcement.counting import HOLDS_A_SLOT, count_executions, count_reserved, count_runs, count_spend
 from apps.runs.models import Call, LedgerEntry, Run, RunStatus
-from apps.workspaces.locks import Lock
+from apps.workspaces.locks import Lock, LockState
 
 
-def rebuild_totals(lock: Lock) -> None:
-    with touching_totals():
-        Total.objects.filter(workspace_id=lock.workspace_id).delete()
-    _recount(lock).totals.flush()
+def rebuild_counters(lock: Lock, *other_sources: Callable[[LockState], Recount]) -> bool:
+    """Returns whether it could. Until it can, the totals stay marked as stale."""
+    lock.totals_stale = True
+    with suppress(UsageUnavailable), lock.savepoint():
+        recount.rebuild(lock, recount_runs, *other_sources)
+        lock.totals_stale, lock.release_due = False, True
+    return not lock.totals_stale
 
 
-def differences(lock: Lock) -> list[str]:
-    """Each figure that is not what the ledger says. Past windows' totals are no longer figures."""
-    meter = _recount(lock)
-    current = set(meter.keys_of(meter.configuration.caps.values()))
-    rows = Total.objects.filter(workspace_id=lock.workspace_id).values_list("key", "value", "ends_at")
-    stored = {key: value for key, value, ends_at in rows if ends_at is None or key in current}
-    found = [
-        f"{key} is {stored.get(key, 0):,}, but should be {meter.totals.added.get(key, 0):,}"
-        for key in sorted(stored.keys() | meter.totals.added.keys())
-        if stored.get(key, 0) != meter.totals.added.get(key, 0)
-    ]
-
+def differences(lock: LockState, *other_recounts: Recount) -> list[str]:
+    """Each figure of a counter or a run that is not what the records say."""
+    found = recount.differences(lock, recount_runs(lock), *other_recounts)
     entries = LedgerEntry.objects.filter(run=OuterRef("pk"), report_id__isnull=False)
     calls = Call.objects.filter(run=OuterRef("pk"), due_at__isnull=False)
     for figure, rows_of_run, amount in (
@@ -51,16 +48,15 @@ def differences(lock: Lock) -> list[str]:
     return found
 
 
-def _recount(lock: Lock) -> Meter:
+def recount_runs(lock: LockState) -> Recount:
     meter = Meter(lock)
-    meter.totals = Totals(lock.workspace_id)
-    routes = meter.configuration.routes
+    workflows = meter.configuration.workflows
     _recount_usage(meter)
 
     calls = Call.objects.filter(workspace_id=lock.workspace_id, due_at__isnull=False)
     reserved = calls.values_list("run__workflow", "llm_model").annotate(Sum("estimate"), Sum("cost"))
     for workflow_id, model_id, tokens, cost in reserved:
-        count_reserved(meter, routes[workflow_id], model_id, Spend(tokens, cost))
+        count_reserved(meter, workflows[workflow_id], model_id, Spend(tokens, cost))
 
     runs = Run.objects.filter(
         workspace_id=lock.workspace_id, status__in=[*HOLDS_A_SLOT, RunStatus.ON_HOLD], supervisor=False
@@ -68,8 +64,8 @@ def _recount(lock: Lock) -> Meter:
     for workflow_id, status, number, size in runs.values_list("workflow", "status").annotate(
         Count("pk"), Sum("payload_bytes")
     ):
-        count_runs(meter, routes[workflow_id], status, number, size)
-    return meter
+        count_runs(meter, workflows[workflow_id], status, number, size)
+    return Recount(meter.counters, meter.counters_of(meter.configuration.caps.values()))
 
 
 def _recount_usage(meter: Meter) -> None:
@@ -89,13 +85,13 @@ def _recount_usage(meter: Meter) -> None:
         for workflow_id, model_id, position, tokens, cost, executions in groups.annotate(
             Sum("tokens"), Sum("cost"), executions=Count("pk", filter=Q(kind=LedgerEntry.Kind.EXECUTION))
         ):
-            route = configuration.routes[workflow_id]
-            count_spend(meter, route, model_id, Spend(tokens, cost), at=start, position=position)
-            count_executions(meter, route, executions, at=start, position=position)
+            workflow = configuration.workflows[workflow_id]
+            count_spend(meter, workflow, model_id, Spend(tokens, cost), at=start, position=position)
+            count_executions(meter, workflow, executions, at=start, position=position)
 
     # A day's limit was also counted for the other days of the month, and only in part.
-    for key in meter.totals.added.keys() - set(meter.keys_of(caps)):
-        del meter.totals.added[key]
+    for counter in meter.counters.settled_changes.keys() - meter.counters_of(caps):
+        del meter.counters.settled_changes[counter]
 
 
 def _first_position_of_stretch(creations: list[int], first: int = 0) -> str:

@@ -14,15 +14,15 @@ from apps.prices.catalogue import normalised
 from apps.prices.rules import Cost, Estimated
 from apps.runs import bodies
 from apps.runs.enforcement import calls, ledger, pricing, running_totals
-from apps.runs.enforcement.book import Book
+from apps.runs.enforcement.context import RunContext
 from apps.runs.enforcement.shares import FURTHER_SHARE, Share, require_callers_id
 from apps.runs.models import Call, LedgerEntry, Run
 
 
-def record(book: Book, run: Run, report_id: str, body: bodies.Report, prefix: str = "") -> list[LedgerEntry]:
+def record(ctx: RunContext, run: Run, report_id: str, body: bodies.Report, prefix: str = "") -> list[LedgerEntry]:
     """Returns the entries that are new. `prefix` is where the report lies in the request."""
     (parts, terms), total = body.read(prefix), body.running_total_of(prefix)
-    call, earlier = book.store.report(run, report_id)
+    call, earlier = ctx.store.report(run, report_id)
     terms = normalised(terms.over(Terms(**call.terms)) if call and call.terms else terms)
     reported = next((entry for entry in earlier if entry.kind == LedgerEntry.Kind.REPORT), None)
     by_model: dict[str, list[Part]] = {}
@@ -30,7 +30,7 @@ def record(book: Book, run: Run, report_id: str, body: bodies.Report, prefix: st
         by_model.setdefault(part.model or "", []).append(part)
 
     if total:
-        shares = running_totals.growth(book, run, total, parts)
+        shares = running_totals.growth(ctx, run, total, parts)
         if call and not reported:  # the growth takes the reservation's place
             shares.insert(0, Share(report_id, call.model_name, [Part(Count(0))]))
     elif reported or (body.estimated and earlier):  # whatever is there is as good as another estimate
@@ -43,23 +43,23 @@ def record(book: Book, run: Run, report_id: str, body: bodies.Report, prefix: st
 
     if run.tokens + sum(part.tokens.tokens for share in shares for part in share.parts) > LARGEST_AMOUNT:
         raise Invalid(f"A run holds at most {LARGEST_AMOUNT:,} tokens.", attr=f"{prefix}tokens")
-    estimate = ledger.clear_for_report(book, run, report_id) if call or earlier else None
+    estimate = ledger.clear_for_report(ctx, run, report_id) if call or earlier else None
     if earlier and not total:
-        for other_id in further_shares(book, run, report_id):
-            ledger.clear_for_report(book, run, other_id)
+        for other_id in further_shares(ctx, run, report_id):
+            ledger.clear_for_report(ctx, run, other_id)
 
     entries = []
     for share in shares:
         entry_id, model, parts = share.entry_id, share.model, share.parts
         replaced = estimate if not total or entry_id == report_id else None
         count, its_terms = total_of(parts), normalised(share.terms).over(terms) if total else terms
-        cost = pricing.of_report(book, model, parts, its_terms, replaced.counted_at if replaced else book.now)
+        cost = pricing.of_report(ctx, model, parts, its_terms, replaced.counted_at if replaced else ctx.now)
         details = {**_details(parts, its_terms), **share.details}
         if call and entry_id == report_id and _was_cut_short(call, body, count):
             details[calls.CUT_SHORT] = call.reserved_output
         entries.append(
             ledger.record_usage(
-                *(book, run, entry_id, model, count, _marked(cost, body, share)),
+                *(ctx, run, entry_id, model, count, _marked(cost, body, share)),
                 step=body.step or "",
                 details=details,
                 estimated=body.estimated,
@@ -74,9 +74,9 @@ def share_id(report_id: str, index: int) -> str:
     return f"{FURTHER_SHARE}{hashlib.sha256(report_id.encode()).hexdigest()[:24]}.{index}" if index else report_id
 
 
-def further_shares(book: Book, run: Run, report_id: str) -> list[str]:
+def further_shares(ctx: RunContext, run: Run, report_id: str) -> list[str]:
     found: list[str] = []
-    while book.store.report(run, other_id := share_id(report_id, len(found) + 1))[1]:
+    while ctx.store.report(run, other_id := share_id(report_id, len(found) + 1))[1]:
         found.append(other_id)
     return found
 

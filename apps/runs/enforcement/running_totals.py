@@ -12,7 +12,7 @@ from runcap_metering.sums import NOTHING, excess, is_empty, sum_of
 from runcap_metering.usage import Count, Part, without_context_suffix
 
 from apps.runs.bodies import RunningTotal
-from apps.runs.enforcement.book import Book
+from apps.runs.enforcement.context import RunContext
 from apps.runs.enforcement.shares import RUNNING_TOTAL, Share
 from apps.runs.enforcement.store import LEDGER
 from apps.runs.models import LedgerEntry, Run
@@ -32,15 +32,15 @@ def is_one_of(entry: LedgerEntry) -> bool:
     return (entry.report_id or "").startswith(RUNNING_TOTAL)
 
 
-def growth(book: Book, run: Run, report: RunningTotal, parts: list[Part]) -> list[Share]:
+def growth(ctx: RunContext, run: Run, report: RunningTotal, parts: list[Part]) -> list[Share]:
     """A share for each model whose total has grown. It is empty if all of the growth was counted elsewhere."""
     names = {_key(part): without_context_suffix(part.model or "") for part in parts}
     totals = _by_model(parts)
     inherited, already_reported = _by_model(report.result.inherited), _by_model(report.result.already_reported)
     ids, grown, unknown_history = {}, {}, {}
-    book.store.flush()
+    ctx.work.flush_rows()
     for model, total in totals.items():
-        series = _Series(book, run, report.session, model)
+        series = _Series(ctx, run, report.session, model)
         if found := series.next_entry(total):
             ids[model], before = found
             unknown_history[model] = report.unknown_history and before is None
@@ -63,8 +63,8 @@ def growth(book: Book, run: Run, report: RunningTotal, parts: list[Part]) -> lis
 
 
 class _Series:
-    def __init__(self, book: Book, run: Run, session: str, model: str) -> None:
-        self._book, self._run = book, run
+    def __init__(self, ctx: RunContext, run: Run, session: str, model: str) -> None:
+        self._ctx, self._run = ctx, run
         self._name = RUNNING_TOTAL + hashlib.sha256(f"{session}\n{model}".encode()).hexdigest()[:24]
 
     def next_entry(self, total: Part) -> tuple[str, Part | None] | None:
@@ -93,7 +93,7 @@ class _Series:
             details = {name: amount for name, amount in stored.items() if name not in Count._fields}
             return Part(Count(*map(stored.get, Count._fields)), details)
         # The entry was written by a version that did not store the total.
-        summed = Count(*self._book.store.sum_between(self._run, self._id(0), entry.report_id or ""))
+        summed = Count(*self._ctx.store.sum_between(self._run, self._id(0), entry.report_id or ""))
         return Part(summed if summed == Count.of(*(n or 0 for n in summed[1:])) else Count(summed.tokens))
 
     def _id(self, tokens: int) -> str:

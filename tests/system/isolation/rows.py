@@ -8,7 +8,7 @@ WAYS_TO_A_WORKSPACE = {
     "workspaces.ProjectPermission": "content_object__workspace",
     "workspaces.User": "grants__workspace",
     "accounts.UnprovenAddress": "user__grants__workspace",
-    "runs.Pulse": None,
+    "runs.LastSweep": None,
     "ui.Submission": None,
 }
 

@@ -5,7 +5,8 @@ from tests.system.permissions.doors import AdminView, Page
 from tests.system.permissions.rules import anywhere, on_project, on_workspace
 
 RENAME, NEW = {"name": "New"}, {"name": "New", "slug": "new"}
-EDITS_LIMITS, EDITS_POLICIES = on_workspace(r.LIMIT_EDIT), on_workspace(r.POLICY_EDIT)
+EDITS_LIMITS, ROLLING_COUNTERS = ("counters.RollingTotal", "counters.Settlement")
+EDITS_POLICIES = on_workspace(r.LIMIT_EDIT), on_workspace(r.POLICY_EDIT)
 READS_USAGE, AUDITS = on_project(r.LIMIT_READ), on_project(r.AUDIT_READ)
 AUDITS_ALL = on_workspace(r.AUDIT_READ)
 OURS, IN_WORKSPACE = {"project_id": "{project_id}"}, {"workspace__slug": "acme"}
@@ -175,8 +176,8 @@ ROWS = [
     *model("policies.PolicyVersion", r.SEES_POLICIES),
     *(
         row
-        for name in ("Decision", "LargeAttributes", "PolicyVerdict", "Tally", "Settlement")
-        for row in model(f"policies.{name}", on_workspace(r.POLICY_READ))
+        for label in ("policies.Decision", "policies.LargeAttributes", "policies.PolicyVerdict", *ROLLING_COUNTERS)
+        for row in model(label, on_workspace(r.POLICY_READ))
     ),
     *model(
         "policies.ResolvedHold",
@@ -268,7 +269,7 @@ ROWS = [
     ),
     *(
         row
-        for label in ("admin.LogEntry", "limits.Total", "runs.Pulse", "usage.Cursor", "usage.RunCost")
+        for label in ("admin.LogEntry", "counters.Total", "runs.LastSweep", "usage.Cursor", "usage.RunCost")
         for row in model(label, r.OPERATOR)
     ),
     *model("workspaces.WorkspaceLock", r.OPERATOR),

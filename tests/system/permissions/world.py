@@ -16,7 +16,7 @@ from apps.events.models import Webhook
 from apps.events.services import update_webhook
 from apps.llm_models.models import LlmModel
 from apps.projects.models import Project
-from apps.runs.models import Pulse
+from apps.runs.models import LastSweep
 from apps.usage.services import roll_up
 from apps.workflows.models import Workflow
 from apps.workspaces.models import ApiKey, Grant, Membership, User
@@ -46,7 +46,7 @@ class World:
         self.project = Project.objects.get(slug=self.names["project"])
         self.names |= self._more_things()
         roll_up()
-        Pulse.objects.create(at=clock.now())
+        LastSweep.objects.create(at=clock.now())
 
         self.operator = User.objects.create_superuser("operator@example.com")
         LogEntry.objects.log_actions(self.operator.pk, [self.operator], CHANGE)

@@ -3,6 +3,7 @@
 import random
 import sys
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -56,8 +57,16 @@ def test_both_races_are_lost_without_the_lock():
             apis[0].workflow()
             return apis
 
-        assert any(burst_of_triggers(fresh_apis())[0]["running"] > 10 for _ in range(5))
-        assert any(runners_that_reserve(fresh_apis())[1] > 100_000 for _ in range(5))
+        def is_ever_lost(race):
+            for _ in range(10):
+                # Without the lock both servers may also write the same row, and fail. That shows no overspending.
+                with suppress(AssertionError):
+                    if race(fresh_apis()):
+                        return True
+            return False
+
+        assert is_ever_lost(lambda apis: burst_of_triggers(apis)[0]["running"] > 10)
+        assert is_ever_lost(lambda apis: runners_that_reserve(apis)[1] > 100_000)
 
 
 def test_200_reports_at_once_all_count(apis):

@@ -108,7 +108,7 @@ def test_another_workspace_is_neither_shown_nor_changed(ours):
     assert {model._meta.label for model, pks in rows.items() if not pks} <= {
         "admin.LogEntry",
         "accounts.UnprovenAddress",
-        "runs.Pulse",
+        "runs.LastSweep",
         "mfa.Authenticator",
         "socialaccount.SocialAccount",
     }

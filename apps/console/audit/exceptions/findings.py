@@ -11,10 +11,10 @@ from apps.audit.selectors import find_entries
 from apps.console.audit.exceptions import overshoots, wording
 from apps.console.audit.exceptions.wording import CATEGORIES, Finding
 from apps.core import money
+from apps.counters.counter import Window
 from apps.limits.matrix import SPENDING_KINDS, Scope
 from apps.limits.meter import Reading
 from apps.limits.models import Limit, Overshoot
-from apps.limits.windows import Window
 from apps.policies.models import EXCEEDED, Decision, ResolvedHold
 from apps.prices.rules import Estimated
 from apps.runs.models import LedgerEntry, Reason, Run, VoidedReport

@@ -5,9 +5,8 @@ from django.core.management import CommandError
 
 from apps.core.commands import RuncapCommand
 from apps.core.database import snapshot
-from apps.policies.enforcement import recount as counters
-from apps.runs.enforcement.recount import differences
-from apps.runs.services import rebuild_totals
+from apps.policies.enforcement.recount import recount_decisions
+from apps.runs.enforcement.recount import differences, rebuild_counters
 from apps.workspaces.locks import locked, peek
 from apps.workspaces.models import Workspace
 
@@ -25,12 +24,11 @@ class Command(RuncapCommand):
         wrong = 0
         for workspace in workspaces:
             if action == "rebuild":
-                rebuild_totals(workspace.pk)
                 with locked(workspace.pk) as lock:
-                    counters.rebuild(lock)
+                    rebuild_counters(lock, recount_decisions)
             with snapshot():
-                lock = peek(workspace.pk)
-                found = [*differences(lock), *counters.differences(lock)]
+                state = peek(workspace.pk)
+                found = differences(state, recount_decisions(state))
             wrong += len(found)
             for difference in found:
                 self.stdout.write(f"{workspace.slug}: {difference}")

@@ -1,42 +1,30 @@
-"""One workspace's runs and usage, for the length of one transaction under its lock."""
+"""One workspace's runs and usage, for the length of one unit of work."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 
-from django.db import transaction
-
-from apps.core.errors import UsageUnavailable
-from apps.core.statements import together
-from apps.events.outbox import Outbox
+from apps.engine.unit_of_work import Context, UnitOfWork
 from apps.limits import refusals
-from apps.limits.configuration import WorkflowLimits
+from apps.limits.configuration import CompiledWorkflow
 from apps.limits.matrix import Period
 from apps.limits.meter import Meter
 from apps.limits.rules import Cap, Spend, Standing
 from apps.limits.signals import calls_refused, usage_rose
 from apps.runs.enforcement.overshoots import Overshoots
-from apps.runs.enforcement.recount import rebuild_totals
+from apps.runs.enforcement.recount import rebuild_counters
 from apps.runs.enforcement.store import Store
 from apps.runs.enforcement.whole_report import WholeReport
 from apps.runs.models import Run
-from apps.workspaces.locks import Lock
 
 
-class Book:
-    def __init__(self, lock: Lock) -> None:
-        if lock.totals_stale:
-            with suppress(UsageUnavailable), transaction.atomic():
-                rebuild_totals(lock)
-                lock.totals_stale = False
-                lock.release_due = True
-        self.lock = lock
-        self.now = lock.now
-        self.meter = Meter(lock)
-        self.totals = self.meter.totals
+class RunContext(Context):
+    def __init__(self, work: UnitOfWork) -> None:
+        super().__init__(work)
+        if self.lock.totals_stale:
+            self.counters.available = rebuild_counters(self.lock)
+        self.meter = Meter(self.lock, self.counters)
         self.configuration = self.meter.configuration
         self.zone = self.configuration.calendar.zone
-        self.store = Store(lock)
-        self.outbox = Outbox(lock)
+        self.store = Store(work)
         # What the present change means for other runs. `consequences.follow_through` empties both.
         self.filled_caps: list[Cap] = []
         self.freed_projects: set[int] = set()
@@ -45,8 +33,8 @@ class Book:
         self.whole_report = WholeReport()
         self._loaded: set[Cap] = set()
 
-    def route(self, run: Run) -> WorkflowLimits:
-        return self.configuration.routes[run.workflow_id]
+    def workflow_of(self, run: Run) -> CompiledWorkflow:
+        return self.configuration.workflows[run.workflow_id]
 
     def standings(self, run: Run, caps: Sequence[Cap]) -> list[Standing]:
         """Where the limits stand for this run. A per-run limit covers only runs that start after it."""
@@ -61,21 +49,18 @@ class Book:
                 standings.append(_within_run(cap, run))
         return standings
 
-    def flush(self) -> None:
+    def before_flush(self) -> None:
         self._announce_rises()
         self._announce_refusals()
-        with together():
-            self.store.flush()
-            self.overshoots.flush(self.lock)
-            if self.refusals:
-                refusals.record(self.lock, self.refusals)
-                self.refusals.clear()
-            self.totals.flush()
-            self.outbox.flush()
-            self.lock.flush()
+
+    def flush(self) -> None:
+        self.store.flush_unmatched_names()
+        self.overshoots.flush(self.lock)
+        if self.refusals:
+            refusals.record(self.lock, self.refusals)
 
     def _announce_rises(self) -> None:
-        if self.totals.available and (rises := self.meter.rises()):
+        if self.counters.available and (rises := self.meter.rises()):
             # Deciding has read them already, unless nothing had to be decided, as for a supervisor's start.
             self.meter.load_caps(rises)
             usage_rose.send(

@@ -29,6 +29,7 @@ Sdk = TypeVar("Sdk")
 LEASE_SECONDS = 30
 # A queued run keeps waiting through an outage this short. Otherwise a restart would release the whole queue at once.
 OUTAGE_GRACE_SECONDS = 60.0
+_OUTAGE_POLL_SECONDS = 1
 
 
 class Run:
@@ -216,7 +217,7 @@ class Run:
                     last_response_at = time.monotonic()
                 elif time.monotonic() - last_response_at > OUTAGE_GRACE_SECONDS and self._api.fails_open():
                     raise
-                self._finished.wait(min(1, timer.longest()))
+                self._finished.wait(min(_OUTAGE_POLL_SECONDS, timer.longest()))
 
     def _poll(self, timer: PollTimer) -> None:
         """With a heartbeat, which also keeps the run's place in the queue."""

@@ -20,6 +20,7 @@ _CONNECT_SECONDS = 3
 _READ_SECONDS = 15
 # A dropped connection is not yet an outage.
 _RECONNECT_PAUSES = (0.05, 0.25, 0.7)
+_FIRST_BUSY_PAUSE = 0.25
 
 
 class ApiResponse(NamedTuple):
@@ -47,7 +48,7 @@ class Transport:
         """Retries a busy server for `retry_seconds`. `wait` is how long a long poll may take."""
         content = None if body is None else json.dumps(body, allow_nan=False, separators=(",", ":")).encode()
         deadline = time.monotonic() + retry_seconds
-        reconnect_pauses, busy_pause = iter(_RECONNECT_PAUSES), 0.25
+        reconnect_pauses, busy_pause = iter(_RECONNECT_PAUSES), _FIRST_BUSY_PAUSE
         while True:
             try:
                 return self._attempt(method, path, content, wait)

@@ -5,18 +5,9 @@ import pytest
 
 from apps.alerts import delivery, services
 from apps.alerts.models import Recipient
-from tests.events.test_webhooks import deliver as deliver_webhooks
+from tests.alerts.steps import add, deliver
+from tests.events.steps import deliver as deliver_webhooks
 from tests.people import member, signed_in
-
-
-def deliver():
-    for recipient_id in delivery.recipients_with_work():
-        delivery.deliver_due(recipient_id)
-
-
-def add(api, address, **fields):
-    channel = "slack" if address.startswith("http") else "email"
-    return f"/alert-recipients/{api.create('/alert-recipients', channel=channel, address=address, **fields)['id']}"
 
 
 def fill(api, name="Daily"):

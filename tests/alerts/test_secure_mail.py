@@ -11,7 +11,7 @@ from django.test import Client
 from apps.accounts.models import Invitation
 from tests.accounts.steps import NEW_PASSWORD, link_in
 from tests.alerts.mailbox import receiving
-from tests.alerts.test_delivery import add, deliver
+from tests.alerts.steps import add, deliver
 from tests.certificates import FAULTS
 from tests.console.forms import submit
 from tests.people import member, signed_in

@@ -6,10 +6,10 @@ from django.test.utils import CaptureQueriesContext
 
 from apps.alerts import watching
 from apps.alerts.forecasting import Forecaster
+from apps.counters.counters import Counters
 from apps.limits.increases.services import end_increase
 from apps.limits.signals import usage_rose
 from apps.projects.models import Project
-from apps.runs.enforcement.store import Store
 from apps.runs.sweeping import sweep
 from apps.usage.services import roll_up
 from apps.workspaces.models import Workspace
@@ -164,8 +164,8 @@ def test_an_alert_is_undone_with_the_report_that_caused_it(api, monkeypatch):
     api.limit(10)
     run = api.start()
     with monkeypatch.context() as patch:
-        flush = Store.flush
-        patch.setattr(Store, "flush", lambda store: 1 / 0 if watching.Alert.objects.exists() else flush(store))
+        flush = Counters.flush
+        patch.setattr(Counters, "flush", lambda *given: 1 / 0 if watching.Alert.objects.exists() else flush(*given))
         with pytest.raises((ZeroDivisionError, AssertionError)):
             api.report(run, 10)
     assert percents(api) == []

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import psutil
 
-from tests.alerts.test_delivery import add
+from tests.alerts.steps import add
 from tests.api import Api
 from tests.events.receiver import Receiver, serving
 from tests.processes import eventually

@@ -18,6 +18,8 @@ from tests.tools import require_programs
 expect.set_options(timeout=15_000)
 
 CHROMIUM = "chromium-headless-shell"  # a full Chromium takes a second to open each window
+# No page lives long enough to repay an emulated GPU or the optimising compilers.
+CHROMIUM_FLAGS = ["--disable-gpu", "--js-flags=--max-opt=1"]
 SERIOUS_VIOLATIONS = """async () => {
     const isSerious = ({impact}) => ["serious", "critical"].includes(impact);
     const {violations} = await axe.run({resultTypes: ["violations"]});
@@ -31,7 +33,7 @@ def browser(django_db_setup):
     with pytest.MonkeyPatch.context() as patch, sync_playwright() as playwright:
         # Playwright keeps an event loop in this thread, which Django would take for async code.
         patch.setenv("DJANGO_ALLOW_ASYNC_UNSAFE", "true")
-        yield playwright.chromium.launch(executable_path=shutil.which(CHROMIUM), args=["--disable-gpu"])
+        yield playwright.chromium.launch(executable_path=shutil.which(CHROMIUM), args=CHROMIUM_FLAGS)
         connections.close_all()
 
 
@@ -106,10 +108,24 @@ def page(page_for, workspace):
 
 
 @pytest.fixture
+def update(page):
+    """Runs the page's clock ahead to its next live update, and waits for that to arrive."""
+    page.clock.install()
+
+    def run_ahead(seconds=5):
+        page.wait_for_load_state()
+        with page.expect_request_finished(lambda request: request.resource_type == "fetch"):
+            page.clock.fast_forward(seconds * 1000)
+
+    return run_ahead
+
+
+@pytest.fixture
 def assert_accessible():
     def check(page):
         if not page.evaluate("'axe' in window"):
             page.evaluate(AXE_SCRIPT)
+            page.add_init_script(AXE_SCRIPT)  # for the pages that follow, which is quicker than sending it to each
         assert page.evaluate(SERIOUS_VIOLATIONS) == [], page.url
 
     return check

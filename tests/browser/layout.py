@@ -1,7 +1,7 @@
 LAPTOP, PHONE = {"width": 1280, "height": 800}, {"width": 375, "height": 700}
 
 _OVERFLOWING = """selector => [...document.querySelectorAll(selector)]
-    .filter(element => element.scrollWidth > element.clientWidth + 1 && element.clientWidth > 1)
+    .filter(element => element.scrollWidth > element.clientWidth && element.clientWidth > 1)
     .map(element => `${element.scrollWidth - element.clientWidth} px: ${element.localName}.${element.className}`
         + ` ${element.innerText.slice(0, 60)}`)"""
 

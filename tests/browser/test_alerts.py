@@ -1,9 +1,9 @@
 from playwright.sync_api import expect
 
-from tests.alerts.test_delivery import deliver
+from tests.alerts.steps import deliver
 
 
-def test_from_adding_a_recipient_to_an_alert(page, api, mailbox, assert_accessible):
+def test_from_adding_a_recipient_to_an_alert(page, update, api, mailbox, assert_accessible):
     api.limit(1000, subject="core", name="Core budget")
     page.goto("/w/acme/")
     page.get_by_role("link", name="Alerts").click()
@@ -18,6 +18,7 @@ def test_from_adding_a_recipient_to_an_alert(page, api, mailbox, assert_accessib
     page.get_by_role("button", name="Send test alert").click()
     expect(page.get_by_text("A test alert is queued.")).to_be_visible()
     deliver()
+    update()
     expect(page.get_by_role("row", name="Test alert")).to_contain_text("Delivered")
     assert (mailbox.subjects, mailbox.envelopes) == (["Acme: Test alert"], [["finance@example.com"]])
     assert_accessible(page)

@@ -10,7 +10,7 @@ from tests.ui.admin_site.sample import furnish, url
 
 
 @pytest.fixture
-def ours(transactional_db, clock):
+def ours(db, clock):
     return furnish("ours")
 
 

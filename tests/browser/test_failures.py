@@ -1,6 +1,5 @@
 """Requests that fail in particular ways, and live pages while someone is using them."""
 
-import pytest
 from playwright.sync_api import expect
 
 from apps.workspaces.models import User
@@ -41,83 +40,75 @@ def test_a_dialog_that_cannot_open_says_so(page, api):
     expect(page.locator("dialog")).to_contain_text("did not answer")
 
 
-@pytest.fixture
-def hurried(page):
-    """Its timers can be run ahead, so that a test need not wait for each refresh."""
-    page.clock.install()
-
-    def refresh(seconds=5):
-        with page.expect_response(lambda response: response.request.resource_type == "fetch"):
-            page.clock.fast_forward(seconds * 1000)
-        page.wait_for_timeout(200)
-
-    page.refresh = refresh
-    return page
+def test_updates_that_fail_are_no_longer_promised(page, update, api):
+    page.goto("/w/acme/runs/")
+    page.route("**/w/**", lambda route: route.abort())
+    page.clock.fast_forward(2000)
+    expect(page.get_by_text("may be out of date")).to_be_in_viewport()
+    expect(page.get_by_text("Updates by itself")).to_be_hidden()
+    page.unroute("**/w/**")
+    update()
+    expect(page.get_by_text("Updates by itself")).to_be_visible()
 
 
-def test_updates_that_fail_are_no_longer_promised(hurried, api):
-    hurried.goto("/w/acme/runs/")
-    hurried.route("**/w/**", lambda route: route.abort())
-    expect(hurried.get_by_text("may be out of date")).to_be_in_viewport()
-    expect(hurried.get_by_text("Updates by itself")).to_be_hidden()
-    hurried.unroute("**/w/**")
-    expect(hurried.get_by_text("Updates by itself")).to_be_visible()
-
-
-def test_a_search_survives_a_refresh_and_a_removal(hurried, api):
+def test_a_search_survives_a_refresh_and_a_removal(page, update, api):
     api.limit(1000, name="Alpha")
     api.limit(2000, period="week", name="Beta")
     api.limit(3000, period="month", name="Beta too")
-    hurried.goto("/w/acme/limits/")
-    hurried.get_by_role("searchbox").fill("Beta")
-    hurried.clock.fast_forward(5000)
-    expect(hurried.get_by_role("link", name="Alpha", exact=True)).to_have_count(0)
-    hurried.refresh()
-    expect(hurried.get_by_role("link", name="Alpha", exact=True)).to_have_count(0)
-    hurried.get_by_role("link", name="Beta too").click()
-    hurried.get_by_role("link", name="Remove", exact=True).click()
-    hurried.get_by_role("button", name="Remove limit").click()
-    expect(hurried.get_by_text("Limit removed.")).to_be_visible()
-    expect(hurried.get_by_role("searchbox")).to_have_value("Beta")
+    page.goto("/w/acme/limits/")
+    page.get_by_role("searchbox").fill("Beta")
+    page.clock.fast_forward(5000)
+    expect(page.get_by_role("link", name="Alpha", exact=True)).to_have_count(0)
+    api.limit(4000, subject="core", name="Beta three")
+    update()
+    expect(page.get_by_role("link", name="Beta three")).to_be_visible()
+    expect(page.get_by_role("link", name="Alpha", exact=True)).to_have_count(0)
+    page.get_by_role("link", name="Beta too").click()
+    page.get_by_role("link", name="Remove", exact=True).click()
+    page.get_by_role("button", name="Remove limit").click()
+    expect(page.get_by_text("Limit removed.")).to_be_visible()
+    expect(page.get_by_role("searchbox")).to_have_value("Beta")
 
 
-def test_focus_stays_and_updates_go_on_after_escape(hurried, api):
+def test_focus_stays_and_updates_go_on_after_escape(page, update, api):
     run = api.start()
-    hurried.goto(f"/w/acme/runs/{run['id']}/")
-    stop = hurried.get_by_role("link", name="Stop run")
+    page.goto(f"/w/acme/runs/{run['id']}/")
+    stop = page.get_by_role("link", name="Stop run")
     stop.press("Enter")
-    expect(hurried.locator("dialog form")).to_be_visible()
-    hurried.keyboard.press("Escape")
+    expect(page.locator("dialog form")).to_be_visible()
+    page.keyboard.press("Escape")
     api.report(run, 4321)
-    expect(hurried.locator("#run")).to_contain_text("4,321")
+    update()
+    expect(page.locator("#run")).to_contain_text("4,321")
     expect(stop).to_be_focused()
 
 
-def test_a_row_does_not_change_under_the_pointer(hurried, api):
+def test_a_row_does_not_change_under_the_pointer(page, update, api):
     first, second = api.start(id="first"), api.start(id="second")
-    hurried.goto("/w/acme/runs/")
-    buttons = hurried.locator("#now tbody .button")
+    page.goto("/w/acme/runs/")
+    buttons = page.locator("#now tbody .button")
     buttons.first.hover()
     aimed_at = buttons.first.get_attribute("href")
     api.finish(first if "first" in aimed_at else second)
-    hurried.refresh()
-    expect(hurried.locator("#paused")).to_be_visible()
+    update()
+    expect(page.locator("#paused")).to_be_visible()
     assert buttons.first.get_attribute("href") == aimed_at
-    hurried.mouse.move(5, 5)
+    page.mouse.move(5, 5)
+    update()
     expect(buttons).to_have_count(1)
 
 
-def test_a_limits_heading_and_the_sidebars_counts_stay_fresh(hurried, api):
+def test_a_limits_heading_and_the_sidebars_counts_stay_fresh(page, update, api):
     limit = api.limit(1000)
-    hurried.goto(f"/w/acme/limits/{limit['id']}/")
+    page.goto(f"/w/acme/limits/{limit['id']}/")
     api.edit(limit, name="Renamed")
-    hurried.refresh()
-    expect(hurried.get_by_role("heading", level=1)).to_have_text("Renamed")
+    update()
+    expect(page.get_by_role("heading", level=1)).to_have_text("Renamed")
 
-    hurried.goto("/w/acme/settings/")
+    page.goto("/w/acme/settings/")
     api.create(f"/limits/{limit['id']}/increase-requests", amount=5, until="2027-03-18", reason="A launch")
-    hurried.refresh(15)
-    expect(hurried.locator("#sections .count")).to_have_text("1")
+    update(15)
+    expect(page.locator("#sections .count")).to_have_text("1")
 
 
 def test_the_admins_form_outlives_a_cut_network(page, api):
@@ -133,17 +124,18 @@ def test_the_admins_form_outlives_a_cut_network(page, api):
     assert api.standing(limit)["maximum"] == 2000
 
 
-def test_a_card_does_not_change_under_the_pointer(hurried, api):
+def test_a_card_does_not_change_under_the_pointer(page, update, api):
     publish(api, refunds())
     for name in ("first", "second"):
         refund(api, 60_000, name, id=name)
-    hurried.goto("/w/acme/approvals/")
-    button = hurried.get_by_role("link", name="Approve").first
+    page.goto("/w/acme/approvals/")
+    button = page.get_by_role("link", name="Approve").first
     button.hover()
     aimed_at = button.get_attribute("href")
     api.post(f"/decisions/{'first' if 'first' in aimed_at else 'second'}/outcome", outcome="cancelled")
-    hurried.refresh()
-    assert hurried.evaluate("document.querySelector('a.button:hover')?.getAttribute('href')") in (aimed_at, None)
+    update()
+    expect(page.get_by_role("link", name="Approvals")).to_contain_text("1")
+    assert page.evaluate("document.querySelector('a.button:hover')?.getAttribute('href')") in (aimed_at, None)
 
 
 def test_typing_outlives_a_slow_change_of_scope(page, api):
@@ -161,12 +153,12 @@ def test_typing_outlives_a_slow_change_of_scope(page, api):
     expect(page.get_by_label("Maximum")).to_have_value("123456")
 
 
-def test_a_search_that_failed_is_sent_again(hurried, api):
+def test_a_search_that_failed_is_sent_again(page, update, api):
     api.limit(1000, name="Alpha")
-    hurried.goto("/w/acme/limits/")
-    hurried.route("**/w/**", lambda route: route.abort())
-    hurried.get_by_role("searchbox").fill("Beta")
-    expect(hurried.get_by_text("may be out of date")).to_be_visible()
-    hurried.unroute("**/w/**")
-    hurried.clock.fast_forward(5000)
-    expect(hurried.get_by_text("No limit matches")).to_be_visible()
+    page.goto("/w/acme/limits/")
+    page.route("**/w/**", lambda route: route.abort())
+    page.get_by_role("searchbox").fill("Beta")
+    expect(page.get_by_text("may be out of date")).to_be_visible()
+    page.unroute("**/w/**")
+    page.clock.fast_forward(5000)
+    expect(page.get_by_text("No limit matches")).to_be_visible()

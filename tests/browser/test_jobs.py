@@ -16,7 +16,9 @@ def row(page, text):
     return page.get_by_role("row").filter(has_text=text)
 
 
-def test_an_admin_sets_two_budgets_in_one_form_and_sees_a_run_refused_at_the_same_figure(page, api, assert_accessible):
+def test_an_admin_sets_two_budgets_in_one_form_and_sees_a_run_refused_at_the_same_figure(
+    page, update, api, assert_accessible
+):
     page.goto("/w/acme/limits/")
     page.get_by_text("Add limit").click()
     page.get_by_role("link", name="Limit tokens").click()
@@ -47,6 +49,7 @@ def test_an_admin_sets_two_budgets_in_one_form_and_sees_a_run_refused_at_the_sam
     api.report(api.start(), 1_512_345)
     refused = api.start()
     assert "is at 1,512,345 of 1,500,000 tokens today" in refused["message"]
+    update()
     expect(row(page, "Per day")).to_contain_text(re.compile(r"1,500,000.*1,512,345.*At limit.*Mar 18", re.DOTALL))
     page.get_by_role("link", name="core tokens per day").click()
     page.get_by_role("link", name=refused["id"]).click()
@@ -108,12 +111,13 @@ def test_an_auditor_finds_who_raised_a_limit_and_from_what(page, page_for, api, 
         assert [entry["actor"] for entry in csv.DictReader(file)] == ["test key", "admin@example.com"]
 
 
-def test_runs_update_by_themselves_and_can_be_cancelled(page, api):
+def test_runs_update_by_themselves_and_can_be_cancelled(page, update, api):
     api.limit(1, "parallel", "core")
     page.goto("/w/acme/runs/")
     first, _, third = (api.start(id=name) for name in ("first", "second", "third"))
     expect(row(page, "third")).to_contain_text("2nd")
     api.finish(first)
+    update()
     expect(row(page, "second")).to_contain_text("Running")
     page.get_by_role("link", name="Cancel third").click()
     page.get_by_role("button", name="Cancel run").click()
@@ -123,6 +127,7 @@ def test_runs_update_by_themselves_and_can_be_cancelled(page, api):
     page.get_by_role("link", name="second", exact=True).click()
     expect(page.get_by_role("link", name="Stop run")).to_be_visible()
     api.finish({"id": "second"})
+    update()
     expect(page.locator("#run-status")).to_have_text("Completed")
     expect(page.get_by_role("link", name="Stop run")).to_have_count(0)
 
@@ -139,13 +144,14 @@ def test_a_bar_is_as_long_as_what_is_used_and_reserved(page, api, width):
     assert (used / whole, reserved / whole) == pytest.approx((0.25, 0.1), abs=0.01)
 
 
-def test_a_live_page_leads_to_sign_in_when_the_session_ends(page, api):
+def test_a_live_page_leads_to_sign_in_when_the_session_ends(page, update, api):
     page.goto("/w/acme/runs/")
     page.context.clear_cookies()
+    page.clock.fast_forward(2000)
     expect(page.get_by_role("heading", name="Sign in")).to_be_visible()
 
 
-def test_the_steps_of_a_new_workspace_lead_to_a_capped_run(page):
+def test_the_steps_of_a_new_workspace_lead_to_a_capped_run(page, update):
     page.goto("/w/acme/")
     for link, label, text, button in [
         ("Add project", "Name", "Core", "Create project"),
@@ -161,6 +167,7 @@ def test_the_steps_of_a_new_workspace_lead_to_a_capped_run(page):
     expect(page.get_by_text("Done")).to_have_count(3)
     expect(page.get_by_role("group", name="Command")).to_contain_text('"workflow": "core/review"')
     Api(key).start()
+    update()
     expect(page.get_by_text("Slots in use")).to_be_visible()
 
 

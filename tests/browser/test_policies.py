@@ -124,7 +124,7 @@ def test_typing_and_saving_outlast_a_slow_test(page, api):
     assert api.get("/policies/refunds")["name"] == "Typed meanwhile"
 
 
-def test_a_button_pressed_during_another_takes_its_turn(page, api):
+def test_a_button_pressed_during_a_request_waits_for_it(page, api):
     publish(api)
     page.goto("/w/acme/policies/refunds/edit/")
     held = holding_back(page, "up")

@@ -3,7 +3,7 @@ from datetime import date
 from playwright.sync_api import expect
 
 from tests.people import member
-from tests.usage.test_forecast import live
+from tests.usage.steps import live
 
 
 def test_a_limit_from_suggestion_through_replay_to_forecast(page_for, workspace, api, clock, assert_accessible):

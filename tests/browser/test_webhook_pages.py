@@ -3,7 +3,7 @@ from playwright.sync_api import expect
 from tests.events.steps import deliver, release
 
 
-def test_a_webhook_from_adding_to_removing(page, api, receiver, assert_accessible):
+def test_a_webhook_from_adding_to_removing(page, update, api, receiver, assert_accessible):
     page.goto("/w/acme/settings/")
     page.get_by_role("link", name="Webhooks").click()
     expect(page.get_by_text("No webhooks yet")).to_be_visible()
@@ -25,6 +25,7 @@ def test_a_webhook_from_adding_to_removing(page, api, receiver, assert_accessibl
     receiver.statuses = [204, 503]
     release(api)
     deliver()
+    update()
     expect(page.get_by_role("row", name="run.released")).to_contain_text("Answered 503.")
     assert_accessible(page)
     page.get_by_role("link", name="run.released").click()
@@ -33,6 +34,7 @@ def test_a_webhook_from_adding_to_removing(page, api, receiver, assert_accessibl
     page.get_by_role("button", name="Send again now").click()
     expect(page.get_by_text("The event is queued.")).to_be_visible()
     deliver()
+    update()
     expect(page.get_by_role("row", name="run.released")).to_contain_text("Delivered")
     assert [event["type"] for event in receiver.verified(secret)] == ["webhook.test", "run.released", "run.released"]
 

@@ -1,6 +1,7 @@
 import itertools
 import os
 import signal
+import socket
 import subprocess
 import sys
 from contextlib import suppress
@@ -20,12 +21,16 @@ _projects = (f"p{number}" for number in itertools.count())
 def _own_environment(monkeypatch, tmp_path):
     monkeypatch.setenv("RUNCAP_STATE_DIR", str(tmp_path / "state"))
     monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(tmp_path))
+    # No test here uses TLS, and each new SDK client would spend 20 ms on loading the system's certificates.
+    monkeypatch.delenv("SSL_CERT_FILE", raising=False)
+    monkeypatch.setenv("SSL_CERT_DIR", str(tmp_path))
     monkeypatch.setenv("no_proxy", "*")
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def shared_key(cluster_keys):
+    """A workspace for each file, since every change makes the server load all of a workspace's configuration."""
     return next(cluster_keys)
 
 
@@ -41,13 +46,28 @@ def connect(monkeypatch):
     return connect
 
 
+@pytest.fixture(scope="module")
+def new_project(cluster, shared_key):
+    """Makes a project with the workflow `review`, which is quicker than making a workspace."""
+    api = Api(shared_key, cluster.servers[0])
+
+    def new_project():
+        api.workflow(f"{(project := next(_projects))}/review")
+        return project
+
+    return new_project
+
+
 @pytest.fixture
-def live(cluster, shared_key, connect):
-    """A real server. The test has a project of its own there, which is quicker to make than a workspace."""
+def project(new_project):
+    return new_project()
+
+
+@pytest.fixture
+def live(cluster, shared_key, connect, project):
+    """A real server, where the test has a project of its own."""
     api = connect(cluster.servers[0], shared_key)
-    api.project = next(_projects)
-    api.path = f"{api.project}/review"
-    api.workflow(api.path)
+    api.project, api.path = project, f"{project}/review"
     api.listed = lambda query="": api.results(f"/runs?project={api.project}&{query}")[::-1]
     api.ledger = lambda run_id: [(entry["kind"], entry["tokens"]) for entry in api.results(f"/runs/{run_id}/usage")]
     return api
@@ -67,6 +87,29 @@ def provider(monkeypatch):
             monkeypatch.setenv(f"{name}_API_KEY", "test")
         yield provider
         provider.resume.set()
+
+
+@pytest.fixture
+def only_loopback(provider, monkeypatch):
+    """Turns off the frameworks' tracing, and fails the test if anything looks up another host."""
+    import agents
+    import langsmith
+
+    agents.set_tracing_disabled(True)
+    langsmith.configure(enabled=False)
+    monkeypatch.setenv("ANTHROPIC_API_URL", provider.url)
+    monkeypatch.setenv("OPENAI_API_BASE", f"{provider.url}/v1")
+    look_up, others = socket.getaddrinfo, []
+
+    def look_up_loopback(host, *arguments, **options):
+        if host not in ("127.0.0.1", b"127.0.0.1"):
+            others.append(host)
+            raise OSError("The tests use no network.")
+        return look_up(host, *arguments, **options)
+
+    monkeypatch.setattr(socket, "getaddrinfo", look_up_loopback)
+    yield
+    assert not others
 
 
 @pytest.fixture

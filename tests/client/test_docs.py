@@ -2,22 +2,20 @@
 
 import re
 import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from http.server import ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
 
-from benchmarks.harness import free_port
 from tests.client.agent_provider import AgentHandler
-from tests.client.test_usage_command import CLAUDE_CODE, lines
+from tests.client.samples import CLAUDE_CODE, lines
 from tests.events.receiver import serving
+from tests.harness import free_port
 from tests.processes import eventually
 from tests.tools import require_programs
 
 DOCS = Path(__file__).parents[2] / "docs"
-PROGRAMS = {"python": [sys.executable, "-c"], "sh": ["bash", "-eo", "pipefail", "-c"]}
 
 
 def examples(page):
@@ -27,10 +25,15 @@ def examples(page):
 
 @pytest.fixture
 def execute(tmp_path):
+    """Python runs in this process, where the SDKs are loaded. Returns its variables, or a shell's output."""
     require_programs("curl", "jq")
 
     def execute(kind, code):
-        done = subprocess.run([*PROGRAMS[kind], code], cwd=tmp_path, capture_output=True, text=True, timeout=120)
+        if kind == "python":
+            exec(code, variables := {"__name__": "__main__"})
+            return variables
+        command = ["bash", "-eo", "pipefail", "-c", code]
+        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=120)
         assert done.returncode == 0, f"{code}\n{done.stdout}{done.stderr}"
         return done.stdout
 
@@ -56,13 +59,13 @@ def test_every_example_works(live, provider, execute, tmp_path, monkeypatch, pag
     assert [(run["status"], run["tokens"]) for run in live.listed()] == [("completed", n) for n in tokens]
 
 
-def test_the_frameworks_examples_work(live, provider, execute, monkeypatch):
-    """As one program, because each continues the first, and the frameworks take seconds to import."""
+def test_the_frameworks_examples_work(live, provider, only_loopback, execute, monkeypatch):
+    """As one program, because each continues the first."""
     provider.RequestHandlerClass = AgentHandler
-    monkeypatch.setenv("OPENAI_AGENTS_DISABLE_TRACING", "1")
-    monkeypatch.setenv("LANGSMITH_TRACING_V2", "false")
+    monkeypatch.setattr("agents.models._openai_shared._default_openai_client", None)  # which an example sets
     program = "\n".join(code for _, code in examples("frameworks.md"))
-    execute("python", program.replace("core/review", live.path))
+    loop = execute("python", program.replace("core/review", live.path))["loop"]
+    loop.call_soon_threadsafe(loop.stop)
     assert [(run["status"], run["tokens"]) for run in live.listed()] == [("completed", 1300)] * 6
 
 
@@ -77,7 +80,7 @@ def test_the_guides_feed_example_learns_of_its_release(live, execute):
     assert [(run["status"], run["tokens"]) for run in live.listed()] == [("completed", 500)]
 
 
-def test_the_dispatcher(installation, connect, execute, monkeypatch):
+def test_the_dispatcher(installation, connect, execute, monkeypatch, capsys):
     (_, dispatcher), registration, feed = examples("dispatcher.md")
     installation.environment["RUNCAP_WEBHOOK_ALLOWED_NETWORKS"] = "127.0.0.1"
     api = connect(installation.serve("--workers", "1"), installation.new_workspace())
@@ -93,4 +96,7 @@ def test_the_dispatcher(installation, connect, execute, monkeypatch):
             program["on_ticket"]({"id": text, "text": text})
         api.edit(slots, maximum=1)
         eventually(lambda: [run["tokens"] for run in api.results("/runs?status=completed")] == [3, 2, 1])
-    assert execute(*feed).splitlines()[:3] == ["run.released a", "run.released bb", "run.released ccc"]
+    execute(*feed)
+    assert capsys.readouterr().out.splitlines()[:3] == ["run.released a", "run.released bb", "run.released ccc"]
+    program["runcap"].close()
+    api._http.close()  # the server's shutdown would wait for open connections

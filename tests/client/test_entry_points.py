@@ -17,6 +17,7 @@ from runcap_client.cli.main import _parse
 from runcap_client.cli.usage import report_usage
 
 from tests.client.provider import TEXT, WORDS, as_event
+from tests.client.samples import lines
 
 HI = [{"role": "user", "content": "hi"}]
 SHOWN = ("kind", "model", "tokens", "input_tokens", "output_tokens", "cache_read_tokens", "cost", "cost_estimated")
@@ -168,10 +169,6 @@ def chat(text, tokens, id="chatcmpl-7"):
     choice = {"index": 0, "message": {"content": text}, "finish_reason": "stop"}
     usage = {"prompt_tokens": tokens - bool(text), "completion_tokens": int(bool(text))}
     return {"id": id, "model": "gpt-5.5", "choices": [choice], "usage": usage}
-
-
-def lines(*documents):
-    return "".join(f"{json.dumps(document)}\n" for document in documents)
 
 
 @pytest.mark.parametrize(("id", "counted"), [("chatcmpl-7", [100, 100, 50]), ("chatcmpl-" + "0" * 30, [100, 50])])

@@ -2,7 +2,6 @@
 
 import asyncio
 import gc
-import socket
 import subprocess
 import sys
 import threading
@@ -12,7 +11,6 @@ from functools import partial
 
 import agents
 import anthropic
-import langsmith
 import openai
 import pydantic_ai
 import pytest
@@ -41,23 +39,8 @@ CALL = ("report", 1300)
 
 
 @pytest.fixture(autouse=True)
-def _only_loopback(provider, monkeypatch):
+def _closing_provider(provider, only_loopback):
     provider.RequestHandlerClass = ClosingAgentHandler
-    agents.set_tracing_disabled(True)
-    langsmith.configure(enabled=False)
-    monkeypatch.setenv("ANTHROPIC_API_URL", provider.url)
-    monkeypatch.setenv("OPENAI_API_BASE", f"{provider.url}/v1")
-    look_up, others = socket.getaddrinfo, []
-
-    def look_up_loopback(host, *arguments, **options):
-        if host not in ("127.0.0.1", b"127.0.0.1"):
-            others.append(host)
-            raise OSError("The tests use no network.")
-        return look_up(host, *arguments, **options)
-
-    monkeypatch.setattr(socket, "getaddrinfo", look_up_loopback)
-    yield
-    assert not others
 
 
 @pytest.fixture

@@ -14,8 +14,8 @@ import pytest
 from packaging.requirements import Requirement
 from runcap_client import AsyncRuncap, Stopped
 
-from benchmarks.harness import free_port
 from tests.client.provider import TEXT, WORDS
+from tests.harness import free_port
 
 HELLO = [{"role": "user", "content": "Hello"}]
 GPT = {"model": "gpt-5", "messages": HELLO, "max_completion_tokens": 2000}

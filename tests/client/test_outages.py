@@ -7,8 +7,8 @@ import httpx
 import pytest
 from runcap_client import ApiError, Busy, Runcap, Unreachable, api_client, runs, transport
 
-from benchmarks.harness import free_port
 from tests.events.receiver import serving
+from tests.harness import free_port
 from tests.processes import eventually
 
 
@@ -41,10 +41,17 @@ class Handler(BaseHTTPRequestHandler):
 @pytest.fixture
 def gateway(live, monkeypatch):
     monkeypatch.setattr(transport, "_RECONNECT_PAUSES", (0, 0))
+    monkeypatch.setattr(transport, "_FIRST_BUSY_PAUSE", 0.02)
+    monkeypatch.setattr(runs, "_OUTAGE_POLL_SECONDS", 0.05)
     with serving(ThreadingHTTPServer(("127.0.0.1", 0), Handler)) as gateway:
         gateway.upstream, gateway.faults, gateway.fault = live._http, [], None
         monkeypatch.setenv("RUNCAP_URL", f"http://127.0.0.1:{gateway.server_port}")
         yield gateway
+
+
+@pytest.fixture
+def quick_flush(monkeypatch):
+    monkeypatch.setattr(api_client, "_FLUSH_INTERVAL_SECONDS", 0.05)
 
 
 @pytest.fixture
@@ -100,7 +107,7 @@ def test_overload_and_bugs_are_no_outage(live, gateway, seen_before, monkeypatch
         job(live)
 
 
-def test_a_workspace_that_refuses_is_obeyed_whatever_the_variable(apis, gateway, monkeypatch):
+def test_a_workspace_that_refuses_is_obeyed_whatever_the_variable(apis, gateway, quick_flush, monkeypatch):
     apis[0].patch("/workspace", on_check_failure="refuse")
     gateway.upstream = apis[0]._http
     monkeypatch.setenv("RUNCAP_ON_OUTAGE", "allow")
@@ -116,7 +123,7 @@ def test_a_workspace_that_refuses_is_obeyed_whatever_the_variable(apis, gateway,
     eventually(lambda: [(run["status"], run["tokens"]) for run in apis[0].results("/runs")] == [("completed", 5)])
 
 
-def test_a_server_that_was_never_reached_is_a_mistake_unless_allowed(live, gateway, tmp_path):
+def test_a_server_that_was_never_reached_is_a_mistake_unless_allowed(live, gateway, quick_flush, tmp_path):
     gateway.fault = "down"
     with pytest.raises(Unreachable):
         job(live)
@@ -126,7 +133,7 @@ def test_a_server_that_was_never_reached_is_a_mistake_unless_allowed(live, gatew
     eventually(lambda: recorded(live) == [("completed", 7, True)])
 
 
-def test_a_waiting_run_sits_out_a_restart_but_not_a_long_outage(live, gateway, seen_before, monkeypatch):
+def test_a_waiting_run_sits_out_a_restart_but_not_a_long_outage(live, gateway, seen_before, quick_flush, monkeypatch):
     slots = live.limit(0, "parallel", live.project)
 
     def restart(_):
@@ -198,6 +205,7 @@ def test_runcap_is_killed_in_the_middle_of_runs_and_every_token_arrives_once(ins
         ("long", "completed"),
     ]
     assert installation.run("usage", "verify").returncode == 0
+    api._http.close()  # the server's shutdown would wait for open connections
 
 
 def answers(url):

@@ -17,6 +17,15 @@ def wrap(live, spawn):
     return lambda script, *options: spawn("runcapctl", "run", *options, live.path, "--", "sh", "-c", script)
 
 
+@pytest.fixture
+def wrap_eagerly(live, spawn):
+    """Like `wrap`, with heartbeats so frequent that runcapctl learns of a stop at once."""
+    program = (
+        "import sys; from runcap_client.cli import main, run; run._HEARTBEAT_SECONDS = 0.05; sys.exit(main.main())"
+    )
+    return lambda script, *options: spawn("python", "-c", program, "run", *options, live.path, "--", "sh", "-c", script)
+
+
 def endings(live):
     return [(run["status"], run["reason"]) for run in live.listed()]
 
@@ -65,13 +74,17 @@ def test_a_command_that_passes_its_cap_gets_sigterm_and_ends_failed(live, wrap):
 
 
 @pytest.mark.parametrize(
-    ("script", "status"),
-    [("trap '' TERM; {}", 75), ("trap 'exit 0' TERM; {}; sleep 100 & wait", 75), ("trap '' TERM; {}; exit 3", 3)],
+    ("wrapper", "script", "status"),
+    [
+        ("wrap", "trap '' TERM; {}", 75),
+        ("wrap_eagerly", "trap 'exit 0' TERM; {}; sleep 100 & wait", 75),
+        ("wrap", "trap '' TERM; {}; exit 3", 3),
+    ],
     ids=["ends before it is told", "ends when it is told", "fails"],
 )
-def test_a_stopped_run_never_exits_0(live, wrap, script, status):
+def test_a_stopped_run_never_exits_0(live, request, wrapper, script, status):
     live.limit(100, subject=live.path, period="run")
-    job = wrap(script.format(OVER_THE_CAP))
+    job = request.getfixturevalue(wrapper)(script.format(OVER_THE_CAP))
     errors = job.communicate(timeout=60)[1]
     assert (job.returncode, errors.count("101 of 100")) == (status, 1)
 
@@ -86,17 +99,17 @@ def test_a_run_that_reports_no_usage_under_a_cap_is_warned_of(live, ctl, kind, s
     assert (result.returncode, "reported no usage" in result.stderr) == (0, warns)
 
 
-def test_whatever_ignores_sigterm_is_killed_at_the_deadline(live, wrap):
+def test_whatever_ignores_sigterm_is_killed_at_the_deadline(live, wrap_eagerly):
     live.limit(100, subject=live.path, period="run")
-    job = wrap(f"(trap '' TERM; exec sleep 100) & echo $!; {OVER_THE_CAP}; wait", "--kill-after", "0.5")
+    job = wrap_eagerly(f"(trap '' TERM; exec sleep 100) & echo $!; {OVER_THE_CAP}; wait", "--kill-after", "0.5")
     output, _ = job.communicate(timeout=60)
     assert has_ended(output)
 
 
-def test_an_agents_last_figures_after_the_stop_still_count(live, wrap):
+def test_an_agents_last_figures_after_the_stop_still_count(live, wrap_eagerly):
     live.limit(100, subject=live.path, period="run")
     line = """echo '{"session_id": "s", "modelUsage": {"opus": {"inputTokens": '$1'}}}'"""
-    job = wrap(
+    job = wrap_eagerly(
         f"say() {{ {line}; }}; (trap 'sleep 0.3; say 150; exit' TERM; say 101; sleep 100 & wait) | runcapctl usage"
     )
     job.communicate(timeout=60)

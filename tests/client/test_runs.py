@@ -24,7 +24,14 @@ from runcap_client import (
     WaitTimeout,
 )
 
+from tests.api import Api
 from tests.processes import eventually
+
+
+@pytest.fixture(scope="module", autouse=True)
+def lapsing_run(cluster, shared_key, new_project):
+    """It starts before this file's first test, so that its lease has run out by the last."""
+    return Api(shared_key, cluster.servers[0]).start(f"{new_project()}/review", lease_seconds=5)
 
 
 def statuses(live):
@@ -127,20 +134,15 @@ def test_a_call_waits_for_another_reservation(live, runcap):
 
 
 def test_heartbeats_renew_the_lease_and_bring_a_stop(live, runcap):
-    with pytest.raises(Stopped, match="Enough"), runcap.run(live.path, lease_seconds=5) as run:  # noqa: PT012
+    run = runcap.run(live.path, lease_seconds=5)
+    assert run.heartbeat_seconds == 5 / 3
+    run.heartbeat_seconds = 0.05
+    with pytest.raises(Stopped, match="Enough"), run:  # noqa: PT012
         first = live.listed()[0]["lease_expires_at"]
         eventually(lambda: live.listed()[0]["lease_expires_at"] != first)
         live.post(f"/runs/{run.id}/stop", message="Enough")
         eventually(run.check)
     assert (run.state.status, run.state.reason) == ("failed", "stopped_by_user")
-
-
-def test_a_lapsed_lease_stops_nothing(live, runcap):
-    run = runcap.attach(live.start(live.path, lease_seconds=5)["id"])
-    eventually(lambda: statuses(live) == ["failed"])
-    run.report("opus", tokens=5)
-    run.call("opus").release()
-    assert (run.stopped, statuses(live)) == (None, ["running"])
 
 
 def test_a_worker_takes_over_a_run_that_a_dispatcher_triggered(live, runcap):
@@ -204,3 +206,11 @@ def test_the_asyncio_classes_have_their_namesakes_arguments():
         for name, method in vars(ours).items():
             if callable(method) and not name.startswith("_"):
                 assert signature(method).parameters.keys() >= signature(getattr(theirs, name)).parameters.keys(), name
+
+
+def test_a_lapsed_lease_stops_nothing(live, runcap, lapsing_run):
+    run = runcap.attach(lapsing_run["id"])
+    eventually(lambda: live.run(lapsing_run)["status"] == "failed")
+    run.report("opus", tokens=5)
+    run.call("opus").release()
+    assert (run.stopped, live.run(lapsing_run)["status"]) == (None, "running")

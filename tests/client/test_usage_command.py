@@ -12,26 +12,13 @@ from runcap_client.cli.reports import Reader
 from runcap_client.cli.usage import report_usage
 
 from tests.client import agents, provider
-from tests.runs.test_formats import GEMINI, agent, claude
+from tests.client.samples import CLAUDE_CODE, GEMINI, agent, assistant, claude, lines, result
 
 STREAM = {"stream": True, "stream_options": {"include_usage": True}}
 
 
-def lines(*documents):
-    return "".join(f"{json.dumps(document, ensure_ascii=False)}\n" for document in documents)
-
-
 def events(answer):
     return "".join(map(provider.as_event, answer))
-
-
-def assistant(id, *figures):
-    message = {"id": id, "model": "claude-opus-4-6", "usage": claude(*figures)}
-    return {"type": "assistant", "session_id": "s", "message": message}
-
-
-def result(**models):
-    return {"type": "result", "session_id": "s", "usage": claude(1, 1), "modelUsage": models}
 
 
 def gemini(output, **candidate):
@@ -39,14 +26,6 @@ def gemini(output, **candidate):
     return {"candidates": [candidate], "modelVersion": "gemini-2.5-pro", "usageMetadata": usage}
 
 
-CLAUDE_CODE = [
-    {"type": "system", "subtype": "init", "session_id": "s", "model": "claude-opus-4-6[1m]"},
-    assistant("m1", 100, 1),
-    assistant("m1", 100, 50),
-    {"type": "user", "session_id": "s", "message": {"role": "user"}, "tool_use_result": {"usage": claude(9, 9)}},
-    assistant("m2", 10, 1, 1000),
-    result(**{"claude-opus-4-6[1m]": agent(110, 90, 1000), "claude-haiku-4-5": agent(90, 10)}),
-]
 CODEX = [
     {"type": "thread.started", "thread_id": "t"},
     {"type": "item.completed", "item": {"id": "item_0", "text": "Hi"}},
@@ -56,6 +35,12 @@ CODEX = [
     ),
 ]
 GEMINI_CLI = {"prompt": 1000, "candidates": 100, "thoughts": 200, "cached": 800, "tool": 0, "total": 1300}
+
+
+@pytest.fixture(scope="module")
+def project(new_project):
+    """These tests set no limits, so they can share one."""
+    return new_project()
 
 
 @pytest.fixture
@@ -158,7 +143,7 @@ def test_a_session_whose_total_starts_again_can_be_counted_apart(report):
 
 def test_tee_passes_the_input_on(live, ctl):
     done = ctl("run", live.path, "--", "runcapctl", "usage", "--tee", input=lines(*CLAUDE_CODE))
-    assert (done.returncode, done.stdout, live.listed()[0]["tokens"]) == (0, lines(*CLAUDE_CODE), 1300)
+    assert (done.returncode, done.stdout, live.listed()[-1]["tokens"]) == (0, lines(*CLAUDE_CODE), 1300)
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ from apps.projects.models import Project
 from apps.usage.services import roll_up
 from tests.api import Api
 from tests.people import member, signed_in
-from tests.usage.test_agreement import statement_of
+from tests.usage.steps import statement_of
 
 
 @pytest.mark.parametrize("name", ['=HYPERLINK("x","y")', "+1", "-1", "@sum", "\uff1d1"])

@@ -17,3 +17,15 @@ def skip(api, count):
 def deliver():
     for webhook_id in delivery.webhooks_with_work():
         delivery.deliver_due(webhook_id)
+
+
+def log(api, webhook):
+    return api.results(f"/webhooks/{webhook['id']}/deliveries")
+
+
+def tried(api, url):
+    """The error of a test event's first attempt."""
+    webhook = api.create("/webhooks", url=url)
+    api.create(f"/webhooks/{webhook['id']}/test")
+    deliver()
+    return log(api, webhook)[0]["log"][0]["error"]

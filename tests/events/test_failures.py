@@ -4,7 +4,7 @@ import pytest
 
 from apps.events import outbound
 from apps.events.models import Delivery
-from tests.alerts import test_delivery as alerts
+from tests.alerts import steps as alerts
 from tests.events.receiver import Receiver, serving
 from tests.events.steps import deliver, release
 from tests.factories import UserFactory

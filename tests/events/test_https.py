@@ -2,11 +2,10 @@
 
 import pytest
 
-from tests.alerts import test_delivery as alerts
+from tests.alerts import steps as alerts
 from tests.certificates import FAULTS
 from tests.events.receiver import Receiver, serving
-from tests.events.steps import deliver, release
-from tests.events.test_webhooks import log, tried
+from tests.events.steps import deliver, log, release, tried
 
 pytestmark = [pytest.mark.sqlite, pytest.mark.usefixtures("receiver")]
 

@@ -6,26 +6,14 @@ from standardwebhooks import WebhookVerificationError
 from apps.events import attempts, delivery, outbound
 from apps.events.models import Delivery, Webhook
 from tests.api import Api
-from tests.events.steps import deliver, release, skip
+from tests.events.steps import deliver, log, release, skip, tried
 from tests.people import member, signed_in
 from tests.processes import eventually
-
-
-def log(api, webhook):
-    return api.results(f"/webhooks/{webhook['id']}/deliveries")
 
 
 @pytest.fixture
 def webhook(api, receiver):
     return api.create("/webhooks", url=receiver.url)
-
-
-def tried(api, url):
-    """The error of a test event's first attempt."""
-    webhook = api.create("/webhooks", url=url)
-    api.create(f"/webhooks/{webhook['id']}/test")
-    deliver()
-    return log(api, webhook)[0]["log"][0]["error"]
 
 
 def test_a_webhook_gets_what_the_feed_has_signed(api, receiver, webhook):

@@ -7,7 +7,7 @@ from django.test.utils import CaptureQueriesContext
 from apps.limits.signals import usage_rose
 from apps.runs.services import rebuild_totals
 from apps.runs.sweeping import sweep
-from tests.system.races.test_races import at_once
+from tests.threads import at_once
 
 pytestmark = pytest.mark.usefixtures("price")  # 1,000 tokens are a cent
 

@@ -5,22 +5,14 @@ from openai.types import CompletionUsage
 from openai.types.create_embedding_response import Usage as EmbeddingUsage
 from openai.types.responses import ResponseUsage
 
+from tests.runs.samples import agent, claude
+
 PARTS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
 
 
 def as_sdk(kind, **fields):
     """As the SDK's own type takes and gives it, nulls included."""
     return kind.model_validate(fields).model_dump(mode="json")
-
-
-def claude(fresh, output, read=0, written=0, **more):
-    cache = {"cache_read_input_tokens": read, "cache_creation_input_tokens": written}
-    return {"input_tokens": fresh, "output_tokens": output, **cache, **more}
-
-
-def agent(fresh, output, read=0, written=0):
-    cache = {"cacheReadInputTokens": read, "cacheCreationInputTokens": written}
-    return {"inputTokens": fresh, "outputTokens": output, **cache, "costUSD": 0.25, "contextWindow": 200_000}
 
 
 def otel(**figures):

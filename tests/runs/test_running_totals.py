@@ -5,7 +5,7 @@ from decimal import Decimal
 import pytest
 
 from apps.runs.models import LedgerEntry
-from tests.runs.test_formats import agent, claude
+from tests.runs.samples import agent, claude
 
 OPUS = "claude-opus-4-8"
 

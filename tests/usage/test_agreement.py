@@ -1,24 +1,20 @@
 """The Usage page, the API, the statement, the limits' figures and the ledger tell one story."""
 
-import csv
-import io
 import random
 from collections import Counter
 from datetime import UTC, datetime, timedelta
-from importlib import import_module
 from zoneinfo import ZoneInfo
 
 import pytest
-from django.db import connection
 
 from apps.core import clock as time
 from apps.core import money
 from apps.runs.models import LedgerEntry, Run
 from apps.runs.services import void_report
 from apps.usage import services
-from apps.usage.models import ModelNameUsage
 from tests.factories import operator
 from tests.people import member, signed_in
+from tests.usage.steps import as_after_the_upgrade, statement_of
 
 ZONES = ["UTC", "Asia/Kathmandu", "America/St_Johns", "Pacific/Chatham", "Europe/London", "Pacific/Pago_Pago"]
 WORKFLOWS = ["core/review", "core/triage", "docs/write"]
@@ -35,18 +31,6 @@ COLUMNS = {
 def figures(row, cost="cost", estimated="estimated_cost"):
     dollars = {"cost": money.parse(row[cost]), "estimated": money.parse(row[estimated])}
     return Counter(tokens=int(row["tokens"]), executions=int(row["executions"]), **dollars)
-
-
-def statement_of(client, **query):
-    text = client.get("/w/acme/usage/statement.csv", query).getvalue().decode("utf-8-sig")
-    return list(csv.DictReader(io.StringIO(text, newline="")))
-
-
-def as_after_the_upgrade():
-    """The days were summed by a release that did not sum by name."""
-    ModelNameUsage.objects.all().delete()
-    (backfill,) = import_module("apps.usage.migrations.0003_sum_by_model_name").Migration.operations[-1:]
-    connection.cursor().execute(backfill.sql)
 
 
 def assert_all_agree(api, client, limits):

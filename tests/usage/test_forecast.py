@@ -1,4 +1,4 @@
-from datetime import UTC, date, datetime, timedelta
+from datetime import date, timedelta
 
 import pytest
 
@@ -7,14 +7,7 @@ from apps.usage.forecast import forecasts
 from apps.usage.projection import outlook
 from apps.usage.services import roll_up
 from benchmarks.forecast import HELD_OUT, SHAPES, errors
-
-
-def live(api, clock, first, amounts):
-    """Reports each amount at 01:00 on a day of its own, and stays at the last one."""
-    for number, tokens in enumerate(amounts):
-        clock.move_to(datetime(first.year, first.month, first.day, 1, tzinfo=UTC) + timedelta(days=number))
-        if tokens:
-            api.finish(api.start(), report={"model": "opus", "tokens": tokens})
+from tests.usage.steps import live
 
 
 def forecast_of(workspace, limit):

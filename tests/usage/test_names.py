@@ -9,7 +9,7 @@ from django.utils.html import strip_tags
 from apps.usage import services
 from apps.usage.models import Cursor, ModelNameUsage
 from tests.people import member, signed_in
-from tests.usage.test_agreement import as_after_the_upgrade, statement_of
+from tests.usage.steps import as_after_the_upgrade, statement_of
 
 NAMES = {"gpt-4o": 50, "gpt-4o-mini": 40, "o3": 30, "mistral-large-latest": 20, "deepseek-chat": 10}
 

@@ -12,7 +12,7 @@ from apps.usage.services import roll_up
 from tests.api import Api
 from tests.factories import WorkspaceFactory, operator
 from tests.people import member, signed_in
-from tests.usage.test_forecast import live
+from tests.usage.steps import live
 
 WORKFLOWS = ["core/review", "core/watch", "docs/write"]
 LIMITS = [

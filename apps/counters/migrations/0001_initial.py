@@ -65,6 +65,6 @@ MODELS = [
 
 
 class Migration(migrations.Migration):
-    dependencies = [("limits", "0004_move_totals_to_counters"), ("policies", "0005_move_tallies_to_counters")]
+    dependencies = [("limits", "0005_move_totals_to_counters"), ("policies", "0005_move_tallies_to_counters")]
 
     operations = [migrations.RunSQL(RENAMES, state_operations=MODELS)]

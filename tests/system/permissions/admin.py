@@ -5,8 +5,8 @@ from tests.system.permissions.doors import AdminView, Page
 from tests.system.permissions.rules import anywhere, on_project, on_workspace
 
 RENAME, NEW = {"name": "New"}, {"name": "New", "slug": "new"}
-EDITS_LIMITS, ROLLING_COUNTERS = ("counters.RollingTotal", "counters.Settlement")
-EDITS_POLICIES = on_workspace(r.LIMIT_EDIT), on_workspace(r.POLICY_EDIT)
+ROLLING_COUNTERS = ("counters.RollingTotal", "counters.Settlement")
+EDITS_LIMITS, EDITS_POLICIES = on_workspace(r.LIMIT_EDIT), on_workspace(r.POLICY_EDIT)
 READS_USAGE, AUDITS = on_project(r.LIMIT_READ), on_project(r.AUDIT_READ)
 AUDITS_ALL = on_workspace(r.AUDIT_READ)
 OURS, IN_WORKSPACE = {"project_id": "{project_id}"}, {"workspace__slug": "acme"}

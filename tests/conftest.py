@@ -92,6 +92,12 @@ def _quick_set_up(settings):
     settings.PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
 
 
+@pytest.fixture(autouse=True)
+def _transactions_never_run_late(monkeypatch):
+    """Or the machine's speed would decide how many transactions a batch takes."""
+    monkeypatch.setattr("apps.engine.unit_of_work.SECONDS_FOR_COMMANDS", 3600)
+
+
 @pytest.fixture
 def clock():
     """Time stands still, on Wednesday 2027-03-17 at noon UTC, until the test moves it."""

@@ -62,7 +62,17 @@ def submit(access: Access, command: Command) -> Answer:
 
 
 def submit_all(access: Access, commands: Sequence[Command]) -> list[Result]:
-    """Applies the commands in order. One that is refused does not affect the others."""
+    """Applies the commands in order, in as many transactions as they fill. A refusal affects only its own command."""
+    results = _submit_some(access, commands)
+    while rest := commands[len(results) :]:
+        try:
+            results += _submit_some(access, rest)
+        except Refusal as refusal:  # the caller must learn that the earlier ones were applied
+            results += [refusal] * len(rest)
+    return results
+
+
+def _submit_some(access: Access, commands: Sequence[Command]) -> list[Result]:
     request = _Request(access, commands)
     if connection.in_atomic_block:  # the caller may yet roll back, so nobody else can be answered from here
         _apply_alone(request)
@@ -104,7 +114,9 @@ def _lead(leader: _Request) -> None:
         return _apply(lock, taken)
 
     try:
-        for request, outcome in zip(taken, transact(workspace_id, take_and_apply), strict=True):
+        outcomes = transact(workspace_id, take_and_apply)
+        del taken[len(outcomes) :]  # those that it had no room for keep their places
+        for request, outcome in zip(taken, outcomes, strict=True):
             request.outcome = outcome
     except Exception as error:
         if outage := error if isinstance(error, Busy | Unavailable) else as_outage(error):
@@ -167,6 +179,8 @@ def _apply(lock: Lock, requests: Sequence[_Request]) -> list[list[Result] | Exce
 
     outcomes: list[list[Result] | Exception] = []
     for request in requests:
+        if outcomes and work.is_full:
+            break
         try:
             access = confirmed(request.access, lock)
         except (NotAuthenticated, NotFound) as refusal:
@@ -174,6 +188,8 @@ def _apply(lock: Lock, requests: Sequence[_Request]) -> list[list[Result] | Exce
             continue
         results: list[Result] = []
         for command in request.commands:
+            if not work.take_command():
+                break
             try:
                 results.append(engines[command.operation.engine].apply(command, access))
             except (Busy, Unavailable):

@@ -1,5 +1,6 @@
 """Gathers all that one transaction changes under a workspace's lock, and writes it together at the end."""
 
+import time
 from collections import defaultdict
 from collections.abc import Callable
 from typing import Any, Self, TypeVar
@@ -15,6 +16,11 @@ from apps.workspaces.locks import Lock, transact
 M = TypeVar("M", bound=Model)
 T = TypeVar("T")
 
+# On SQLite every workspace waits for the lock. A transaction that has used this much processor time on commands, or
+# has this much of callers' documents to write, takes no more commands.
+SECONDS_FOR_COMMANDS = 0.025
+MOST_DOCUMENT_BYTES = 4 * 2**20
+
 
 class UnitOfWork:
     def __init__(self, lock: Lock) -> None:
@@ -23,6 +29,22 @@ class UnitOfWork:
         self.outbox = Outbox(lock)
         self.contexts: list[Context] = []
         self._unsaved: dict[Table[Any], dict[int, Any]] = defaultdict(dict)
+        self.document_bytes = 0
+        # It has done as much as it may of what must come before any command, and there is more.
+        self.is_catching_up = False
+        self._deadline: float | None = None
+
+    @property
+    def is_full(self) -> bool:
+        is_late = self._deadline is not None and time.thread_time() > self._deadline
+        return is_late or self.is_catching_up or self.document_bytes >= MOST_DOCUMENT_BYTES
+
+    def take_command(self) -> bool:
+        """False if the command is to be left for the next transaction."""
+        if self.is_full:
+            return False
+        self._deadline = self._deadline or time.thread_time() + SECONDS_FOR_COMMANDS
+        return True
 
     def save(self, table: Table[M], row: M) -> None:
         """For a row that is new or changed. It is written as it then is, with the table's others."""

@@ -6,10 +6,10 @@ from typing import Any
 
 import msgspec
 
-from apps.core.errors import Busy, NotFound, Refusal
+from apps.core.errors import NotFound
 from apps.engine.commands import Answer, Command, Operation, in_batches
 from apps.engine.expiry import Expiry, expiries
-from apps.engine.unit_of_work import UnitOfWork
+from apps.engine.unit_of_work import SECONDS_FOR_COMMANDS, UnitOfWork
 from apps.policies import bodies, rules
 from apps.policies.answers import answer_for, may_read
 from apps.policies.enforcement import handlers, lifecycle
@@ -18,8 +18,7 @@ from apps.policies.models import Decision
 from apps.workspaces.access import Access
 from apps.workspaces.permissions import Permission
 
-# Each decision's work is bounded, but a transaction may hold a thousand of them.
-CPU_SECONDS_PER_TRANSACTION = 1.5
+MOST_EXPIRED_AT_ONCE = 250
 _MOST_READ_AHEAD = 10_000  # groups
 
 _ON_A_DECISION: dict[str, tuple[Permission, Callable[[DecisionContext, Access, Any, Any], None]]] = {
@@ -30,30 +29,25 @@ _ON_A_DECISION: dict[str, tuple[Permission, Callable[[DecisionContext, Access, A
 }
 
 
-class OutOfTime(Refusal):
-    """Unlike Busy, it refuses one command and lets those before it stand."""
-
-    status = Busy.status
-    code = Busy.code
-    detail = "The decisions ahead of this one took too long, so it was not applied. Send it again."
-
-
 class DecisionEngine:
     def __init__(self, work: UnitOfWork, commands: Sequence[Command]) -> None:
         self._ctx = DecisionContext(work)
-        lifecycle.expire(self._ctx, overdue(work.lock))
-        self._began = time.thread_time()
-        self._is_under_way = False
         self._cases: dict[int, list[rules.Case]] = {}  # by the identity of the body
-        self._read_ahead(commands)
+        expired = overdue(work.lock, MOST_EXPIRED_AT_ONCE)
+        lifecycle.expire(self._ctx, expired)
+        if len(expired) == MOST_EXPIRED_AT_ONCE:  # no decision may be made on capacity that is no longer held
+            work.is_catching_up = True
+        else:
+            self._read_ahead(commands)
 
     def _read_ahead(self, commands: Sequence[Command]) -> None:
         """Only saves queries: the handlers would read the same rows one command at a time."""
         ctx = self._ctx
         ctx.load(decision_id for _, body, target in commands if (decision_id := target or body.id))
         shares: list[rules.Share] = []
+        deadline = time.thread_time() + SECONDS_FOR_COMMANDS / 2  # filters are evaluated here
         for _, body, target in commands:
-            if len(shares) > _MOST_READ_AHEAD or self._seconds_used() > CPU_SECONDS_PER_TRANSACTION / 4:
+            if len(shares) > _MOST_READ_AHEAD or time.thread_time() > deadline:
                 break
             if known := (target or body.id) and ctx.decision(target or body.id):
                 shares += known.shares if target else []
@@ -62,16 +56,10 @@ class DecisionEngine:
                 shares += [share for case in cases for share in case.shares.values()]
         ctx.load_counters(shares)
 
-    def _seconds_used(self) -> float:
-        return time.thread_time() - self._began
-
     def _cases_for(self, body: bodies.Decide) -> list[rules.Case]:
         return rules.cases_for(self._ctx.published.policies, body.action, body.given)
 
     def apply(self, command: Command, access: Access) -> Answer:
-        if self._is_under_way and self._seconds_used() > CPU_SECONDS_PER_TRANSACTION:
-            raise OutOfTime
-        self._is_under_way = True
         if command.target is None:
             return self._decide(access, command.body)
         permission, handle = _ON_A_DECISION[command.operation.name]

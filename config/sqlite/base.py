@@ -1,7 +1,8 @@
 """Django's SQLite backend, with writers queueing fairly across processes.
 
 SQLite's own busy handler sleeps and retries, so a steady writer starves the rest for seconds.
-Each transaction therefore waits in the kernel for a file lock, the write lock, before it begins.
+Each transaction therefore waits in the kernel for a file lock, the write lock, before it begins. The kernel
+would let a process that gives that lock up take it straight back, so whoever is next holds a second one, a turnstile.
 
 Requests share a few connections. With one for each thread, every cache would be cold and memory would grow.
 """
@@ -32,12 +33,28 @@ _spare_connections: dict[str, deque[sqlite3.Connection]] = defaultdict(lambda: d
 
 def _acquire_write_lock(path: str, timeout: float) -> int:
     """Returns a descriptor that holds the lock until it is closed."""
-    descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+    descriptor = _open_lock_file(path)
     try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        _pass_turnstile(path, descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:
         _wait_for_write_lock(path, descriptor, timeout)
+    except BaseException:
+        os.close(descriptor)
+        raise
     return descriptor
+
+
+def _open_lock_file(path: str) -> int:
+    return os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+
+
+def _pass_turnstile(path: str, descriptor: int, operation: int) -> None:
+    turnstile = _open_lock_file(f"{path}-turnstile")
+    try:
+        fcntl.flock(turnstile, operation)
+        fcntl.flock(descriptor, operation)
+    finally:
+        os.close(turnstile)
 
 
 def _wait_for_write_lock(path: str, descriptor: int, timeout: float) -> None:
@@ -45,7 +62,7 @@ def _wait_for_write_lock(path: str, descriptor: int, timeout: float) -> None:
     _waiting_thread(os.getpid(), path).put((descriptor, acquired))
     try:
         acquired.result(timeout)
-    except TimeoutError:
+    except OSError:  # which a timeout is
         acquired.add_done_callback(lambda _: os.close(descriptor))
         raise Busy from None
 
@@ -58,8 +75,12 @@ def _waiting_thread(process_id: int, path: str) -> "SimpleQueue[tuple[int, Futur
     def wait_for_each() -> None:
         while True:
             descriptor, acquired = waiting.get()
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
-            acquired.set_result(None)
+            try:
+                _pass_turnstile(path, descriptor, fcntl.LOCK_EX)
+            except OSError as error:
+                acquired.set_exception(error)
+            else:
+                acquired.set_result(None)
 
     threading.Thread(target=wait_for_each, daemon=True).start()
     return waiting

@@ -11,7 +11,8 @@ from datetime import UTC, datetime
 import httpx
 import pytest
 
-from apps.engine import dispatch
+from apps.core.errors import Busy
+from apps.engine import dispatch, unit_of_work
 from apps.runs.enforcement import admission
 from apps.runs.models import Run
 from apps.workspaces.locks import locked
@@ -116,3 +117,34 @@ def test_after_1000_commands_the_next_request_runs_a_transaction_for_the_rest(ap
     answers = sent_together(workspace, batch, *(start(api, run_id) for run_id in "abc"))
     assert [answer.status_code for answer in answers] == [200, 201, 201, 201]
     assert runs_per_transaction() == [1000, 2]
+
+
+def batch_of(api, run_ids, **fields):
+    commands = [{"op": "start", "workflow": "core/review", "id": run_id, **fields} for run_id in run_ids]
+    return api.key, "/batch", {"commands": commands}
+
+
+def test_a_transaction_that_runs_late_leaves_the_rest_and_lets_others_in_between(api, workspace, monkeypatch):
+    monkeypatch.setattr(unit_of_work, "SECONDS_FOR_COMMANDS", -1)
+    batch, *singles = sent_together(workspace, batch_of(api, "abc"), start(api, "x"), start(api, "y"))
+    assert [(result["status"], result["body"]["id"]) for result in batch.json()["results"]] == [(201, n) for n in "abc"]
+    assert [answer.json()["id"] for answer in singles] == ["x", "y"]
+    assert (stored_ids(api), runs_per_transaction()) == (list("axybc"), [1] * 5)
+
+
+def test_a_transaction_writes_only_so_many_bytes_of_payloads(api):
+    assert post(*batch_of(api, "abcdefg", payload="x" * 1_000_000)).status_code == 200
+    assert (stored_ids(api), runs_per_transaction()) == (list("abcdefg"), [5, 2])
+
+
+def test_a_batch_that_meets_an_outage_partway_says_which_commands_were_applied(api, monkeypatch):
+    def transact(workspace_id, work, real=dispatch.transact):
+        if Run.objects.exists():
+            raise Busy
+        return real(workspace_id, work)
+
+    monkeypatch.setattr(unit_of_work, "SECONDS_FOR_COMMANDS", -1)
+    monkeypatch.setattr(dispatch, "transact", transact)
+    monkeypatch.setattr(dispatch, "_stalled", {})
+    assert [result["status"] for result in post(*batch_of(api, "abc")).json()["results"]] == [201, 503, 503]
+    assert stored_ids(api) == ["a"]

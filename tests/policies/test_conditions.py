@@ -5,7 +5,6 @@ import random
 
 import pytest
 
-from apps.policies import operations
 from apps.policies.attributes import Attributes, CannotEvaluate
 from apps.policies.conditions import library
 from apps.policies.conditions.condition import holds
@@ -182,13 +181,6 @@ def test_a_monitoring_policy_cannot_use_up_the_work_of_one_that_enforces(api):
     decision = decide(api, attributes={"a": [0] * 50_000})
     assert "too much work" in decision["policies"]["a-monitor"]["error"]
     assert decision["result"] == "allow"
-
-
-def test_a_transaction_that_runs_long_turns_the_rest_away_undecided(api, monkeypatch):
-    monkeypatch.setattr(operations, "CPU_SECONDS_PER_TRANSACTION", -1)
-    first, second = api.batch(*({"op": "decide", "action": "a", "id": id} for id in "12"))
-    assert (first["status"], second["status"], second["body"]["errors"][0]["code"]) == (201, 503, "busy")
-    assert decide(api, "a", id="2")["result"] == "allow"
 
 
 def test_leaving_out_unread_attributes_changes_no_result():

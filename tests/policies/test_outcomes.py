@@ -5,9 +5,11 @@ import pytest
 
 from apps.engine.expiry import expire_overdue
 from apps.events.models import Event
+from apps.policies import operations
+from apps.policies.enforcement import lifecycle
 from apps.policies.models import Decision
 from tests.api import Api
-from tests.policies.calls import answer, decide, one_rule, path, publish, refund, refunds, report, standing
+from tests.policies.calls import answer, decide, one_rule, path, publish, refund, refunds, report, standing, values
 
 INSTANT = timedelta(microseconds=1)
 
@@ -256,3 +258,17 @@ def test_without_an_approval_only_the_numbers_that_a_policy_reads_are_compared(a
     decision = decide(agent, attributes={"amount": 5, "order": 1})
     excesses = report(agent, decision, attributes={"amount": 6, "order": 2})["excesses"]
     assert excesses == [{"attribute": "amount", "asked": 5, "reported": 6}]
+
+
+def test_many_holds_that_expire_together_are_all_released_first_but_in_several_transactions(agent, clock, monkeypatch):
+    def expire(ctx, overdue, real=lifecycle.expire):
+        expired.append(len(overdue))
+        real(ctx, overdue)
+
+    expired = []
+    for _ in range(7):
+        refund(agent, 100, managed=True)
+    clock.shift(301)
+    monkeypatch.setattr(operations, "MOST_EXPIRED_AT_ONCE", 3)
+    monkeypatch.setattr(lifecycle, "expire", expire)
+    assert (values(refund(agent, 1))["held"], expired) == (0, [3, 3, 1])

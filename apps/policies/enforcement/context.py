@@ -44,6 +44,7 @@ class DecisionContext(Context):
     def add(self, decision: Decision, attributes: bytes, rulings: Iterable[Ruling]) -> None:
         """Keeps what a new decision was made on. `save` keeps the decision itself."""
         workspace_id = decision.workspace_id
+        self.work.document_bytes += len(attributes)
         if len(attributes) <= LARGEST_INLINE_ATTRIBUTES:
             decision.attributes = attributes.decode()
         else:

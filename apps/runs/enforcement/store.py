@@ -134,6 +134,7 @@ class Store:
             known.append(entry)
 
     def add_payload(self, run: Run, text: str) -> None:
+        self._work.document_bytes += run.payload_bytes
         self._work.save(PAYLOADS, PAYLOADS.new(id=run.id, workspace_id=run.workspace_id, text=text))
 
     def add_intervention(self, run: Run, limit_id: int, effect: Intervention.Effect) -> None:

@@ -173,6 +173,8 @@ class Load:
                 ]
             expected[run_id] = {"tokens": 1000 if dies else tokens + 1, "status": "failed" if dies else "completed"}
         results = self.send(rng, "/batch", commands=commands)["results"]
+        while rest := [command for command, result in zip(commands, results, strict=True) if result["status"] == 503]:
+            results[-len(rest) :] = self.send(rng, "/batch", commands=rest)["results"]
         require(all(result["status"] < 300 for result in results), f"a batch was refused in part: {results}")
         self.runs.update(expected)
 

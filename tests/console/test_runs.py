@@ -4,6 +4,8 @@ import pytest
 from django.urls import reverse
 
 from apps.runs.models import Run
+from apps.workspaces.access import command_access
+from apps.workspaces.services.workspaces import update_plan
 from tests.console.forms import submit
 from tests.console.world import text_of
 from tests.people import member, signed_in
@@ -104,3 +106,13 @@ def test_an_id_of_dots_has_links_that_a_browser_can_follow(admin, api, name):
     in_path = reverse("run", args=["acme", name]).split("/")[-2]
     assert api.post(f"/runs/{in_path}/usage/{in_path}/void", reason="Wrong")["id"] == name
     assert api.get(f"/runs/{name}")["id"] == api.get(f"/decisions/{in_path}")["id"] == name
+
+
+def test_a_waiting_run_shows_why_it_waits_now(admin, api, workspace):
+    update_plan(command_access(workspace.pk, "test"), parallel_limit=1)
+    api.start(id="a")
+    assert api.start(id="b")["reason"] == "plan_limit"
+    api.limit(1, "parallel", "core")
+    context = admin.get("/w/acme/runs/b/").context
+    assert context["row"].reason == "The project has no free slot"
+    assert [(limit["scope"], limit["used"]) for limit in context["limits"]] == [("Workspace", "1"), ("Project", "1")]

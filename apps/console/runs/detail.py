@@ -84,8 +84,8 @@ class RunPage(OnOneRun):
     def _limits(self, row: RunRow) -> list[dict[str, Any]]:
         caps = Reading(self.workspace.pk).configuration.caps
         limits = []
-        for is_monitored, snapshots in ((False, row.run.limits), (True, row.run.monitored)):
-            for stood in snapshots or []:
+        for is_monitored, snapshots in ((False, row.answer.limits), (True, row.answer.monitored)):
+            for stood in msgspec.to_builtins(snapshots):
                 cap = caps.get(stood["id"])
                 shown = {
                     "is_monitored": is_monitored,

@@ -48,7 +48,7 @@ def run_rows(page: WorkspacePage, runs: Sequence[Run]) -> list[RunRow]:
                 answer,
                 page.url("run", run.external_id),
                 status,
-                reason=Reason(run.reason).label if run.reason else "",
+                reason=Reason(answer.reason).label if answer.reason else "",
                 elapsed=(run.finished_at or reading.now) - since if since else None,
                 way_to_end=_WAYS_TO_END.get(status, "") if may_end else "",
                 workflow_exists=not reading.configuration.workflows[run.workflow_id].deleted,

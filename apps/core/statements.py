@@ -5,8 +5,9 @@ nothing from that, and is given each statement at once.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
+from functools import cache
 from typing import Any, NamedTuple
 
 from django.db import DEFAULT_DB_ALIAS, DatabaseError, connections
@@ -52,12 +53,18 @@ def send_now(*statements: Statement) -> None:
                 statement.receive(cursor.fetchall())
 
 
-@contextmanager
-def one_round_trip() -> Iterator[None]:
+@cache  # each use of `connection` is a slow look-up of this thread's
+def uses_sqlite() -> bool:
+    return connections[DEFAULT_DB_ALIAS].vendor == "sqlite"
+
+
+def one_round_trip() -> AbstractContextManager[None]:
     """Nothing inside may depend on a statement that is sent inside. Nested, it joins the outer one."""
-    if _gathered.get() is not None or _one_by_one.get() or connections[DEFAULT_DB_ALIAS].vendor == "sqlite":
-        yield
-        return
+    return nullcontext() if uses_sqlite() or _gathered.get() is not None or _one_by_one.get() else _gathering()
+
+
+@contextmanager
+def _gathering() -> Iterator[None]:
     gathered: list[Statement] = []
     token = _gathered.set(gathered)
     try:

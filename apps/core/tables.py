@@ -4,7 +4,7 @@ The engine runs while its workspace is locked, and the ORM would spend most of t
 queries. The models still define the tables; this only moves their rows.
 """
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable
 from datetime import UTC, datetime
 from functools import lru_cache, partial
 from itertools import chain
@@ -15,9 +15,10 @@ import msgspec
 from django.db import DEFAULT_DB_ALIAS, connections, models
 from django.db.models.base import ModelState
 
-from apps.core.statements import Rows, Statement, send, send_now
+from apps.core.statements import Rows, Statement, send, send_now, uses_sqlite
 
 M = TypeVar("M", bound=models.Model)
+Keys = Iterable[tuple[Any, ...]]
 
 _MOST_PARAMETERS = 30_000  # SQLite takes 32,766
 # SQLite compiles and keeps a statement for each number of rows, so there must not be many.
@@ -60,6 +61,7 @@ class Table(Generic[M]):
         self._select = "SELECT " + ", ".join(f'row_."{column}"' for column in self._columns)
         self._quoted = ", ".join(f'"{column}"' for column in self._columns)
         self._into = f"INTO {self._name} ({self._quoted})"
+        self._lookup_sql = lru_cache(maxsize=64)(self._write_lookup)
         self._as_json = msgspec.defstruct("Row", self._columns, gc=False)
 
     def new(self, **values: Any) -> M:
@@ -71,17 +73,21 @@ class Table(Generic[M]):
         cells["_state"] = ModelState()
         return row
 
-    def find(self, columns: Sequence[str], keys: Collection[tuple[Any, ...]]) -> list[M]:
+    def find(self, columns: tuple[str, ...], keys: Keys) -> list[M]:
         """The rows whose `columns` equal one of `keys`, each found through an index."""
         found: list[M] = []
-        for statement in self._lookups(columns, keys, found.extend):
-            send_now(statement)
+        self.load(columns, keys, found.extend, send_now)
         return found
 
-    def load(self, columns: Sequence[str], keys: Collection[tuple[Any, ...]], keep: Callable[[list[M]], Any]) -> None:
+    def load(
+        self, columns: tuple[str, ...], keys: Keys, keep: Callable[[list[M]], Any], send: Callable[..., None] = send
+    ) -> None:
         """Like `find`, and can share a round trip: `keep` is given the rows when they come."""
-        for statement in self._lookups(columns, keys, keep):
-            send(statement)
+        parameters = list(chain.from_iterable(keys))
+        step = _MOST_PARAMETERS // len(columns) * len(columns)
+        for start in range(0, len(parameters), step):
+            chunk = parameters[start : start + step]
+            send(Statement(self._lookup_sql(columns, len(chunk) // len(columns)), chunk, partial(self._receive, keep)))
 
     def where(self, condition: str, *parameters: Any) -> list[M]:
         found: list[M] = []
@@ -89,30 +95,21 @@ class Table(Generic[M]):
         send_now(Statement(sql, parameters, partial(self._receive, found.extend)))
         return found
 
-    def _lookups(
-        self, columns: Sequence[str], keys: Collection[tuple[Any, ...]], keep: Callable[[list[M]], Any]
-    ) -> Iterator[Statement]:
-        if not keys:
-            return
-        parameters = list(chain.from_iterable(keys))
-        step = _MOST_PARAMETERS // len(columns) * len(columns)
-        for start in range(0, len(parameters), step):
-            chunk = parameters[start : start + step]
-            wanted = _placeholders(len(chunk) // len(columns), len(columns))
-            # CROSS JOIN keeps SQLite from scanning the table instead.
-            source = f"(VALUES {wanted}) AS wanted CROSS JOIN {self._name} AS row_"
-            matches = " AND ".join(f'row_."{name}" = wanted.column{n}' for n, name in enumerate(columns, 1))
-            yield Statement(f"{self._select} FROM {source} WHERE {matches}", chunk, partial(self._receive, keep))
+    def _write_lookup(self, columns: tuple[str, ...], count: int) -> str:
+        # CROSS JOIN keeps SQLite from scanning the table instead.
+        source = f"(VALUES {_placeholders(count, len(columns))}) AS wanted CROSS JOIN {self._name} AS row_"
+        matches = " AND ".join(f'row_."{name}" = wanted.column{n}' for n, name in enumerate(columns, 1))
+        return f"{self._select} FROM {source} WHERE {matches}"
 
     def _receive(self, keep: Callable[[list[M]], Any], rows: Rows) -> None:
         found = []
         for row in rows:
-            values = vars(instance := self.new())
-            values.update(zip(self._columns, row, strict=True))
+            instance = object.__new__(self._model)
+            instance.__dict__ = values = dict(zip(self._columns, row, strict=True))
             for name, convert in self._from_database.items():
                 if values[name] is not None:
                     values[name] = convert(values[name])
-            values[_AS_STORED] = self._values(values)
+            values["_state"], values[_AS_STORED] = ModelState(), self._values(values)
             found.append(instance)
         keep(found)
 
@@ -139,7 +136,7 @@ class Table(Generic[M]):
             self._insert(list(map(self._values, map(vars, rows))), on_conflict)
 
     def _insert(self, cells: Rows, on_conflict: str) -> None:
-        if connections[DEFAULT_DB_ALIAS].vendor == "sqlite":
+        if uses_sqlite():
             self._insert_in_sqlite(cells, on_conflict)
         else:
             # One JSON parameter is far cheaper for the driver than one parameter per cell.
@@ -170,10 +167,10 @@ class IdentityMap(Generic[M]):
         self._table, self._columns, self._key_of = table, unique_columns, attrgetter(*unique_columns)
         self.known: dict[tuple[Any, ...], M | None] = {}  # None for a row that does not exist
 
-    def load(self, keys: Iterable[tuple[Any, ...]]) -> None:
-        missing = dict.fromkeys(key for key in keys if key not in self.known)
-        self.known.update(missing)
-        self._table.load(self._columns, missing, self.keep)
+    def load(self, keys: Keys) -> None:
+        if missing := {key: None for key in keys if key not in self.known}:
+            self.known.update(missing)
+            self._table.load(self._columns, missing, self.keep)
 
     def get(self, key: tuple[Any, ...]) -> M | None:
         if key not in self.known:

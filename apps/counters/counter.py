@@ -30,6 +30,6 @@ class Counter(msgspec.Struct, frozen=True, cache_hash=True):
         return isinstance(self.window, timedelta)
 
 
-class Amounts(NamedTuple):
+class Amounts(msgspec.Struct, frozen=True):
     settled: int = 0
     held: int = 0

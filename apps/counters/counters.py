@@ -51,11 +51,11 @@ class Counters:
     def flush(self, lock: Lock) -> None:
         in_totals: dict[Counter, Amounts] = {}
         in_rolling: dict[Counter, Amounts] = {}
-        for counter in self.settled_changes | self.held_changes:
-            change = Amounts(self.settled_changes.pop(counter, 0), self.held_changes.pop(counter, 0))
-            (in_rolling if counter.is_rolling else in_totals)[counter] = change
-            if stored := self._stored.get(counter):
-                self._stored[counter] = Amounts(stored.settled + change.settled, stored.held + change.held)
+        settled, held = self.settled_changes, self.held_changes
+        for counter in settled | held:
+            (in_rolling if counter.is_rolling else in_totals)[counter] = Amounts(settled[counter], held[counter])
+        for outdated in (settled, held, self._stored):
+            outdated.clear()
         if in_rolling:
             self._rolling.write(lock, in_rolling)
         if self.available:

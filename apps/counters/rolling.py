@@ -58,7 +58,7 @@ class RollingTotals:
     def _load(self, counters: Collection[Counter]) -> None:
         missing = {(int(each.measure), digest_of(each.group)): each for each in counters if each not in self._rows}
         self._rows.update(dict.fromkeys(missing.values()))
-        for row in ROLLING_TOTALS.find(["counter_id", "group_key"], missing):
+        for row in ROLLING_TOTALS.find(("counter_id", "group_key"), missing):
             self._rows[missing[row.counter_id, row.group_key]] = row
 
     def read(self, counters: Collection[Counter]) -> dict[Counter, Amounts]:

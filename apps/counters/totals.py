@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import lru_cache
 
 from django.db import DatabaseError
 
@@ -32,6 +33,7 @@ def touching_totals() -> Iterator[None]:
         raise UsageUnavailable from error
 
 
+@lru_cache(maxsize=4096)
 def key_of(counter: Counter) -> str:
     if isinstance(counter.window, Window):
         return f"{counter.measure}:{counter.group}:{counter.window.label}"
@@ -51,7 +53,7 @@ def read(counters: Collection[Counter], into: dict[Counter, Amounts]) -> None:
 
     if by_key:
         with touching_totals():
-            _TOTALS.load(["key"], [(key,) for key in by_key], keep)
+            _TOTALS.load(("key",), [(key,) for key in by_key], keep)
 
 
 def write(lock: Lock, changes: Mapping[Counter, Amounts]) -> None:

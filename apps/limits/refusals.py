@@ -48,7 +48,7 @@ def with_refusals(standings: Sequence[Standing]) -> list[Standing]:
     """Marks the limits that have no more room now than when they refused a call in this window."""
     limit_ids = [(standing.cap.id,) for standing in standings if can_refuse(standing)]
     rows: dict[object, Refusal] = {
-        (row.limit_id, row.resets_at): row for row in _REFUSALS.find(["limit_id"], limit_ids)
+        (row.limit_id, row.resets_at): row for row in _REFUSALS.find(("limit_id",), limit_ids)
     }
     marked = list(standings)
     for index, standing in enumerate(standings):

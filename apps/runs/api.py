@@ -32,7 +32,7 @@ from apps.workspaces.viewsets import ApiViewSet
 
 
 def _no_longer_waiting(keys: Collection[tuple[int, str]]) -> set[tuple[int, str]]:
-    runs = RUNS.find(["workspace_id", "external_id"], keys)
+    runs = RUNS.find(("workspace_id", "external_id"), keys)
     return {(run.workspace_id, run.external_id) for run in runs if run.status != RunStatus.ON_HOLD}
 
 

@@ -96,5 +96,5 @@ class _Replay:
         run = self._run(entry.run_id)
         if window or run.start_position is None or run.start_position > cap.counts_after:
             call_id = self._report.head.report_id
-            call = next(iter(CALLS.find(["run_id", "external_id"], [(run.id, call_id)] if call_id else [])), None)
+            call = next(iter(CALLS.find(("run_id", "external_id"), [(run.id, call_id)] if call_id else [])), None)
             self._overshoots.add(cap, window.label if window else "", run, self._report, call, used)

@@ -64,7 +64,7 @@ class DecisionContext(Context):
         if decision.attributes:
             return decision.attributes.encode()
         self.work.flush_rows()
-        return LARGE_ATTRIBUTES.find(["id"], [(decision.pk,)])[0].text.encode()
+        return LARGE_ATTRIBUTES.find(("id",), [(decision.pk,)])[0].text.encode()
 
     def save(self, decision: Decision, shares: list[Share] | None = None) -> None:
         if shares is not None:

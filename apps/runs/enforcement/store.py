@@ -1,6 +1,7 @@
 """The runs, calls and ledger entries that one unit of work reads and writes."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
 
 from django.db import connection
@@ -40,6 +41,7 @@ class Store:
         self._calls = IdentityMap(CALLS, "run_id", "external_id")
         self._reports: dict[ReportKey, list[LedgerEntry]] = {}
         self._unmatched_names: set[str] = set()
+        self.save_run: Callable[[Run], None] = partial(work.save, RUNS)
 
     def load_runs(self, external_ids: Iterable[str]) -> None:
         self._runs.load((self._lock.workspace_id, external_id) for external_id in external_ids)
@@ -49,7 +51,7 @@ class Store:
 
     def runs_by_id(self, ids: Iterable[int]) -> list[Run]:
         self._work.flush_rows()
-        return self._runs.keep(RUNS.find(["id"], [(pk,) for pk in ids]))
+        return self._runs.keep(RUNS.find(("id",), [(pk,) for pk in ids]))
 
     def runs_where(self, condition: str, *parameters: Any) -> list[Run]:
         self._work.flush_rows()
@@ -70,12 +72,12 @@ class Store:
 
     def payload(self, run: Run) -> str | None:
         self._work.flush_rows()
-        return next((payload.text for payload in PAYLOADS.find(["id"], [(run.id,)])), None)
+        return next((payload.text for payload in PAYLOADS.find(("id",), [(run.id,)])), None)
 
     def load_reports(self, keys: Iterable[ReportKey]) -> None:
         missing: dict[ReportKey, list[LedgerEntry]] = {key: [] for key in keys if key not in self._reports}
         self._reports.update(missing)
-        LEDGER.load(["run_id", "report_id"], missing, self._keep_entries)
+        LEDGER.load(("run_id", "report_id"), missing, self._keep_entries)
         self._calls.load(missing)
 
     def _keep_entries(self, entries: Iterable[LedgerEntry]) -> None:
@@ -118,10 +120,7 @@ class Store:
 
     def add_run(self, run: Run) -> None:
         self._runs.add(run)
-        self._work.save(RUNS, run)
-
-    def save_run(self, run: Run) -> None:
-        self._work.save(RUNS, run)
+        self.save_run(run)
 
     def save_call(self, call: Call) -> None:
         self._calls.add(call)

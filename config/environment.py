@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import ssl
 import tempfile
 from contextlib import suppress
 from pathlib import Path
@@ -12,14 +13,28 @@ import environ
 import platformdirs
 from django.core.exceptions import ImproperlyConfigured
 
+# config.cli turns this off, before the settings are read, for commands that need an existing installation.
+may_create_installation = True
+
 
 def variable(name: str) -> str:
     return os.environ.get(f"RUNCAP_{name}", "").strip()
 
 
+def flag(name: str) -> bool:
+    value = variable(name).lower()
+    if value not in ("", "true", "1", "yes", "false", "0", "no"):
+        raise ImproperlyConfigured(f"RUNCAP_{name} must be true or false, not {value!r}.")
+    return value in ("true", "1", "yes")
+
+
 def data_directory() -> Path:
     path = Path(variable("DATA_DIR") or platformdirs.user_data_dir("runcap")).expanduser().resolve()
     try:
+        if not may_create_installation:
+            with suppress(FileNotFoundError):
+                next(path.iterdir(), None)  # only to name a folder that cannot be read
+            return path
         path.mkdir(parents=True, exist_ok=True)
         # A folder that holds other things keeps its mode; Runcap's files in it are private anyway.
         if not any(path.iterdir()):
@@ -35,6 +50,8 @@ def secret_key(data_dir: Path) -> str:
         return given
     path = data_dir / "secret-key"
     if not path.exists():
+        if not may_create_installation:
+            return secrets.token_urlsafe(50)  # Django needs one. See `has_secret_key`.
         # Linking a finished file lets processes that start together agree on one key.
         with tempfile.NamedTemporaryFile("w", dir=data_dir) as draft, suppress(FileExistsError):
             draft.write(secrets.token_urlsafe(50))
@@ -44,12 +61,25 @@ def secret_key(data_dir: Path) -> str:
     return path.read_text().strip()
 
 
+def has_secret_key(data_dir: Path) -> bool:
+    return bool(variable("SECRET_KEY")) or (data_dir / "secret-key").exists()
+
+
 def public_url() -> str:
     url = variable("URL").rstrip("/")
     parts = urlsplit(url)
     if url and not (parts.scheme in ("http", "https") and parts.hostname and not parts.path):
         raise ImproperlyConfigured(f"RUNCAP_URL must look like https://runcap.example.com, not {url!r}.")
     return url
+
+
+def broker_tls(url: str) -> dict[str, Any] | None:
+    """Left to itself, Kombu accepts any certificate. `ssl_` parameters in the URL take the place of these."""
+    options: dict[str, dict[str, Any]] = {
+        "rediss": {"ssl_cert_reqs": ssl.CERT_REQUIRED, "ssl_check_hostname": True},
+        "amqps": {"cert_reqs": ssl.CERT_REQUIRED, "server_hostname": None},  # None stands for the URL's host
+    }
+    return options.get(url.partition("://")[0].lower())
 
 
 def database(data_dir: Path, lock_wait_seconds: int) -> dict[str, Any]:
@@ -71,7 +101,8 @@ def _sqlite(path: Path, lock_wait_seconds: int) -> dict[str, Any]:
         "OPTIONS": {
             "transaction_mode": "IMMEDIATE",
             "timeout": lock_wait_seconds,
-            "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL",
+            # On macOS a plain fsync leaves the data in the drive's cache. Other systems ignore fullfsync.
+            "init_command": "PRAGMA fullfsync=ON; PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL",
         },
     }
 

@@ -22,9 +22,14 @@ class Authority:
         self.file.write_bytes(self._signed(self._name, self._key, x509.BasicConstraints(True, 0), _SIGNS_CERTIFICATES))
 
     def server_context(self, fault=None):
-        """For a server at 127.0.0.1 or localhost, with one of the FAULTS if it is given."""
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.load_cert_chain(self.server_file(fault))
+        return context
+
+    def server_file(self, fault=None):
+        """The key and certificate of a server at 127.0.0.1 or localhost, with one of the FAULTS if it is given."""
         if fault == "untrusted":
-            return Authority(self._directory, "untrusted").server_context()
+            return Authority(self._directory, "untrusted").server_file()
         key, file = ec.generate_private_key(ec.SECP256R1()), self._directory / "server.pem"
         names = [x509.DNSName("localhost"), x509.IPAddress(ip_address("127.0.0.1"))]
         names = x509.SubjectAlternativeName([x509.DNSName("other.invalid")] if fault == "misnamed" else names)
@@ -32,9 +37,7 @@ class Authority:
         file.write_bytes(
             secret + self._signed(_named("server"), key, names, until=2001 if fault == "expired" else 2100)
         )
-        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        context.load_cert_chain(file)
-        return context
+        return file
 
     def _signed(self, subject, key, *extensions, until=2100):
         # OpenSSL reads the real clock, not the test's.

@@ -22,7 +22,7 @@ import httpx
 import psycopg
 
 ROOT = Path(__file__).resolve().parent.parent
-RUNCAP = [sys.executable, str(ROOT / "manage.py")]
+RUNCAP = [sys.executable, str(Path(sys.executable).with_name("runcap"))]
 
 # Starting Django takes far longer than these commands, so one process runs them all.
 _CREATE_WORKSPACES = """
@@ -114,9 +114,14 @@ class Installation:
         import_module("apps.core.migrating").migrate()
 
     def run(self, *arguments: str) -> "subprocess.CompletedProcess[str]":
-        return subprocess.run(
-            [*self.program, *arguments], env=self.environment, cwd=self.folder, capture_output=True, text=True
-        )
+        return self._run([*self.program, *arguments])
+
+    def manage(self, *arguments: str) -> "subprocess.CompletedProcess[str]":
+        """For Django's commands, which `runcap` does not offer."""
+        return self._run([sys.executable, str(ROOT / "manage.py"), *arguments])
+
+    def _run(self, command: list[str]) -> "subprocess.CompletedProcess[str]":
+        return subprocess.run(command, env=self.environment, cwd=self.folder, capture_output=True, text=True)
 
     def output(self, *arguments: str) -> str:
         return _output_of(self.run(*arguments))

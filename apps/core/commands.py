@@ -3,11 +3,12 @@
 from typing import Any
 
 from django.core.management import BaseCommand, CommandError
-from django.db import Error
+from django.db import Error, connection
 
 from apps.core.database import as_outage
 from apps.core.errors import Refusal
-from apps.core.migrating import migrate
+from apps.core.migrating import has_tables, migrate
+from config import environment
 
 
 class RuncapCommand(BaseCommand):
@@ -18,6 +19,8 @@ class RuncapCommand(BaseCommand):
 
     def execute(self, *args: Any, **options: Any) -> Any:
         try:
+            if not (environment.may_create_installation or has_tables()):
+                raise CommandError(_no_installation())
             if self.migrates:
                 migrate()
             return super().execute(*args, **options)
@@ -27,6 +30,15 @@ class RuncapCommand(BaseCommand):
             if as_outage(error) is None:
                 raise
             raise CommandError(f"The database did not answer: {error}") from None
+
+
+def _no_installation() -> str:
+    name = connection.settings_dict["NAME"]
+    where = f"at {name}" if connection.vendor == "sqlite" else f"in the database {name}"
+    return (
+        f"There is no installation {where}. Check RUNCAP_DATA_DIR and RUNCAP_DATABASE_URL. "
+        "To make a new one, run `runcap serve` or `runcap migrate`."
+    )
 
 
 class MigrateCommand(RuncapCommand):

@@ -39,6 +39,13 @@ def migrate() -> None:
             bring_up_to_date()
 
 
+def has_tables() -> bool:
+    """Creates nothing, although connecting to SQLite would."""
+    if connection.vendor == "sqlite" and not Path(connection.settings_dict["NAME"]).exists():
+        return False
+    return bool(_recorded())
+
+
 def bring_up_to_date() -> None:
     """The caller is the only migrator."""
     executor = new_executor()

@@ -10,11 +10,7 @@ OIDC_ISSUER = environment.variable("OIDC_ISSUER").removesuffix("/.well-known/ope
 OIDC_CLIENT_ID = environment.variable("OIDC_CLIENT_ID")
 OIDC_CLIENT_SECRET = environment.variable("OIDC_CLIENT_SECRET")
 OIDC_NAME = environment.variable("OIDC_NAME") or "single sign-on"
-
-_only = environment.variable("OIDC_ONLY").lower()
-if _only not in ("", "true", "1", "yes", "false", "0", "no"):
-    raise ImproperlyConfigured(f"RUNCAP_OIDC_ONLY must be true or false, not {_only!r}.")
-OIDC_ONLY = _only in ("true", "1", "yes")
+OIDC_ONLY = environment.flag("OIDC_ONLY")
 
 _needed = {"ISSUER": OIDC_ISSUER, "CLIENT_ID": OIDC_CLIENT_ID, "CLIENT_SECRET": OIDC_CLIENT_SECRET}
 if OIDC_ONLY or any(_needed.values()):

@@ -226,6 +226,6 @@ def test_workspace_create_prints_a_link_only_for_an_account_without_a_password(d
 def test_the_mail_setting(installation, url, outcome):
     installation.environment["RUNCAP_EMAIL_URL"] = url
     show = "print(s.EMAIL_HOST, s.EMAIL_PORT, s.EMAIL_HOST_PASSWORD, s.EMAIL_USE_TLS)"
-    result = installation.run("shell", "-c", f"from django.conf import settings as s; {show}")
+    result = installation.manage("shell", "-c", f"from django.conf import settings as s; {show}")
     assert outcome in result.stdout + result.stderr
     assert "secret" not in result.stderr

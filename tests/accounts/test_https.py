@@ -42,7 +42,7 @@ def nginx(folder, **values):
 
 def test_the_deployment_check_is_clean(installation):
     installation.environment["RUNCAP_URL"] = "https://runcap.example.com"
-    assert "no issues (0 silenced)" in installation.output("check", "--deploy", "--fail-level", "DEBUG")
+    assert "no issues (2 silenced)" in installation.output("check", "--deploy", "--fail-level", "DEBUG")
 
 
 def test_it_works_behind_a_proxy_whether_or_not_that_forwards_headers(installation, tmp_path):
@@ -66,7 +66,7 @@ def test_it_works_behind_a_proxy_whether_or_not_that_forwards_headers(installati
             form["csrfmiddlewaretoken"] = re.search(r'name="csrfmiddlewaretoken" value="(\w+)"', page.text)[1]
             page = web.post(page.url, data=form, headers={"Origin": url})
             assert (page.status_code, page.url) == (200, f"{url}/w/acme/")
-            assert page.headers["Strict-Transport-Security"].startswith("max-age=31536000")
+            assert page.headers["Strict-Transport-Security"] == "max-age=31536000"
             assert {cookie.name for cookie in web.cookies.jar if cookie.secure} >= {"sessionid", "csrftoken"}
             assert web.get("/api/v1/audit?page_size=1", headers=key).json()["next"].startswith(url)
             if headers:

@@ -261,5 +261,5 @@ SET_UP = {"ISSUER": "https://id.example.com/", "CLIENT_ID": "runcap", "CLIENT_SE
 def test_the_settings(installation, variables, outcome):
     installation.environment |= {f"RUNCAP_OIDC_{name}": value for name, value in variables.items()}
     show = "from django.conf import settings as s; print(s.OIDC_ISSUER, s.AUTHENTICATION_BACKENDS[0])"
-    result = installation.run("shell", "--no-imports", "-c", show)
+    result = installation.manage("shell", "--no-imports", "-c", show)
     assert outcome in result.stdout + result.stderr

@@ -87,7 +87,8 @@ def test_the_worker_takes_the_slower_jobs_past_files_that_a_crash_cut_short():
         api = Api(key, server)
         api.workflow()
         api.report(api.start(), 5)
-        eventually(lambda: installation.output("shell", "-v0", "-c", "print(DailyUsage.objects.exists())") == "True\n")
+        is_summed = "print(DailyUsage.objects.exists())"
+        eventually(lambda: installation.manage("shell", "-v0", "-c", is_summed).stdout == "True\n")
         assert not cut_short.exists()
         assert "ERROR" not in server.log
 

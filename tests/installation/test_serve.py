@@ -121,7 +121,9 @@ def test_the_wheel_serves_from_any_directory(tmp_path):
     assert (site / "runcap_metering" / "formats" / "openai.py").is_file()
     with new_installation(migrated=False, program=[site / "bin" / "runcap"]) as installation:
         installation.environment["PYTHONPATH"] = str(site)
-        assert str(site) in installation.output("shell", "--no-imports", "-c", "import apps; print(apps.__file__)")
+        with (site / "apps" / "__init__.py").open("a") as package:
+            package.write("import sys; print('from the wheel', file=sys.stderr)")
+        assert "from the wheel" in installation.run("help").stderr
         (installation.folder / "config.py").write_text("raise SystemExit('imported from the working directory')")
         installation.output("workspace", "create", "acme")
         key = installation.output("key", "create", "--workspace=acme", "--role=Admins", "--name=admin").strip()

@@ -12,7 +12,8 @@ from config import environment
 
 
 def generated() -> str | None:
-    return None if environment.variable("SECRET_KEY") else str(settings.SECRET_KEY)
+    is_generated = environment.has_secret_key(settings.DATA_DIR) and not environment.variable("SECRET_KEY")
+    return str(settings.SECRET_KEY) if is_generated else None
 
 
 def check_value() -> str:

@@ -88,10 +88,10 @@ def test_a_restore_that_fails_leaves_the_installation_empty_and_usable(empty_ins
     def without_a_project(manifest, members):
         manifest["tables"]["projects_project"]["rows"], members["tables/projects_project.jsonl"] = 0, b""
 
-    assert "nothing to back up" in refused(empty_installation, "backup", "empty.zip")
     assert "backup is from a newer release" in refused(empty_installation, "restore", changed(from_a_later_release))
     assert "runs_call does not match" in refused(empty_installation, "restore", changed(without_a_table))
     assert "Nothing was restored" in refused(empty_installation, "restore", changed(without_a_project))
+    assert "nothing to back up" in refused(empty_installation, "backup", "empty.zip")
     assert empty_installation.python(_KILLED_BEFORE_THE_COMMIT + RESTORE, str(EARLIEST)).returncode == -signal.SIGKILL
 
     key = empty_installation.new_workspace(slug="acme")

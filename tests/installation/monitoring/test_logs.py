@@ -100,6 +100,4 @@ def test_text_is_as_careful_as_json():
 @pytest.mark.parametrize(("choice", "outcome"), [("Text", "WARNING apps: Hello"), ("xml", "must be json or text")])
 def test_the_format_can_be_chosen(installation, choice, outcome):
     installation.environment["RUNCAP_LOG_FORMAT"] = choice
-    assert (
-        outcome in installation.run("shell", "-c", "import logging; logging.getLogger('apps').warning('Hello')").stderr
-    )
+    assert outcome in installation.python("import logging; logging.getLogger('apps').warning('Hello')").stderr

@@ -51,3 +51,12 @@ def test_the_schema_has_each_lists_parameters_and_no_pattern_of_what_is_forbidde
     increases = schema["paths"]["/api/v1/increases"]["get"]
     assert {each["name"] for each in increases["parameters"]} == {"cursor", "page_size", "limit_id", "status"}
     assert "pattern" not in schema["components"]["schemas"]["LimitRequest"]["properties"]["name"]
+
+
+def test_the_schema_gives_a_filters_longest_value(api, client):
+    paths = client.get("/api/v1/schema").json()["paths"]
+    for path, name in (("/limits", "search"), ("/decisions", "attribute")):
+        (parameter,) = (each for each in paths[f"/api/v1{path}"]["get"]["parameters"] if each["name"] == name)
+        longest = "x" * parameter["schema"]["maxLength"]
+        assert api.results(f"{path}?{name}={longest}") == []
+        assert api.refused(400, "GET", f"{path}?{name}={longest}x")["code"] == "max_length"

@@ -36,7 +36,10 @@ class _Filter(filters.Filter):
 
     def __init__(self, serializer_field_class: Any, *arguments: Any, **options: Any) -> None:
         super().__init__(label="", serializer_field=serializer_field_class(*arguments, **options))
-        extend_schema_field(self.extra["serializer_field"])(self)
+        schema = self.extra["serializer_field"]
+        if "max_length" in options:  # drf-spectacular leaves this bound out of a filter's schema
+            schema = {"type": "string", "minLength": 1, "maxLength": schema.max_length, "description": schema.help_text}
+        extend_schema_field(schema)(self)
 
 
 BooleanFilter = partial(_Filter, serializers.BooleanField)

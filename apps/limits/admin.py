@@ -12,7 +12,7 @@ from unfold.widgets import UnfoldAdminTextInputWidget
 from apps.core.errors import Invalid
 from apps.counters.models import Total
 from apps.limits import selectors
-from apps.limits.admin_labels import SEARCH_FIELDS, label_of
+from apps.limits.admin_labels import SEARCH_FIELDS, describe_total, label_of
 from apps.limits.forms import amount_field
 from apps.limits.increases import admin as _increases  # noqa: F401 - registers it
 from apps.limits.matrix import Period, Scope, Status
@@ -21,7 +21,7 @@ from apps.limits.models import EDITABLE_FIELDS, SUBJECT_FIELDS, Increase, Limit,
 from apps.limits.rules import Standing, figure, used_figure
 from apps.limits.services import create_limit, delete_limit, update_limit
 from apps.ui.admin_site.audited import AuditedAdmin
-from apps.ui.admin_site.columns import amount, status
+from apps.ui.admin_site.columns import status
 from apps.ui.admin_site.editable import ServiceForm
 from apps.ui.admin_site.scoped import LogAdmin, ScopedAdmin
 from apps.ui.admin_site.visitor import visitor_of
@@ -197,7 +197,18 @@ class OvershootAdmin(LogAdmin):
 @admin.register(Total)
 class TotalAdmin(ScopedAdmin):
     icon = "functions"
-    list_display = ("key", "figure", "ends_at")
+    list_display = ("key", "counts", "shown_value", "ends_at")
     search_fields = ("key",)
 
-    figure = amount("value")
+    def prepare(self, request: HttpRequest, rows: Sequence[Any]) -> None:
+        super().prepare(request, rows)
+        configurations = {pk: Reading(pk).configuration for pk in {row.workspace_id for row in rows}}
+        for row in rows:
+            row.counts, row.kind = describe_total(configurations[row.workspace_id], row.key)
+
+    def counts(self, row: Any) -> str:
+        return str(row.counts)
+
+    @admin.display(description="value", ordering="value")
+    def shown_value(self, row: Any) -> str:
+        return figure(row.kind, row.value, exact=True)

@@ -22,6 +22,19 @@ def label_of(request: HttpRequest, workspace_id: int, limit_id: int) -> str:
     return cap.label if cap else "A limit that was removed"
 
 
+def describe_total(configuration: Configuration, key: str) -> tuple[str, str]:
+    """What the running total of one of `limits.counters` counts, and the kind of its amount if it has one."""
+    measure, *group = key.split(":")
+    try:
+        if measure == "used":
+            cap = configuration.caps[int(group[0])]
+            return f"Used: {cap.label}", cap.kind
+        subject = configuration.subject(group[0], int(group[1]))
+    except (LookupError, ValueError):
+        return "Removed or unknown", ""
+    return f"{measure.replace('-', ' ').capitalize()}: {subject.full_label}", measure.partition("reserved-")[2]
+
+
 class OfLimitAdmin(AuditedAdmin):
     """For rows that have a `limit`. Show it with `limit_label`."""
 

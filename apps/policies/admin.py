@@ -225,6 +225,13 @@ def _group_of(total: RollingTotal) -> str:
     return policy_messages.group(selectors.share_of(total).group) or "Whole workspace"
 
 
+def _name_counters(totals: Sequence[Any]) -> None:
+    counters = published_at(peek(totals[0].workspace_id)).counters if totals else {}
+    for total in totals:
+        counter = counters.get(total.counter_id)
+        total.counter = counter.full_name if counter else "Since restarted or removed"
+
+
 @admin.register(RollingTotal)
 class RollingTotalAdmin(PolicyLogAdmin):
     icon = "tag"
@@ -233,15 +240,14 @@ class RollingTotalAdmin(PolicyLogAdmin):
     settled_now, held_now = amount("live_settled", "settled"), amount("live_held", "held")
 
     def prepare(self, request: HttpRequest, rows: Sequence[Any]) -> None:
+        _name_counters(rows)
         if rows:
-            counters = published_at(peek(rows[0].workspace_id)).counters
             values = selectors.standings(rows[0].workspace_id, list(map(selectors.share_of, rows)))
             for row, now in zip(rows, values, strict=True):
-                row.counter = counters[row.counter_id].full_name if row.counter_id in counters else None
                 row.live_settled, row.live_held = (now.settled, now.held) if now else (None, None)
 
     def counter(self, row: Any) -> str:
-        return row.counter or "Since restarted or removed"
+        return str(row.counter)
 
     def group(self, total: RollingTotal) -> str:
         return _group_of(total)
@@ -250,18 +256,22 @@ class RollingTotalAdmin(PolicyLogAdmin):
 @admin.register(Settlement)
 class SettlementAdmin(PolicyLogAdmin):
     icon = "receipt"
-    list_display = ("reported_at", "decision", "group", "settled")
+    list_display = ("reported_at", "decision", "counter", "group", "settled")
 
     settled = amount("amount")
 
     def prepare(self, request: HttpRequest, rows: Sequence[Any]) -> None:
         names = dict(Decision.objects.filter(pk__in=[row.source_id for row in rows]).values_list("pk", "external_id"))
         prefetch_related_objects(rows, "total")
+        _name_counters([row.total for row in rows])
         for row in rows:
             row.decision_name = names.get(row.source_id)
 
     def decision(self, row: Any) -> str | None:
         return str(row.decision_name) if row.decision_name else None
+
+    def counter(self, row: Any) -> str:
+        return str(row.total.counter)
 
     def group(self, settlement: Settlement) -> str:
         return _group_of(settlement.total)

@@ -1,8 +1,10 @@
 import pytest
 
+from apps.counters.models import Total
 from apps.limits.models import Increase, Limit
 from apps.llm_models.models import LlmModel
 from apps.prices.models import FallbackRate, Price
+from tests.factories import UserFactory
 from tests.people import member, signed_in
 from tests.ui.admin_site.sample import errors, said, url
 
@@ -41,3 +43,15 @@ def test_prices_are_typed_in_dollars(api, workspace, client):
     assert client.post(url(FallbackRate, "add"), {"workspace": workspace.pk, "rate": "80"}).status_code == 302
     assert [(price["input"], price["output"]) for price in api.results("/prices")] == [("1.875", "6.00")]
     assert api.get("/fallback-rate") == {"rate": "80.00"}
+
+
+def test_a_running_total_says_what_it_counts_and_shows_a_cost_in_dollars(api, workspace):
+    api.expect(200, "PUT", "/fallback-rate", {"rate": "2.00"})
+    api.limit("50.00", "cost", name="Budget")
+    run = api.start()
+    api.report(run, 1_000_000, model="unknown")
+    api.call(run, estimate=500_000, model="unknown")
+    Total.objects.create(key="used:999:2027-01-01", workspace=workspace, value=0)
+    page = signed_in(UserFactory(is_superuser=True)).get(url(Total)).text
+    for text in ("Used: Budget", ">$2.00<", "Reserved cost: Workspace", ">$1.00<", "Running: Project", "or unknown"):
+        assert text in page

@@ -30,7 +30,9 @@ def test_every_model_has_a_list_and_a_page(api, agent, client):
     for model in (RollingTotal, Settlement):
         name = f"admin:counters_{model._meta.model_name}"
         assert "1,234" in client.get(reverse(f"{name}_changelist")).text
-        assert "customer" in client.get(reverse(f"{name}_change", args=[model.objects.first().pk])).text
+        page = client.get(reverse(f"{name}_change", args=[model.objects.first().pk])).text
+        assert "customer" in page
+        assert "refunds.refunded" in page
 
 
 def test_a_draft_is_checked_saved_published_and_deleted_through_the_services(api, workspace, client):

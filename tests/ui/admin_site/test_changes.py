@@ -44,6 +44,7 @@ def test_a_limit_is_added_enforced_and_audited(ours, client):
     form["project"] = ours.project.pk
     assert "maximum" in errors(client.post(url(Limit, "add"), form | {"maximum": "1.500"}))
 
+    assert "save again to stop 1 run<" in client.post(url(Limit, "add"), form | {"maximum": "0"}).text
     assert client.post(url(Limit, "add"), form | {"maximum": "0", "confirmed": ":1"}).status_code == 302
     assert ours.api.start("ours/ours-flow")["status"] == "skipped"
     assert entries() == [(ours.admin.email, "created", "usage_limit")]

@@ -25,7 +25,7 @@ from celery.exceptions import SecurityWarning
 from django.conf import settings
 from django.db import connection
 from django.urls import get_resolver
-from granian.constants import HTTPModes, Interfaces
+from granian.constants import HTTPModes, Interfaces, Loops
 from granian.log import LogLevels
 from granian.server import Server
 
@@ -35,7 +35,7 @@ from config.celery import app as celery
 logger = logging.getLogger(__name__)
 
 _SECONDS_TO_END = 3
-_MOST_CONNECTIONS = 8192
+_MOST_CONNECTIONS = 2 * settings.MOST_LONG_POLLS
 
 
 class Address(NamedTuple):
@@ -112,7 +112,7 @@ def _supervise(
 
 
 def _prepare_to_fork() -> None:
-    import config.wsgi  # noqa: F401
+    import config.asgi  # noqa: F401
 
     multiprocessing.set_start_method("fork", force=True)
     _ = get_resolver().url_patterns
@@ -120,11 +120,19 @@ def _prepare_to_fork() -> None:
     celery.loader.import_default_modules()
     connection.close()
     connection.close_pool()  # type: ignore[attr-defined]
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    with suppress(ValueError, OSError):
-        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(2 * _MOST_CONNECTIONS, hard)), hard))
+    _allow_many_connections()
     gc.collect()
     gc.freeze()  # or each child's collector would touch, and so copy, every page
+
+
+def _allow_many_connections() -> None:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = 2 * _MOST_CONNECTIONS
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(wanted, hard) if hard > 0 else wanted), hard))
+    # Long polls must leave descriptors for other requests, and for the database.
+    allowed, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+    settings.MOST_LONG_POLLS = min(settings.MOST_LONG_POLLS, allowed * 3 // 4)
 
 
 def _fork(part: Callable[[], None]) -> BaseProcess:
@@ -170,21 +178,22 @@ def _run_web(address: Address, workers: int) -> None:
     main_process = os.getpid()
 
     def load_application(_: str) -> Any:
-        from config.wsgi import application
+        from config.asgi import application
 
         _end_with(main_process)
+        # A request gives up the interpreter at each query, and waits this long to get it back from each busy thread.
+        sys.setswitchinterval(0.001)
         return application
 
     Server(
-        "config.wsgi:application",
+        "config.asgi:application",
         address=address.host,
         port=address.port,
-        interface=Interfaces.WSGI,
+        interface=Interfaces.ASGINL,
+        loop=Loops.uvloop,
         http=HTTPModes.http1,
         websockets=False,
         workers=workers,
-        # Threads start as they are needed. Those beyond the concurrency limit and its queue answer 503.
-        blocking_threads=settings.REQUESTS_AT_ONCE + settings.MOST_WAITING_REQUESTS + 32,
         backpressure=_MOST_CONNECTIONS,
         backlog=_MOST_CONNECTIONS,
         respawn_failed_workers=True,

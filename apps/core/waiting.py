@@ -1,76 +1,114 @@
-"""Long polling for `?wait=`: holds a request until something has happened."""
+"""Long polling for `?wait=`: holds a request until something has happened. A waiting request has no thread."""
 
-import threading
+import asyncio
+import logging
 import time
 from collections.abc import Callable, Collection, Hashable
+from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 from django.conf import settings
 
-from apps.core.database import release_connection
+from apps.core.threads import in_thread
+
+logger = logging.getLogger(__name__)
 
 K = TypeVar("K", bound=Hashable)
 
 LONGEST_WAIT_SECONDS = 30
-# For the answer to a request that could not wait, or its caller would ask again at once.
-RETRY_LATER_HEADERS = {"Retry-After": "2"}
 _POLL_SECONDS = 0.1
+# With thousands waiting, a poll takes long enough to matter. The pause after it is this many times as long.
+_PAUSE_FACTOR = 5
 
-# A waiting request counts against its key's concurrency limit (apps.installation.overload). Only half of that many
-# may wait in a process, so that waiting never keeps a key from starting runs or reporting usage.
-_waiting_limit = threading.BoundedSemaphore(settings.REQUESTS_AT_ONCE_FOR_A_KEY // 2)
+# Each workspace's waiting requests in this process, oldest first.
+_waiting: dict[int, dict["asyncio.Future[bool]", None]] = {}
+_number_waiting = 0
 
 
 class Watch(Generic[K]):
-    """Requests that wait for the same kind of thing. One of them polls the database for them all."""
+    """Requests that wait for the same kind of thing. One query polls the database for them all."""
 
     def __init__(self, which_happened: Callable[[Collection[K]], Collection[K]]) -> None:
-        self._which_happened = which_happened
-        self._changed = threading.Condition()
-        self._waiting: dict[object, K] = {}
-        self._someone_polls = False
+        self.which_happened = which_happened
+        self.keys: dict[asyncio.Future[bool], K] = {}
+        self._polling: asyncio.Task[None] | None = None
 
-    def wait(self, key: K, seconds: float) -> bool:
-        """Returns False, at once, if too many requests are waiting already."""
-        if not _waiting_limit.acquire(blocking=False):
-            return False
-        waiter, deadline = object(), time.monotonic() + min(seconds, LONGEST_WAIT_SECONDS)
+    def add(self, waiter: "asyncio.Future[bool]", key: K) -> None:
+        self.keys[waiter] = key
+        if self._polling is None or self._polling.done():
+            self._polling = asyncio.create_task(self._poll())
+
+    async def _poll(self) -> None:
+        spent = 0.0
+        while self.keys:
+            await asyncio.sleep(max(_POLL_SECONDS, _PAUSE_FACTOR * spent))
+            happened, spent = await in_thread(self._ask, set(self.keys.values()))
+            if happened:
+                for waiter in [waiter for waiter, key in self.keys.items() if key in happened]:
+                    _wake(waiter, True)
+
+    def _ask(self, keys: set[K]) -> tuple[set[K], float]:
+        began = time.thread_time()
         try:
-            release_connection()
-            with self._changed:
-                self._waiting[waiter] = key
-                self._changed.wait_for(
-                    lambda: waiter not in self._waiting or not self._someone_polls, deadline - time.monotonic()
-                )
-                if self._someone_polls or waiter not in self._waiting:
-                    return True
-                self._someone_polls = True
-            self._poll(waiter, deadline)
-        finally:
-            with self._changed:
-                self._waiting.pop(waiter, None)
-            _waiting_limit.release()
-        return True
+            happened = set(self.which_happened(keys))
+        except Exception as error:
+            logger.warning("Waking %s waiting requests, since their poll failed: %s", len(keys), error)
+            happened = keys  # each then reads for itself, and is told of any outage
+        return happened, time.thread_time() - began
 
-    def _poll(self, own_waiter: object, deadline: float) -> None:
+
+@dataclass(frozen=True, slots=True)
+class LongPoll(Generic[K]):
+    """Its result is the headers for the answer: `Retry-After` if it ended early because too many were waiting."""
+
+    watch: Watch[K]
+    workspace_id: int
+    key: K
+    seconds: float
+
+    resumes_in_thread = True
+
+    def result(self) -> dict[str, str]:
+        deadline = time.monotonic() + self.seconds
+        while not self.watch.which_happened([self.key]) and time.monotonic() < deadline:
+            time.sleep(_POLL_SECONDS)
+        return {}
+
+    async def aresult(self) -> dict[str, str]:
+        loop = asyncio.get_running_loop()
+        waiter: asyncio.Future[bool] = loop.create_future()
+        timer = loop.call_later(self.seconds, _wake, waiter, True)
+        self.watch.add(waiter, self.key)
+        _enter(self.workspace_id, waiter)
         try:
-            while own_waiter in self._waiting and (left := deadline - time.monotonic()) > 0:
-                time.sleep(min(_POLL_SECONDS, left))
-                with self._changed:
-                    polled = dict(self._waiting)
-                happened = self._which_happened(set(polled.values()))
-                release_connection()
-                with self._changed:
-                    for waiter in [waiter for waiter, key in polled.items() if key in happened]:
-                        self._waiting.pop(waiter, None)
-                    if happened:
-                        self._changed.notify_all()
+            return {} if await waiter else {"Retry-After": "2"}
         finally:
-            with self._changed:
-                self._someone_polls = False
-                self._changed.notify_all()
+            timer.cancel()
+            del self.watch.keys[waiter]
+            _leave(self.workspace_id, waiter)
 
 
-def wait_until(happened: Callable[[], bool], seconds: float) -> bool:
-    """For a wait that shares its query with no other."""
-    return Watch[None](lambda keys: keys if happened() else ()).wait(None, seconds)
+def _enter(workspace_id: int, waiter: "asyncio.Future[bool]") -> None:
+    """One workspace may have every place, but gives one up whenever a workspace that has fewer needs it."""
+    global _number_waiting
+    _waiting.setdefault(workspace_id, {})[waiter] = None
+    _number_waiting += 1
+    if _number_waiting > settings.MOST_LONG_POLLS:
+        largest = max(_waiting, key=lambda each: (len(_waiting[each]), each == workspace_id))
+        ended = waiter if largest == workspace_id else next(iter(_waiting[largest]))
+        _leave(largest, ended)
+        _wake(ended, False)
+
+
+def _leave(workspace_id: int, waiter: "asyncio.Future[bool]") -> None:
+    global _number_waiting
+    if waiter in (waiters := _waiting.get(workspace_id, {})):
+        del waiters[waiter]
+        _number_waiting -= 1
+        if not waiters:
+            del _waiting[workspace_id]
+
+
+def _wake(waiter: "asyncio.Future[bool]", waited: bool) -> None:
+    if not waiter.done():
+        waiter.set_result(waited)

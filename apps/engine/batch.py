@@ -12,10 +12,11 @@ from rest_framework.response import Response
 
 from apps.core.api.errors import error_body
 from apps.core.api.json import Body, decode, read_body
+from apps.core.deferred import DeferredResponse
 from apps.core.errors import Invalid, Refusal
+from apps.engine.api import CommandView
 from apps.engine.commands import Command, Id, batch_operations
-from apps.engine.dispatch import submit_all
-from apps.workspaces.api import ApiView
+from apps.engine.dispatch import Result, Submission
 
 MOST_COMMANDS = 1000
 
@@ -81,21 +82,21 @@ def _documented_batch() -> type[msgspec.Struct]:
     return msgspec.defstruct("Batch", [("commands", commands)], bases=(Body,))
 
 
-class BatchView(ApiView):
+def _merged(parsed: list[Command | Refusal], results: list[Result]) -> BatchResults:
+    applied = iter(results)
+    in_order = (next(applied) if isinstance(command, Command) else command for command in parsed)
+    return BatchResults(
+        [BatchResult(each.status, error_body(each) if isinstance(each, Refusal) else each.body) for each in in_order]
+    )
+
+
+class BatchView(CommandView):
     @extend_schema(operation_id="batch", request=_documented_batch(), responses=BatchResults)
-    def post(self, request: Request) -> Response:
+    def post(self, request: Request) -> DeferredResponse:
         """Applies commands in order, as if each were sent by itself."""
         parsed = [_parse(text) for text in _command_texts(request)]
-        applied = iter(submit_all(self.unconfirmed_access, [c for c in parsed if isinstance(c, Command)]))
-        results = [next(applied) if isinstance(command, Command) else command for command in parsed]
-        return Response(
-            BatchResults(
-                [
-                    BatchResult(result.status, error_body(result) if isinstance(result, Refusal) else result.body)
-                    for result in results
-                ]
-            )
-        )
+        submission = Submission(self.unconfirmed_access, [each for each in parsed if isinstance(each, Command)])
+        return self.defer(submission, lambda results: Response(_merged(parsed, results)))
 
 
 routes = [path("batch", BatchView.as_view())]

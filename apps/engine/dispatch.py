@@ -1,22 +1,20 @@
 """Applies commands under the workspace's lock.
 
-Requests that arrive while this process is busy with their workspace form a line, and the first of them
-applies the whole line in one transaction: one wait for the lock, one read, one write and one sync to disk.
-Nobody is answered before that transaction is committed.
+The web server queues each workspace's requests, and one thread applies all that are queued in one transaction: one
+wait for the lock, one read, one write and one sync to disk. Nobody is answered before that transaction is committed.
 """
 
+import asyncio
 import logging
-import threading
 import time
 from collections import defaultdict, deque
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass, field
 
-from django.db import connection
-
-from apps.core.database import as_outage, release_connection
+from apps.core.database import as_outage
 from apps.core.errors import Busy, NotAuthenticated, NotFound, Refusal, Unavailable
+from apps.core.threads import in_thread
 from apps.engine.commands import Answer, Command
 from apps.engine.unit_of_work import UnitOfWork
 from apps.workspaces.access import Access, confirmed
@@ -25,169 +23,163 @@ from apps.workspaces.locks import Lock, transact
 logger = logging.getLogger(__name__)
 
 Result = Answer | Refusal
+Outcome = list[Result] | Exception
 
 # Once a transaction holds this many commands, later requests wait for the next.
 _ENOUGH_COMMANDS = 1000
-
-
-def _closed_gate() -> threading.Lock:
-    gate = threading.Lock()
-    gate.acquire()
-    return gate
-
-
-@dataclass(eq=False, slots=True)
-class _Request:
-    access: Access
-    commands: Sequence[Command]
-    outcome: list[Result] | Exception | None = None
-    # Opens when the request has its outcome, or has become the first in line.
-    gate: threading.Lock = field(default_factory=_closed_gate)
-
-
-# Each workspace's requests that have no outcome yet. The first one's thread is applying them.
-_lines: dict[int, deque[_Request]] = {}
-_lines_mutex = threading.Lock()
-# Workspaces whose last attempt timed out: when, and why. One request at a time keeps trying, and the rest are
-# refused at once, or they would take every thread from the workspaces that can be served.
-_stalled: dict[int, tuple[float, Exception]] = {}
 _STALL_IS_NEWS_SECONDS = 1
 
 
+@dataclass(eq=False, slots=True)
+class Submission:
+    """One request's commands, applied in order in as many transactions as they fill. A refusal affects only its own."""
+
+    access: Access
+    commands: Sequence[Command]  # those that are still to be applied
+    _results: list[Result] = field(default_factory=list)
+
+    resumes_in_thread = False
+
+    def result(self) -> list[Result]:
+        """In transactions of its own, or in the caller's."""
+        while self._has_more_after(_apply_alone(self)):
+            pass
+        return self._results
+
+    async def aresult(self) -> list[Result]:
+        """In transactions that it shares with the workspace's other waiting requests."""
+        while self._has_more_after(await _queue_of(self.access.workspace_id).add(self)):
+            pass
+        return self._results
+
+    def _has_more_after(self, outcome: Outcome) -> bool:
+        if isinstance(outcome, Exception):
+            if not (self._results and isinstance(outcome, Refusal)):
+                raise outcome
+            outcome = [outcome] * len(self.commands)  # the caller must learn that the earlier ones were applied
+        self._results += outcome
+        self.commands = self.commands[len(outcome) :]
+        return bool(self.commands)
+
+
 def submit(access: Access, command: Command) -> Answer:
-    (result,) = submit_all(access, [command])
+    return only_answer(submit_all(access, [command]))
+
+
+def submit_all(access: Access, commands: Sequence[Command]) -> list[Result]:
+    return Submission(access, commands).result()
+
+
+def only_answer(results: list[Result]) -> Answer:
+    (result,) = results
     if isinstance(result, Refusal):
         raise result
     return result
 
 
-def submit_all(access: Access, commands: Sequence[Command]) -> list[Result]:
-    """Applies the commands in order, in as many transactions as they fill. A refusal affects only its own command."""
-    results = _submit_some(access, commands)
-    while rest := commands[len(results) :]:
-        try:
-            results += _submit_some(access, rest)
-        except Refusal as refusal:  # the caller must learn that the earlier ones were applied
-            results += [refusal] * len(rest)
-    return results
+class _Queue:
+    """A workspace's requests that have no outcome yet. The event loop changes it; the applying thread only reads it."""
 
+    def __init__(self, workspace_id: int) -> None:
+        self.workspace_id = workspace_id
+        self.waiting: deque[tuple[Submission, asyncio.Future[Outcome]]] = deque()
+        # Why the last attempt did not get the lock. While this is set, one request at a time keeps trying and the rest
+        # are refused at once, or they would use up the concurrency limit that other workspaces need.
+        self.stall: Exception | None = None
+        self._task = asyncio.create_task(self._drain())
+        since, stall = _stalls.pop(workspace_id, (0, None))
+        if time.monotonic() - since < _STALL_IS_NEWS_SECONDS:
+            self.stall = stall
 
-def _submit_some(access: Access, commands: Sequence[Command]) -> list[Result]:
-    request = _Request(access, commands)
-    if connection.in_atomic_block:  # the caller may yet roll back, so nobody else can be answered from here
-        _apply_alone(request)
-    else:
-        _wait_in_line(request)
-        if request.outcome is None:
-            _lead(request)
-    if isinstance(request.outcome, Exception):
-        raise request.outcome
-    assert request.outcome is not None
-    return request.outcome
-
-
-def _wait_in_line(request: _Request) -> None:
-    with _lines_mutex:
-        workspace_id = request.access.workspace_id
-        line, stall = _lines.setdefault(workspace_id, deque()), _stalled.get(workspace_id)
-        if stall and line:
-            request.outcome = copy(stall[1])
-            return
-        if stall and time.monotonic() - stall[0] > _STALL_IS_NEWS_SECONDS:
-            _stalled.pop(workspace_id, None)
-        line.append(request)
-        if len(line) == 1:
-            return
-    release_connection()  # or those who wait could hold every connection, and leave none for the first in line
-    request.gate.acquire()
-
-
-def _lead(leader: _Request) -> None:
-    workspace_id = leader.access.workspace_id
-    line = _lines[workspace_id]
-    taken: list[_Request] = []
-
-    def take_and_apply(lock: Lock) -> list[list[Result] | Exception]:
-        # Taken only now, so as to include those who came during the wait for the lock.
-        taken[:] = taken or _front_of(line)
-        _stalled.pop(workspace_id, None)
-        return _apply(lock, taken)
-
-    try:
-        outcomes = transact(workspace_id, take_and_apply)
-        del taken[len(outcomes) :]  # those that it had no room for keep their places
-        for request, outcome in zip(taken, outcomes, strict=True):
-            request.outcome = outcome
-    except Exception as error:
-        if outage := error if isinstance(error, Busy | Unavailable) else as_outage(error):
-            logger.warning("Workspace %s answers %s: %s", workspace_id, outage.code, error)
-            # The whole line waits for the same lock, so nobody waits longer than one attempt after this.
-            with _lines_mutex:
-                if not taken:
-                    _stalled[workspace_id] = time.monotonic(), copy(outage)
-                taken[:] = line
-            for request in taken:
-                request.outcome = copy(outage)  # each thread gives its own a traceback
-        elif len(taken) > 1:  # a fault in one request must not fail the others
-            for request in taken:
-                _apply_alone(request)
+    def add(self, submission: Submission) -> "asyncio.Future[Outcome]":
+        future: asyncio.Future[Outcome] = asyncio.get_running_loop().create_future()
+        if self.waiting and (stall := self.stall):
+            future.set_result(copy(stall))
         else:
-            taken[:] = [leader]
-            leader.outcome = error
-    finally:
-        _pass_on(workspace_id, taken or [leader])
+            self.waiting.append((submission, future))
+        return future
 
+    async def _drain(self) -> None:
+        while self.waiting:
+            outcomes: Sequence[Outcome]
+            try:
+                outcomes = await in_thread(self._apply_front)
+            except Exception as error:
+                # All of them wait for the same lock, so nobody waits longer than one attempt after this.
+                outcomes = [copy(error) for _ in self.waiting]
+            for outcome in outcomes:
+                if not (future := self.waiting.popleft()[1]).cancelled():
+                    future.set_result(outcome)
+        del _queues[self.workspace_id]
+        if self.stall:
+            _stalls[self.workspace_id] = time.monotonic(), self.stall
 
-def _front_of(line: deque[_Request]) -> list[_Request]:
-    front, commands = [], 0
-    with _lines_mutex:
-        for request in line:
-            front.append(request)
-            commands += len(request.commands)
+    def _apply_front(self) -> list[Outcome]:
+        taken: list[Submission] = []
+
+        def take_and_apply(lock: Lock) -> list[Outcome]:
+            # Taken only now, so as to include those that came during the wait for the lock.
+            taken[:] = taken or self._front()
+            self.stall = None
+            return _apply(lock, taken)
+
+        try:
+            return transact(self.workspace_id, take_and_apply)
+        except Exception as error:
+            if outage := error if isinstance(error, Busy | Unavailable) else as_outage(error):
+                logger.warning("Workspace %s answers %s: %s", self.workspace_id, outage.code, error)
+                self.stall = None if taken else copy(outage)
+                raise copy(outage) from None
+            # A fault in one request must not fail the others.
+            return [_apply_alone(each) for each in taken] if len(taken) > 1 else [error]
+
+    def _front(self) -> list[Submission]:
+        front, commands = [], 0
+        for submission, _ in self.waiting.copy():
+            front.append(submission)
+            commands += len(submission.commands)
             if commands >= _ENOUGH_COMMANDS:
                 break
-    return front
+        return front
 
 
-def _pass_on(workspace_id: int, finished: list[_Request]) -> None:
-    with _lines_mutex:
-        line = _lines[workspace_id]
-        for _ in finished:
-            line.popleft()
-        if line:
-            line[0].gate.release()
-        else:
-            del _lines[workspace_id]
-    for request in finished[1:]:
-        request.gate.release()
+_queues: dict[int, _Queue] = {}
+# For workspaces whose queue ended in a stall: when, and why.
+_stalls: dict[int, tuple[float, Exception]] = {}
 
 
-def _apply_alone(request: _Request) -> None:
+def _queue_of(workspace_id: int) -> _Queue:
+    if workspace_id not in _queues:
+        _queues[workspace_id] = _Queue(workspace_id)
+    return _queues[workspace_id]
+
+
+def _apply_alone(submission: Submission) -> Outcome:
     try:
-        (request.outcome,) = transact(request.access.workspace_id, lambda lock: _apply(lock, [request]))
+        return transact(submission.access.workspace_id, lambda lock: _apply(lock, [submission]))[0]
     except Exception as error:
-        request.outcome = error
+        return error
 
 
-def _apply(lock: Lock, requests: Sequence[_Request]) -> list[list[Result] | Exception]:
+def _apply(lock: Lock, submissions: Sequence[Submission]) -> list[Outcome]:
     by_engine = defaultdict(list)
-    for request in requests:
-        for command in request.commands:
+    for submission in submissions:
+        for command in submission.commands:
             by_engine[command.operation.engine].append(command)
     work = UnitOfWork(lock)
     engines = {start: start(work, commands) for start, commands in by_engine.items()}
 
-    outcomes: list[list[Result] | Exception] = []
-    for request in requests:
+    outcomes: list[Outcome] = []
+    for submission in submissions:
         if outcomes and work.is_full:
-            break
+            break  # the others keep their places
         try:
-            access = confirmed(request.access, lock)
+            access = confirmed(submission.access, lock)
         except (NotAuthenticated, NotFound) as refusal:
             outcomes.append(refusal)
             continue
         results: list[Result] = []
-        for command in request.commands:
+        for command in submission.commands:
             if not work.take_command():
                 break
             try:

@@ -14,9 +14,10 @@ from apps.core.api.filters import ChoiceFilter
 from apps.core.api.json import Body, read_body
 from apps.core.api.pagination import PageQuery
 from apps.core.api.serializers import StrictSerializer, WaitQuery
+from apps.core.deferred import DeferredResponse
 from apps.core.links import absolute_url
 from apps.core.validation import NAME_LENGTH
-from apps.core.waiting import LONGEST_WAIT_SECONDS, RETRY_LATER_HEADERS, Watch
+from apps.core.waiting import LongPoll, Watch
 from apps.events import feed, selectors, services
 from apps.events.models import SUBSCRIBABLE, URL_LENGTH, Delivery
 from apps.workspaces.api import ApiView
@@ -24,8 +25,8 @@ from apps.workspaces.viewsets import ListViewSet, ServiceViewSet
 
 
 def _overtaken(cursors: Collection[tuple[int, int]]) -> set[tuple[int, int]]:
-    newest = {workspace_id: feed.newest_id(workspace_id) for workspace_id in dict(cursors)}
-    return {(workspace_id, cursor) for workspace_id, cursor in cursors if newest[workspace_id] > cursor}
+    newest = feed.newest_ids(dict(cursors))
+    return {(workspace_id, cursor) for workspace_id, cursor in cursors if newest.get(workspace_id, 0) > cursor}
 
 
 _news = Watch(_overtaken)
@@ -45,21 +46,23 @@ class FeedView(ApiView):
     query_serializers = {"get": FeedQuery}
 
     @extend_schema("list_events", responses=feed.EventPage)
-    def get(self, request: Request) -> Response:
+    def get(self, request: Request) -> Response | DeferredResponse:
         """Oldest first, with none skipped. With `wait`, answers as soon as there is one. It may answer earlier."""
-        query, access = self.query, self.access
-        workspace_id, most = access.workspace_id, query["page_size"]
-        after = feed.newest_id(workspace_id) if query["after"] == "now" else int(query["after"])
-        deadline = time.monotonic() + min(query["wait"], LONGEST_WAIT_SECONDS)
-        page, more = feed.read(access, after, most)
-        while not page.results and (seconds := deadline - time.monotonic()) > 0:
-            if not _news.wait((workspace_id, int(page.cursor)), seconds):
-                return Response(page, headers=RETRY_LATER_HEADERS)
+        after = feed.newest_id(self.access.workspace_id) if self.query["after"] == "now" else int(self.query["after"])
+        return self._read(after, time.monotonic() + self.query["wait"], {})
+
+    def _read(self, after: int, deadline: float, headers: dict[str, str]) -> Response | DeferredResponse:
+        def after_waiting(headers: dict[str, str]) -> Response | DeferredResponse:
             self.confirm_access_again()
-            page, more = feed.read(self.access, int(page.cursor), most)
+            return self._read(int(page.cursor), deadline, headers)
+
+        workspace_id, most = self.access.workspace_id, self.query["page_size"]
+        page, more = feed.read(self.access, after, most)
+        if not page.results and not headers and (seconds := deadline - time.monotonic()) > 0:
+            return self.defer(LongPoll(_news, workspace_id, (workspace_id, int(page.cursor)), seconds), after_waiting)
         if more:
-            page.next = absolute_url(f"{request.path}?after={page.cursor}&page_size={most}")
-        return Response(page)
+            page.next = absolute_url(f"{self.request.path}?after={page.cursor}&page_size={most}")
+        return Response(page, headers=headers)
 
 
 class WebhookSerializer(StrictSerializer):

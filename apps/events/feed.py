@@ -4,13 +4,14 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import datetime
 
 import msgspec
-from django.db.models import Q, QuerySet
+from django.db.models import OuterRef, Q, QuerySet, Subquery
 
 from apps.core.errors import Invalid
 from apps.events.models import Event, EventType
 from apps.events.visibility import may_see_payloads, visible_to
 from apps.workspaces.access import Access
 from apps.workspaces.locks import first_id
+from apps.workspaces.models import Workspace
 
 _ROWS_AT_ONCE = 25
 _ENOUGH_BYTES = 8 * 2**20
@@ -40,8 +41,15 @@ def events_after(workspace_id: int, cursor: int) -> QuerySet[Event]:
 
 
 def newest_id(workspace_id: int) -> int:
-    newest = events_after(workspace_id, 0).order_by("-pk").values_list("pk", flat=True).first()
-    return newest or _horizon(workspace_id)
+    return newest_ids([workspace_id]).get(workspace_id) or _horizon(workspace_id)
+
+
+def newest_ids(workspace_ids: Collection[int]) -> dict[int, int]:
+    """Of each workspace that has events, in one query."""
+    first = OuterRef("pk") * first_id(1)
+    newest = Event.objects.filter(pk__gt=first, pk__lt=first + first_id(1)).order_by("-pk").values("pk")[:1]
+    rows = Workspace.objects.filter(pk__in=workspace_ids).values_list("pk", Subquery(newest))
+    return {workspace_id: event_id for workspace_id, event_id in rows if event_id}
 
 
 def _horizon(workspace_id: int) -> int:

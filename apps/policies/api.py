@@ -1,3 +1,4 @@
+from collections.abc import Collection
 from functools import partial
 
 import msgspec
@@ -15,8 +16,10 @@ from apps.core.api import filters
 from apps.core.api.json import read_body
 from apps.core.api.large import read_bounded
 from apps.core.api.serializers import QuerySerializer, WaitQuery
-from apps.core.waiting import RETRY_LATER_HEADERS, wait_until
+from apps.core.deferred import DeferredResponse
+from apps.core.waiting import LongPoll, Watch
 from apps.engine.api import CommandView
+from apps.engine.commands import Answer
 from apps.policies import bodies, operations, selectors, services
 from apps.policies.answers import (
     DecisionAnswer,
@@ -136,7 +139,7 @@ class DecisionList(CommandView, ListAPIView[Decision]):
         return "pk" if unresolved else "-pk"
 
     @extend_schema("decide", request=bodies.Decide, responses={201: DecisionAnswer, 200: DecisionAnswer})
-    def post(self, request: Request) -> HttpResponse:
+    def post(self, request: Request) -> DeferredResponse:
         """Asks whether an action may be carried out. An id seen before answers 200."""
         return self.send(operations.DECIDE)
 
@@ -153,24 +156,30 @@ def _whole(decision: Decision) -> DecisionAnswer:
     return answer
 
 
+def _no_longer_awaiting(ids: Collection[int]) -> list[int]:
+    awaiting = selectors.in_state(State.AWAITING_APPROVAL, clock.now())
+    return list(Decision.objects.filter(pk__in=ids).exclude(awaiting).values_list("pk", flat=True))
+
+
+_answered = Watch(_no_longer_awaiting)
+
+
 @extend_schema(responses=DecisionAnswer)
 class DecisionViewSet(ApiViewSet):
     lookup_value_converter = "id"
     query_serializers = {"retrieve": WaitQuery}
 
-    def retrieve(self, request: Request, id: str) -> Response:
+    def retrieve(self, request: Request, id: str) -> Response | DeferredResponse:
         """With `wait`, answers as soon as an approval is given or refused. It may answer earlier."""
-        seconds = self.query["wait"]
+
+        def after_waiting(headers: dict[str, str]) -> Response:
+            self.confirm_access_again()
+            return Response(_whole(selectors.decision_by_id(self.access, id)), headers=headers)
+
         decision = selectors.decision_by_id(self.access, id)
-        headers = {}
-        if seconds and decision.state == State.AWAITING_APPROVAL:
-            row = Decision.objects.filter(pk=decision.pk)
-            if wait_until(lambda: not row.filter(selectors.in_state(decision.state, clock.now())).exists(), seconds):
-                self.confirm_access_again()
-                decision = selectors.decision_by_id(self.access, id)
-            else:
-                headers = RETRY_LATER_HEADERS
-        return Response(_whole(decision), headers=headers)
+        if (seconds := self.query["wait"]) and decision.state == State.AWAITING_APPROVAL:
+            return self.defer(LongPoll(_answered, decision.workspace_id, decision.pk, seconds), after_waiting)
+        return Response(_whole(decision))
 
     @extend_schema("resolve_hold", request=bodies.Resolution)
     @action(["post"], detail=True)
@@ -183,11 +192,17 @@ class DecisionViewSet(ApiViewSet):
 
 
 class DecisionCommand(CommandView):
-    def completed(self, answer: DecisionAnswer) -> DecisionAnswer:
-        if answer.policies is not msgspec.UNSET and answer.attributes is msgspec.UNSET:  # readable, but large
-            decision = Decision.objects.get(workspace_id=self.unconfirmed_access.workspace_id, external_id=answer.id)
-            answer.attributes = msgspec.Raw(selectors.attributes_of(decision))
-        return answer
+    def respond(self, answer: Answer) -> HttpResponse | DeferredResponse:
+        body, respond = answer.body, super().respond
+
+        def with_attributes() -> HttpResponse | DeferredResponse:
+            decision = Decision.objects.get(workspace_id=self.unconfirmed_access.workspace_id, external_id=body.id)
+            body.attributes = msgspec.Raw(selectors.attributes_of(decision))
+            return respond(answer)
+
+        # Large attributes are read after the lock has been given up.
+        left_out = body.policies is not msgspec.UNSET and body.attributes is msgspec.UNSET
+        return self.defer_to_thread(with_attributes) if left_out else respond(answer)
 
 
 _command_view = partial(DecisionCommand.on_one, answer=DecisionAnswer)

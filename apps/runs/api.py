@@ -1,4 +1,4 @@
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from functools import partial
 from typing import Any
 
@@ -17,23 +17,21 @@ from apps.core.api import filters
 from apps.core.api.json import read_body
 from apps.core.api.pagination import IdPagination
 from apps.core.api.serializers import MoneyField, WaitQuery
-from apps.core.waiting import RETRY_LATER_HEADERS, Watch
+from apps.core.deferred import DeferredResponse
+from apps.core.waiting import LongPoll, Watch
 from apps.engine.api import CommandView
-from apps.engine.commands import Command
-from apps.engine.dispatch import submit
+from apps.engine.commands import Answer
 from apps.limits.meter import Reading
 from apps.runs import bodies, operations, selectors, services
 from apps.runs.answers import RunAnswer
-from apps.runs.enforcement.store import RUNS
 from apps.runs.models import LedgerEntry, Reason, Run, RunStatus
 from apps.workspaces.access import Access
 from apps.workspaces.api import ApiView
 from apps.workspaces.viewsets import ApiViewSet
 
 
-def _no_longer_waiting(keys: Collection[tuple[int, str]]) -> set[tuple[int, str]]:
-    runs = RUNS.find(("workspace_id", "external_id"), keys)
-    return {(run.workspace_id, run.external_id) for run in runs if run.status != RunStatus.ON_HOLD}
+def _no_longer_waiting(ids: Collection[int]) -> list[int]:
+    return list(Run.objects.filter(pk__in=ids).exclude(status=RunStatus.ON_HOLD).values_list("pk", flat=True))
 
 
 _released = Watch(_no_longer_waiting)
@@ -90,7 +88,7 @@ class RunList(CommandView, ListAPIView[Run]):
     ordering = "-pk"
 
     @extend_schema("start_run", request=bodies.Start, responses={201: RunAnswer, 200: RunAnswer})
-    def post(self, request: Request) -> HttpResponse:
+    def post(self, request: Request) -> DeferredResponse:
         """Asks whether a run may start. A dry run, or an id seen before, answers 200."""
         return self.send(operations.START)
 
@@ -106,25 +104,31 @@ def _describe(workspace_id: int, runs: Any) -> list[RunAnswer]:
     return selectors.describe(Reading(workspace_id), runs)
 
 
+def _once_released(view: ApiView, id: str, describe: Callable[[Run], RunAnswer]) -> Response | DeferredResponse:
+    def after_waiting(headers: dict[str, str]) -> Response:
+        view.confirm_access_again()
+        return Response(describe(selectors.run_by_id(view.access, id)), headers=headers)
+
+    run = selectors.run_by_id(view.access, id)
+    if (seconds := view.query["wait"]) and run.status == RunStatus.ON_HOLD:
+        return view.defer(LongPoll(_released, run.workspace_id, run.pk, seconds), after_waiting)
+    return Response(describe(run))
+
+
 @extend_schema(responses=RunAnswer)
 class RunViewSet(ApiViewSet):
     lookup_value_converter = "id"
     query_serializers = {"retrieve": WaitQuery}
 
-    def retrieve(self, request: Request, id: str) -> Response:
+    def retrieve(self, request: Request, id: str) -> Response | DeferredResponse:
         """With `wait`, answers as soon as the run is no longer On Hold. It may answer earlier."""
-        seconds = self.query["wait"]
-        run = selectors.run_by_id(self.access, id)
-        waits = seconds and run.status == RunStatus.ON_HOLD
-        waited = waits and _released.wait((run.workspace_id, id), seconds)
-        reading = Reading(run.workspace_id)
-        if waited:
-            self.confirm_access_again(reading.lock)
-            run = selectors.run_by_id(self.access, id)
-        (answer,) = selectors.describe(reading, [run])
+        return _once_released(self, id, self._whole)
+
+    def _whole(self, run: Run) -> RunAnswer:
+        (answer,) = _describe(run.workspace_id, [run])
         if selectors.may_see_payload(self.access, run):
             answer.payload = msgspec.Raw(selectors.payload_of(run) or "null")
-        return Response(answer, headers=RETRY_LATER_HEADERS if waits and not waited else None)
+        return answer
 
     @extend_schema("void_report", request=bodies.Void)
     @action(["post"], detail=True, url_path="usage/<id:report_id>/void")
@@ -139,18 +143,17 @@ class Heartbeat(CommandView):
     query_serializers = {"post": WaitQuery}
 
     @extend_schema("heartbeat", request=bodies.Heartbeat, responses=RunAnswer)
-    def post(self, request: Request, id: str) -> Response:
+    def post(self, request: Request, id: str) -> DeferredResponse:
         """Renews the lease. With `wait`, answers as soon as the run is no longer On Hold. It may answer earlier."""
-        seconds = self.query["wait"] if request.query_params else 0
-        access = self.unconfirmed_access
-        heartbeat = Command(operations.HEARTBEAT, read_body(request, bodies.Heartbeat), id)
-        answer = submit(access, heartbeat).body
-        if seconds and answer.status == RunStatus.ON_HOLD:
-            if not _released.wait((access.workspace_id, id), seconds):
-                return Response(answer, headers=RETRY_LATER_HEADERS)
-            # The lease is not renewed again, because the caller may have died during the wait.
-            (answer,) = _describe(access.workspace_id, [selectors.run_by_id(self.access, id)])
-        return Response(answer)
+        return self.send(operations.HEARTBEAT, id)
+
+    def respond(self, answer: Answer) -> HttpResponse | DeferredResponse:
+        if answer.body.status != RunStatus.ON_HOLD or not self.query["wait"]:
+            return super().respond(answer)
+        # The lease is not renewed again afterwards, because the caller may have died during the wait.
+        return self.defer_to_thread(
+            lambda: _once_released(self, answer.body.id, lambda run: _describe(run.workspace_id, [run])[0])
+        )
 
 
 @extend_schema_view(get=extend_schema("list_usage"))
@@ -160,7 +163,7 @@ class Usage(CommandView, ListAPIView[LedgerEntry]):
     serializer_class = LedgerEntrySerializer
 
     @extend_schema("report_usage", request=bodies.Report, responses=RunAnswer)
-    def post(self, request: Request, id: str) -> HttpResponse:
+    def post(self, request: Request, id: str) -> DeferredResponse:
         """Counts tokens, whatever the run's status."""
         return self.send(operations.USAGE, id)
 

@@ -12,11 +12,8 @@ class BoundedForms:
         self._get_response = get_response
 
     def __call__(self, request: HttpRequest) -> HttpResponseBase:
-        length = request.META.get("CONTENT_LENGTH")
-        if not length and "HTTP_TRANSFER_ENCODING" in request.META:  # Django would take it to be empty
-            return _refused("A form must be sent with its Content-Length.", 411)
         try:
-            if int(length or 0) > settings.DATA_UPLOAD_MAX_MEMORY_SIZE:
+            if int(request.META.get("CONTENT_LENGTH") or 0) > settings.DATA_UPLOAD_MAX_MEMORY_SIZE:
                 raise RequestDataTooBig
             _ = request.POST
         except RequestDataTooBig:
@@ -28,5 +25,5 @@ class BoundedForms:
         return self._get_response(request)
 
 
-def _refused(reason: str, status: int = 413) -> HttpResponse:
-    return HttpResponse(f"{reason} Nothing was changed.\n", "text/plain; charset=utf-8", status)
+def _refused(reason: str) -> HttpResponse:
+    return HttpResponse(f"{reason} Nothing was changed.\n", "text/plain; charset=utf-8", 413)

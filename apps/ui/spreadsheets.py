@@ -4,9 +4,9 @@ import csv
 import io
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
+from tempfile import SpooledTemporaryFile
 
-from django.http import StreamingHttpResponse
-from django.utils.http import content_disposition_header
+from django.http import FileResponse
 
 # Spreadsheets run a cell that begins with one of these, some also in their full-width forms.
 _FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
@@ -28,6 +28,10 @@ def csv_lines(header: Iterable[str], rows: Iterable[Iterable[object]]) -> Iterat
         yield text.getvalue()
 
 
-def csv_download(name: str, lines: Iterator[str]) -> StreamingHttpResponse:
-    headers = {"Content-Disposition": content_disposition_header(True, name)}
-    return StreamingHttpResponse(lines, "text/csv; charset=utf-8", headers=headers)
+def csv_download(name: str, lines: Iterator[str]) -> FileResponse:
+    """Written out first, so that a slow download keeps no query open."""
+    file = SpooledTemporaryFile(2**20)  # noqa: SIM115 - the response closes it
+    for text in lines:
+        file.write(text.encode())
+    file.seek(0)
+    return FileResponse(file, as_attachment=True, filename=name, content_type="text/csv; charset=utf-8")

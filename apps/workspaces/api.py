@@ -1,5 +1,6 @@
+from collections.abc import Callable
 from functools import cached_property
-from typing import Any, ClassVar, cast
+from typing import Any, ClassVar, TypeVar, cast
 
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
@@ -11,11 +12,15 @@ from rest_framework.views import APIView
 from apps.core.api.json import unknown_field
 from apps.core.api.pagination import PageQuery
 from apps.core.api.serializers import QuerySerializer, StrictModelSerializer
+from apps.core.deferred import DeferredResponse, MoveToThread, Pending
 from apps.core.errors import Invalid, NotAuthenticated, Refusal
+from apps.core.threads import on_event_loop
 from apps.workspaces.access import Access, confirmed
 from apps.workspaces.locks import LockState, peek
 from apps.workspaces.models import Workspace
 from apps.workspaces.services import workspaces
+
+T = TypeVar("T")
 
 
 class ApiView(APIView):
@@ -70,9 +75,33 @@ class ApiView(APIView):
             if len(values) > 1:
                 raise Invalid("Give this parameter once.", attr=name)
 
-    def handle_exception(self, exc: Exception) -> Response:
+    def defer(self, pending: Pending[T], then: Callable[[T], Any]) -> DeferredResponse:
+        """Return this from a handler to wait without a thread. `then` is the rest of the handler."""
+
+        def on_result(result: T) -> Any:
+            try:
+                return self.finalize_response(self.request, then(result))
+            except Exception as error:
+                return on_error(error)
+
+        def on_error(error: Exception) -> Any:
+            return self.finalize_response(self.request, self.handle_exception(error))
+
+        return DeferredResponse(pending, on_result, on_error)
+
+    def defer_to_thread(self, then: Callable[[], Any]) -> DeferredResponse:
+        return self.defer(MoveToThread(), lambda _: then())
+
+    def finalize_response(self, request: Request, response: Any, *args: Any, **kwargs: Any) -> Any:
+        if isinstance(response, DeferredResponse):
+            return response
+        return super().finalize_response(request, response, *args, **kwargs)
+
+    def handle_exception(self, exc: Exception) -> Any:
         # A request may be found invalid before its key is confirmed. A revoked key must still get 401.
         if isinstance(exc, Refusal) and exc.status in (400, 413):
+            if on_event_loop():
+                return self.defer_to_thread(lambda: self.handle_exception(exc))
             try:
                 _ = self.access
             except Exception as failure:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from django.db import OperationalError, transaction
+from django.http import HttpRequest
 from drf_spectacular.extensions import OpenApiAuthenticationExtension
 from rest_framework.authentication import BaseAuthentication
 from rest_framework.request import Request
@@ -27,22 +28,45 @@ def key_digest(secret: str) -> str:
 @dataclass(slots=True)
 class _SeenKey:
     user_id: int
+    workspace_id: int
     note_use_after: float = 0
 
 
 _seen: dict[str, _SeenKey] = {}
 
 
+def _secret_of(request: HttpRequest | Request) -> str:
+    scheme, _, secret = request.META.get("HTTP_AUTHORIZATION", "").partition(" ")
+    return secret.strip() if scheme.lower() == "bearer" else ""
+
+
+def _cached(digest: str) -> tuple[_SeenKey | None, Access | None]:
+    seen = _seen.get(digest)
+    return seen, known_key_access.get(seen.user_id) if seen else None
+
+
+def recognise_key(request: HttpRequest) -> int | None:
+    """The workspace of the request's key, if this process has seen the key. It makes no query.
+
+    Where authenticating would make none either, this does it, and sets `request.key_access`.
+    """
+    seen, access = _cached(key_digest(_secret_of(request)))
+    if not seen:
+        return None
+    if access and time.monotonic() < seen.note_use_after:
+        request.key_access = access  # type: ignore[attr-defined]
+    return seen.workspace_id
+
+
 def _access_for(secret: str) -> Access:
     digest = key_digest(secret)
-    seen = _seen.get(digest)
-    access = seen and known_key_access.get(seen.user_id)
+    seen, access = _cached(digest)
     if not seen or not access:
         key = ApiKey.objects.select_related("workspace__lock").filter(digest=digest).first()
         if key is None:
             raise NotAuthenticated
         access = known_key_access[key.user_id] = key_access(key, key.workspace.lock.config_version)
-        seen = _seen.setdefault(digest, _SeenKey(key.user_id))
+        seen = _seen.setdefault(digest, _SeenKey(key.user_id, key.workspace_id))
     if time.monotonic() >= seen.note_use_after:
         access = confirmed(access, peek(access.workspace_id))
         seen.note_use_after = time.monotonic() + _NOTE_USE_EVERY_SECONDS
@@ -55,10 +79,11 @@ class KeyAuthentication(BaseAuthentication):
     """Finds the key's access as this process last knew it. `ApiView` or the engine confirms it."""
 
     def authenticate(self, request: Request) -> tuple[Any, Access]:
-        scheme, _, secret = request.META.get("HTTP_AUTHORIZATION", "").partition(" ")
-        if scheme.lower() != "bearer" or not secret.strip():
+        if access := getattr(request, "key_access", None):
+            return None, access
+        if not (secret := _secret_of(request)):
             raise NotAuthenticated("Send an API key as 'Authorization: Bearer KEY'.", code="not_authenticated")
-        return None, _access_for(secret.strip())
+        return None, _access_for(secret)
 
 
 class KeyScheme(OpenApiAuthenticationExtension):

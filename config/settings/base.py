@@ -14,11 +14,21 @@ DATA_DIR = environment.data_directory()
 LOCK_WAIT_SECONDS = 5
 SWEEP_INTERVAL_SECONDS = 1
 
-# The concurrency limit of each web process. See apps.installation.overload.
-REQUESTS_AT_ONCE = 96
-REQUESTS_AT_ONCE_FOR_A_KEY = 64
-MOST_WAITING_REQUESTS = 384
-REQUEST_QUEUE_TIMEOUT_SECONDS = 2
+# For each web process: the most at once, the most for one workspace, and the seconds that a request may wait for room.
+CONCURRENCY_LIMITS = {
+    # A queued command has no thread.
+    "commands": (384, 96, 2),
+    # These have threads, which share the interpreter, so a workspace's heavy reads must be few.
+    "API requests": (24, 4, 4),
+    "pages": (8, 8, 10),
+    "monitoring": (12, 4, 10),
+    # The rest of a request that has waited or is streaming. It may have changed something, so it is never refused.
+    "resumed": (12, 2, None),
+    "large bodies": (64 * 2**20, 16 * 2**20, 4),
+}
+MOST_LONG_POLLS = 10_000
+# A body has this long to arrive, and a second more for each 64 KiB that does.
+BODY_TIMEOUT_SECONDS = 10
 
 # Empty unless the operator sets it; `runcap serve` then fills in the address that it binds.
 PUBLIC_URL = environment.public_url()

@@ -18,7 +18,7 @@ PAGE_APPS = [
     "apps.console",
 ]
 
-# For pages. The API has no cookies, so config.wsgi serves it without these.
+# For pages. The API has no cookies, so apps.installation.asgi serves it without these.
 MIDDLEWARE = [
     "config.https.HttpsUnlessToldOtherwise",
     "django.middleware.security.SecurityMiddleware",

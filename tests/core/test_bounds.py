@@ -291,7 +291,7 @@ def test_a_body_without_end_is_not_read_to_its_end(api, server, path, chunked):
     headers = {"Authorization": f"Bearer {api.key}"} | ({} if chunked else {"Content-Length": str(1024 * MIB)})
     with suppress(httpx.NetworkError, httpx.RemoteProtocolError):  # the server may hang up while this still sends
         response = httpx.post(server.url + path, content=gigabyte(), headers=headers, timeout=60, trust_env=False)
-        assert response.status_code in (411, 413)
+        assert response.status_code == 413
     assert sent < 100
 
 

@@ -1,14 +1,12 @@
-"""Requests that wait for one workspace share a transaction, which the first of them runs.
+"""Requests that wait for one workspace share a transaction.
 
-These go through the server's WSGI application, and commit. The `api` fixture does neither.
+These go through the server's ASGI application, and commit. The `api` fixture does neither.
 """
 
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from datetime import UTC, datetime
 
-import httpx
 import pytest
 
 from apps.core.errors import Busy
@@ -19,9 +17,9 @@ from apps.workspaces.locks import locked
 from apps.workspaces.models import ApiKey
 from apps.workspaces.services.keys import revoke_key
 from tests.api import Api
+from tests.asgi import running_front
 from tests.factories import operator
 from tests.processes import eventually
-from tests.threads import in_thread
 
 pytestmark = pytest.mark.django_db(transaction=True)
 
@@ -33,10 +31,8 @@ def _time_runs(clock):
 
 
 def post(key, path, body):
-    from config.wsgi import application  # importing it sets Django up again, which collection must not do
-
-    with httpx.Client(transport=httpx.WSGITransport(application), base_url="http://localhost/api/v1") as client:
-        return client.post(path, json=body, headers={"Authorization": f"Bearer {key}"})
+    with running_front() as front:
+        return front.send(key, "POST", path, json=body).result()
 
 
 def start(api, run_id, workflow="core/review"):
@@ -47,13 +43,18 @@ def start(api, run_id, workflow="core/review"):
 def waiting_for_the_lock(workspace, *requests):
     """The requests wait, in this order, while the block holds the lock. Afterwards the list has their answers."""
     answers, futures = [], []
-    with ThreadPoolExecutor(len(requests)) as pool, locked(workspace.pk):
-        for request in requests:
-            futures.append(in_thread(pool, post, *request))
-            eventually(lambda: len(dispatch._lines.get(workspace.pk, ())) == len(futures))
-        yield answers
-    answers += [future.result() for future in futures]
-    assert workspace.pk not in dispatch._lines
+    with running_front() as front:
+        with locked(workspace.pk):
+            for key, path, body in requests:
+                futures.append(front.send(key, "POST", path, json=body))
+                eventually(lambda: queued(workspace) == len(futures))
+            yield answers
+        answers += [future.result() for future in futures]
+    assert workspace.pk not in dispatch._queues
+
+
+def queued(workspace):
+    return len(queue.waiting) if (queue := dispatch._queues.get(workspace.pk)) else 0
 
 
 def sent_together(workspace, *requests):
@@ -99,8 +100,8 @@ def test_a_key_that_is_revoked_while_its_request_waits_is_refused(api, workspace
 
 @pytest.mark.parametrize("faulty", "abc")
 def test_a_fault_fails_only_its_own_request_and_the_others_count_once(api, workspace, monkeypatch, faulty):
-    def carry_out(book, run, *rest, real=admission.carry_out):
-        real(book, run, *rest)
+    def carry_out(ctx, run, *rest, real=admission.carry_out):
+        real(ctx, run, *rest)
         if run.external_id == faulty:
             raise ZeroDivisionError
 
@@ -145,6 +146,6 @@ def test_a_batch_that_meets_an_outage_partway_says_which_commands_were_applied(a
 
     monkeypatch.setattr(unit_of_work, "SECONDS_FOR_COMMANDS", -1)
     monkeypatch.setattr(dispatch, "transact", transact)
-    monkeypatch.setattr(dispatch, "_stalled", {})
+    monkeypatch.setattr(dispatch, "_stalls", {})
     assert [result["status"] for result in post(*batch_of(api, "abc")).json()["results"]] == [201, 503, 503]
     assert stored_ids(api) == ["a"]

@@ -44,11 +44,9 @@ def test_waiting_callers_leave_threads_for_decisions(apis):
     limit, run = api.limit(0, "parallel", "core"), api.start()
     with ThreadPoolExecutor(100) as pool:
         waits = [pool.submit(api.request, "GET", f"/runs/{run['id']}?wait=30") for _ in range(100)]
-        eventually(lambda: sum(wait.done() for wait in waits) == 68)
+        assert api.start()["directive"] == "wait"
         api.edit(limit, maximum=1)
-        answers = [wait.result() for wait in waits]
-    assert sum(answer.json()["status"] == "running" for answer in answers) == 32
-    assert all("Retry-After" in answer.headers for answer in answers if answer.json()["status"] == "on_hold")
+        assert [wait.result().json()["status"] for wait in waits] == ["running"] * 100
 
 
 def test_requests_succeed_with_the_broker_down():

@@ -11,7 +11,6 @@ from rest_framework import negotiation, renderers
 from rest_framework.parsers import BaseParser
 from rest_framework.request import Request
 
-from apps.core.database import release_connection
 from apps.core.errors import Invalid, TooLarge
 from apps.core.garbage import note_garbage
 
@@ -74,17 +73,11 @@ def read_body(request: Request, shape: type[T]) -> T:
 
 
 def _body_bytes(request: Request) -> bytes:
-    release_connection()  # a caller may send its body as slowly as it likes
-    meta = request.META
-    declared = meta.get("CONTENT_LENGTH")
-    # Django takes a chunked body, which declares no length, to be empty.
-    chunked = not declared and "HTTP_TRANSFER_ENCODING" in meta
-    if int(declared or 0) <= LARGEST_BODY:
-        body: bytes = meta["wsgi.input"].read(LARGEST_BODY + 1) if chunked else request.read()
-        note_garbage(len(body))
-        if len(body) <= LARGEST_BODY:
-            return body
-    raise TooLarge("The request body is larger than 8 MiB.")
+    if int(request.META.get("CONTENT_LENGTH") or 0) > LARGEST_BODY:
+        raise TooLarge("The request body is larger than 8 MiB.")
+    body: bytes = request.read()
+    note_garbage(len(body))
+    return body
 
 
 @cache

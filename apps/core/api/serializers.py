@@ -14,6 +14,7 @@ from apps.core.api.json import decode, read_body
 from apps.core.api.large import bounded_fields
 from apps.core.errors import Invalid
 from apps.core.validation import validate_one_line
+from apps.core.waiting import LONGEST_WAIT_SECONDS
 
 # Each field class, the JSON types that it takes, and how to say so.
 _JSON_TYPES: list[tuple[Any, tuple[type, ...], str]] = [
@@ -127,4 +128,4 @@ class WaitQuery(QuerySerializer):
     def validate_wait(self, seconds: float) -> float:
         if math.isnan(seconds):
             raise serializers.ValidationError("A valid number is required.")
-        return seconds
+        return min(seconds, LONGEST_WAIT_SECONDS)

@@ -4,6 +4,7 @@ import logging
 import os
 import threading
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import django
@@ -15,7 +16,7 @@ os.environ["DJANGO_SETTINGS_MODULE"] = "config.settings"
 django.setup()
 
 from django.contrib.auth.middleware import AuthenticationMiddleware  # noqa: E402
-from django.core.handlers.wsgi import WSGIRequest  # noqa: E402
+from django.core.handlers.asgi import ASGIRequest  # noqa: E402
 from django.db import Error, connection  # noqa: E402
 from rest_framework.views import APIView  # noqa: E402
 
@@ -45,17 +46,18 @@ def before(owner, name, fault):
 
 def fail_in_django(request):
     if request.headers.get("X-Fail") == "in Django":
-        fail_in_the_database(f"{request.path} {request.body} {request.headers}")
+        with ThreadPoolExecutor() as pool:  # a view for commands is on the event loop
+            pool.submit(fail_in_the_database, f"{request.path} {request.body} {request.headers}").result()
 
 
-def fail_outside_django(environ):
-    if environ.get("HTTP_X_FAIL") == "in Granian":
-        raise ValueError(f"{environ['PATH_INFO']} {environ['wsgi.input'].read()} {environ.get('HTTP_AUTHORIZATION')}")
+def fail_outside_django(scope):
+    if (b"x-fail", b"in Granian") in scope["headers"]:
+        raise ValueError(f"{scope['path']} {dict(scope['headers']).get(b'authorization', b'').decode()}")
 
 
 before(APIView, "initial", fail_in_django)
 before(AuthenticationMiddleware, "process_request", fail_in_django)
-before(WSGIRequest, "__init__", fail_outside_django)
+before(ASGIRequest, "__init__", fail_outside_django)
 
 
 @shared_task(name="planted")

@@ -1,30 +1,39 @@
 """`runcap`, acknowledging the queue's reports seconds before it writes them, to show that the kills can find that."""
 
+import asyncio
 import os
 import sys
-import threading
-from io import BytesIO
 
 from config import cli
 
 os.environ["DJANGO_SETTINGS_MODULE"] = "config.settings"
 
 if sys.argv[1] == "serve":
-    from config import wsgi
+    from config import asgi
 
-    honest = wsgi.application
+    honest, late = asgi.application, set()
 
-    def application(environ, start_response):
-        if not environ["PATH_INFO"].endswith("/usage"):
-            return honest(environ, start_response)
-        body = environ["wsgi.input"].read()
-        environ = environ | {"wsgi.input": BytesIO(body)}
+    async def application(scope, receive, send):
+        if not scope["path"].endswith("/usage"):
+            return await honest(scope, receive, send)
+        body, more = b"", True
+        while more:
+            message = await receive()
+            body, more = body + message.get("body", b""), message.get("more_body")
+
+        async def receive_again():
+            return {"type": "http.request", "body": body}
+
+        async def apply_later():
+            await asyncio.sleep(3)
+            await honest(scope, receive_again, lambda _: asyncio.sleep(0))
+
         if b'"id": "u"' not in body:
-            return honest(environ, start_response)
-        threading.Timer(3, honest, [environ, lambda *_: None]).start()
-        start_response("200 OK", [("Content-Type", "application/json")])
-        return [b"{}"]
+            return await honest(scope, receive_again, send)
+        late.add(asyncio.create_task(apply_later()))
+        await send({"type": "http.response.start", "status": 200, "headers": [(b"content-type", b"application/json")]})
+        return await send({"type": "http.response.body", "body": b"{}"})
 
-    wsgi.application = application
+    asgi.application = application
 
 cli.main()

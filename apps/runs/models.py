@@ -259,6 +259,17 @@ class VoidedReport(WorkspaceOwned):
         }
 
 
+class BacklogCursor(models.Model):
+    """How far a workspace's runs have been looked at, while it has a backlog: see `enforcement.consequences`."""
+
+    workspace = models.OneToOneField("workspaces.Workspace", models.PROTECT, primary_key=True, related_name="+")
+    running_after = models.BigIntegerField(default=0)
+    waiting_after = models.BigIntegerField(default=0)
+
+    def __str__(self) -> str:
+        return f"Backlog of workspace {self.workspace_id}"
+
+
 class LastSweep(models.Model):
     """When the sweep last ran anywhere. One row; a gap in it means that Runcap was down."""
 

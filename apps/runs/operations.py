@@ -61,9 +61,11 @@ class RunEngine:
                 ctx.store.load_reports(reports)
 
     def apply(self, command: Command, access: Access) -> Answer:
+        run_id = command.target or command.body.id
+        run = self._ctx.store.run(run_id) if run_id else None
+        consequences.before_command(self._ctx, run)
         if command.target is None:
             return handlers.start(self._ctx, access, command.body)
-        run = self._ctx.store.run(command.target)
         if run is None:
             raise NotFound(f"There is no run {command.target!r}.")
         return Answer(200, _ON_A_RUN[command.operation.name](self._ctx, access, run, command.body))

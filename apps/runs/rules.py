@@ -14,6 +14,8 @@ TIME_TO_STOP = timedelta(minutes=5)
 RESERVATION_LIFE = timedelta(minutes=15)
 MOST_WAITING_RUNS = 100_000
 MOST_WAITING_BYTES = 2**30
+# That one transaction stops, cancels or releases, so that it holds the lock only briefly.
+MOST_RUNS_AT_ONCE = 250
 # Enough for nearly any answer. A call waits for this much, and takes more only where there is room to spare.
 AMPLE_OUTPUT = 16_000
 

@@ -118,14 +118,14 @@ def describe(meter: Meter, runs: Sequence[Run]) -> list[RunAnswer]:
 
     meter.load_caps(cap for pk in {run.project_id for run in waiting} for cap in configuration.slot_caps(pk))
     positions = queue.positions(waiting)
-    return [answer_for(_as_it_waits(meter, run), configuration, positions.get(run.pk)) for run in runs]
+    return [answer_for(as_it_waits(meter, run), configuration, positions.get(run.pk)) for run in runs]
 
 
-def _as_it_waits(meter: Meter, run: Run) -> Run:
+def as_it_waits(meter: Meter, run: Run) -> Run:
     """A copy, if it is waiting, that gives the reason for which it waits now."""
     if run.status == RunStatus.ON_HOLD:
         check = rules.on_trigger([meter.standing(cap) for cap in meter.configuration.slot_caps(run.project_id)])
-        if check.outcome == rules.Outcome.WAIT:
+        if check.outcome != rules.Outcome.UNKNOWN:
             run, held = copy(run), on_hold(check, meter.configuration.calendar.zone)
             run.reason, run.message = held.reason, held.message
             run.limits = [messages.snapshot(standing) for standing in held.behind]

@@ -6,19 +6,18 @@ from typing import Any
 from django.dispatch import receiver
 
 from apps.core.errors import Conflict, NotFound
-from apps.core.jobs import send_on_commit
 from apps.core.validation import check
-from apps.runs import messages
-from apps.runs.enforcement import consequences, ledger, lifecycle, reports
+from apps.runs.enforcement import consequences, ledger, reports
 from apps.runs.enforcement.context import RunContext
 from apps.runs.enforcement.recount import rebuild_counters
-from apps.runs.models import LedgerEntry, Reason, Run, RunStatus, VoidedReport
-from apps.workflows.models import Workflow
+from apps.runs.models import LedgerEntry, Run, RunStatus, VoidedReport
 from apps.workspaces import signals
 from apps.workspaces.access import Access
 from apps.workspaces.editing import editing
 from apps.workspaces.locks import held_lock, locked
 from apps.workspaces.permissions import Permission
+
+_TRANSACTIONS_AT_ONCE = 10
 
 # An estimate is taken back as a report would take it back, so that the real figure can still follow.
 _REVERSALS: dict[str, LedgerEntry.Kind] = {
@@ -27,8 +26,14 @@ _REVERSALS: dict[str, LedgerEntry.Kind] = {
 }
 
 
-def release_waiting_runs(workspace_id: int) -> None:
-    RunContext.transact(workspace_id, consequences.follow_through)
+def release_waiting_runs(workspace_id: int) -> bool:
+    """Works on the backlog for a moment, so that the sweep can call it. Returns whether there is more to do."""
+
+    def work(ctx: RunContext) -> bool:
+        consequences.follow_through(ctx)
+        return ctx.has_backlog
+
+    return all(RunContext.transact(workspace_id, work) for _ in range(_TRANSACTIONS_AT_ONCE))
 
 
 def rebuild_totals(workspace_id: int) -> None:
@@ -81,27 +86,14 @@ def void_report(access: Access, run_id: str, report_id: str, reason: str) -> Non
 
 @receiver(signals.configuration_changed)
 def _apply_edit(workspace_id: int, **_: Any) -> None:
-    """Stops runs now, since each moment costs tokens. Releasing can be long work, and is left to a job."""
+    """Stops runs now, since each moment costs tokens. Releasing is left to a job."""
     runs = Run.objects.filter(workspace_id=workspace_id)
-    if runs.filter(status=RunStatus.RUNNING).exists():
-        RunContext.transact(workspace_id, consequences.stop_runs_over_any_limit)
+    if runs.filter(status__in=(RunStatus.RUNNING, RunStatus.ON_HOLD)).exists():
+        RunContext.transact(workspace_id, consequences.follow_edit)
     if runs.filter(status=RunStatus.ON_HOLD).exists():
-        held_lock(workspace_id).release_due = True
-        send_on_commit("apps.runs.tasks.release_waiting_runs", workspace_id)
+        consequences.mark_release_due(held_lock(workspace_id))
 
 
 @receiver(signals.calendar_changed)
 def _recount_windows(workspace_id: int, **_: Any) -> None:
     rebuild_totals(workspace_id)
-
-
-@receiver(signals.removing, sender=Workflow)
-def _cancel_waiting_runs(instance: Workflow, **_: Any) -> None:
-    waiting = Run.objects.filter(project_id=instance.project_id, status=RunStatus.ON_HOLD, workflow=instance)
-
-    def cancel(ctx: RunContext) -> None:
-        for run in ctx.store.runs_by_id(run_ids):
-            lifecycle.move(ctx, run, RunStatus.CANCELLED, Reason.WITHDRAWN, messages.WORKFLOW_DELETED)
-
-    if run_ids := list(waiting.values_list("pk", flat=True)):
-        RunContext.transact(instance.workspace_id, cancel)

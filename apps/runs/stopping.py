@@ -3,11 +3,13 @@
 from collections.abc import Callable
 
 from django.db import transaction
-from django.db.models import Exists, OuterRef
+from django.db.models import Count, Exists, F, OuterRef, Q, QuerySet
 
-from apps.limits.matrix import Mode, Scope
+from apps.limits.matrix import Mode, Period, Scope
 from apps.limits.meter import Reading
-from apps.runs.models import Call, LedgerEntry, Reason, Run, RunStatus
+from apps.limits.rules import Spend
+from apps.runs.enforcement.consequences import stopping_caps, workflows_under
+from apps.runs.models import BacklogCursor, Call, LedgerEntry, Reason, Run, RunStatus
 from apps.ui.confirming import stop_counters
 
 
@@ -20,9 +22,9 @@ def count_stops(workspace_id: int) -> Callable[[], int]:
 
     def stopping() -> int:
         # Not filtered by reason, whose index holds every run that a limit has ever stopped.
-        return list(runs.filter(status=RunStatus.STOPPING).values_list("reason", flat=True)).count(
-            Reason.STOPPED_BY_LIMIT
-        )
+        by_limits = Count("pk", filter=Q(reason=Reason.STOPPED_BY_LIMIT))
+        count: int = runs.filter(status=RunStatus.STOPPING).aggregate(count=by_limits)["count"]
+        return count + _left_to_stop(workspace_id, running)
 
     already_stopping, already_full = stopping(), _full_models(workspace_id)
 
@@ -36,6 +38,27 @@ def count_stops(workspace_id: int) -> Callable[[], int]:
         return count
 
     return stopped
+
+
+def _left_to_stop(workspace_id: int, running: QuerySet[Run]) -> int:
+    """Those that are over a limit, and that a backlog has yet to reach."""
+    if not BacklogCursor.objects.filter(pk=workspace_id).exists():
+        return 0
+    reading = Reading(workspace_id)
+    full, per_run = ([cap for cap in caps if cap.mode == Mode.ENFORCE] for caps in stopping_caps(reading))
+    running = running.alias(in_workflow=F("workflow_id") + 0)  # not through its index, which has every finished run
+    under_full = Q(in_workflow__in=workflows_under(reading, full))
+    others = running.exclude(under_full).filter(in_workflow__in=workflows_under(reading, per_run))
+    return running.filter(under_full).count() + sum(
+        any(
+            cap.period == Period.RUN
+            and cap.mode == Mode.ENFORCE
+            and (start or 0) > cap.counts_after
+            and Spend(tokens, cost).of(cap.kind) > cap.maximum
+            for cap in reading.configuration.workflows[workflow_id].spending_caps
+        )
+        for workflow_id, start, tokens, cost in others.values_list("workflow_id", "start_position", "tokens", "cost")
+    )
 
 
 def _full_models(workspace_id: int) -> set[int]:

@@ -6,7 +6,8 @@ from apps.runs import backfill, services, sweeping
 
 @shared_task(max_running=4)
 def release_waiting_runs(workspace_id: int) -> None:
-    services.release_waiting_runs(workspace_id)
+    while services.release_waiting_runs(workspace_id):
+        pass
 
 
 def sweep() -> None:

@@ -29,13 +29,13 @@ class Admission(msgspec.Struct, frozen=True):
         return self.status == RunStatus.RUNNING and self.check.outcome == Outcome.UNKNOWN
 
 
-def consider(ctx: RunContext, run: Run) -> Admission:
-    """Changes nothing, so a dry run can stop here."""
+def consider(ctx: RunContext, run: Run, *, is_next: bool = False) -> Admission:
+    """Changes nothing, so a dry run can stop here. `is_next` is for the run whose turn in the queue has come."""
     if run.supervisor:
         return Admission(RunStatus.RUNNING)
     workflow = ctx.workflow_of(run)
     check = rules.on_trigger(ctx.standings(run, workflow.active_caps))
-    if check.outcome == Outcome.GO:
+    if check.outcome == Outcome.GO and (is_next or not queue.would_overtake(ctx, workflow.project)):
         return Admission(RunStatus.RUNNING, check)
     if check.outcome == Outcome.REFUSE:
         return Admission(RunStatus.SKIPPED, check, Reason.LIMIT_FULL, messages.skipped(check.behind, ctx.zone))
@@ -50,6 +50,8 @@ def consider(ctx: RunContext, run: Run) -> Admission:
 
 
 def on_hold(check: LimitCheck, zone: ZoneInfo) -> Admission:
+    if not check.behind:
+        return Admission(RunStatus.ON_HOLD, check, Reason.PARALLEL_LIMIT, messages.WAITING_ITS_TURN)
     only_the_plan = all(standing.cap.id is None for standing in check.behind)
     reason = Reason.PLAN_LIMIT if only_the_plan else Reason.PARALLEL_LIMIT
     return Admission(RunStatus.ON_HOLD, check, reason, messages.waiting(check.behind, zone))
@@ -71,7 +73,7 @@ def carry_out(ctx: RunContext, run: Run, admission: Admission) -> None:
 def rejoin(ctx: RunContext, run: Run) -> None:
     """The waiter was only cut off. The line is in order of arrival, so the run has its old place again."""
     if ctx.workflow_of(run).deleted:
-        lifecycle.move(ctx, run, RunStatus.CANCELLED, Reason.WITHDRAWN, messages.WORKFLOW_DELETED)
+        lifecycle.cancel_with_workflow(ctx, run)
     else:
         carry_out(ctx, run, consider(ctx, run))
         lifecycle.start_lease(ctx, run)

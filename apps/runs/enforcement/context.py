@@ -9,6 +9,7 @@ from apps.limits.matrix import Period
 from apps.limits.meter import Meter
 from apps.limits.rules import Cap, Spend, Standing
 from apps.limits.signals import calls_refused, usage_rose
+from apps.runs import rules
 from apps.runs.enforcement.overshoots import Overshoots
 from apps.runs.enforcement.recount import rebuild_counters
 from apps.runs.enforcement.store import Store
@@ -28,6 +29,12 @@ class RunContext(Context):
         # What the present change means for other runs. `consequences.follow_through` empties both.
         self.filled_caps: list[Cap] = []
         self.freed_projects: set[int] = set()
+        # How many more runs it may stop, cancel or release, and whether it has had to leave any.
+        self.runs_left = rules.MOST_RUNS_AT_ONCE
+        self.has_backlog = False
+        # Each run that joined (1) or left (-1) a queue; and by run id, a position and how many of those came before.
+        self.queue_changes: list[tuple[Run, int]] = []
+        self.known_positions: dict[int, tuple[int, int]] = {}
         self.overshoots = Overshoots()
         self.refusals: list[Standing] = []
         self.whole_report = WholeReport()

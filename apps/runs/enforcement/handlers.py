@@ -16,7 +16,7 @@ from apps.runs.enforcement.context import RunContext
 from apps.runs.enforcement.shares import require_callers_id
 from apps.runs.enforcement.store import RUNS
 from apps.runs.models import Reason, Run, RunStatus
-from apps.runs.selectors import describe
+from apps.runs.selectors import as_it_waits
 from apps.workspaces.access import Access
 from apps.workspaces.permissions import Permission
 
@@ -63,6 +63,8 @@ def start(ctx: RunContext, access: Access, body: bodies.Start) -> Answer:
         admission.carry_out(ctx, run, decision)
         if body.attended:
             lifecycle.start_lease(ctx, run)
+        if position:
+            queue.note_position(ctx, run.id, position)
     return Answer(201, answer_for(run, ctx.configuration, position))
 
 
@@ -176,7 +178,9 @@ def present(ctx: RunContext, run: Run, report_id: str | msgspec.UnsetType = msgs
     """Follows the change through to the other runs, and then says how this one stands."""
     consequences.follow_through(ctx)
     if run.status == RunStatus.ON_HOLD:
-        ctx.work.flush_rows()  # its place in line is counted in the database
-    (answer,) = describe(ctx.meter, [run])
+        ctx.meter.load_caps(ctx.configuration.slot_caps(run.project_id))
+        answer = answer_for(as_it_waits(ctx.meter, run), ctx.configuration, queue.position(ctx, run))
+    else:
+        answer = answer_for(run, ctx.configuration)
     answer.report_id = report_id
     return answer

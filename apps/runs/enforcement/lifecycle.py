@@ -49,6 +49,8 @@ def _set_status(ctx: RunContext, run: Run, status: RunStatus) -> None:
         count_runs(ctx.meter, workflow, status, 1, run.payload_bytes)
         if run.status in HOLDS_A_SLOT and status not in HOLDS_A_SLOT:
             ctx.freed_projects.add(run.project_id)
+        if change := (status == RunStatus.ON_HOLD) - (run.status == RunStatus.ON_HOLD):
+            ctx.queue_changes.append((run, change))
     run.status = status
     run.due_at = run.finished_at = None
     ctx.store.save_run(run)
@@ -125,6 +127,10 @@ def stop_by_hand(ctx: RunContext, run: Run, actor_name: str, note: str | None) -
     if status := RunStatus(run.status) if run.reason == Reason.LEASE_EXPIRED else after.get(RunStatus(run.status)):
         message = messages.stopped_by(actor_name, note, started=run.started_at is not None)
         move(ctx, run, status, Reason.STOPPED_BY_USER, message)
+
+
+def cancel_with_workflow(ctx: RunContext, run: Run) -> None:
+    move(ctx, run, RunStatus.CANCELLED, Reason.WITHDRAWN, messages.WORKFLOW_DELETED)
 
 
 def time_out(ctx: RunContext, run: Run) -> None:

@@ -2,17 +2,17 @@
 
 import heapq
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator
+from itertools import groupby, pairwise
 from operator import attrgetter
 
 from django.db import connection
-from django.db.models import Count
 
 from apps.limits.counters import waiting_bytes_counter, waiting_counter
 from apps.limits.rules import Subject
 from apps.runs import messages, rules
 from apps.runs.enforcement.context import RunContext
-from apps.runs.models import Run, RunStatus
+from apps.runs.models import Run
 
 # The column whose lowest value is first. It is unique in a workspace, and last in the index `run_project_status`.
 ORDER = "id"
@@ -23,9 +23,13 @@ _HEADS = f"""
            project.id
     FROM projects_project AS project WHERE project.workspace_id = %s
 """
-_WAITING = "project_id = %s AND status = 'on_hold'"
-_PAGE = f"{_WAITING} AND {ORDER} > %s ORDER BY {ORDER} LIMIT %s"
-_COUNT_AHEAD = f"SELECT count(*) FROM runs_run WHERE {_WAITING} AND {ORDER} < %s"
+_PAGE = f"project_id = %s AND status = 'on_hold' AND {ORDER} > %s ORDER BY {ORDER} LIMIT %s"
+_COUNT_GAPS = f"""
+    SELECT gap.column3,
+           (SELECT count(*) FROM runs_run AS run WHERE run.project_id = gap.column1 AND run.status = 'on_hold'
+            AND run.{ORDER} >= gap.column2 AND run.{ORDER} < gap.column3)
+    FROM (VALUES {{}}) AS gap
+"""
 
 
 def why_full(ctx: RunContext, project: Subject, run: Run) -> str | None:
@@ -44,21 +48,50 @@ def next_position(ctx: RunContext, project: Subject) -> int | None:
     return ctx.counters.held(waiting_counter(project)) + 1 if ctx.counters.available else None
 
 
-def positions(waiting: Sequence[Run]) -> dict[int, int]:
-    """By run id. Counts those ahead of the first, and then walks the part of the queues that these runs span."""
-    if len(waiting) == 1:  # each waiter's heartbeat asks this under the lock, where the ORM would cost the most
-        (run,) = waiting
-        with connection.cursor() as cursor:
-            cursor.execute(_COUNT_AHEAD, [run.project_id, _order_of(run)])
-            return {run.pk: cursor.fetchone()[0] + 1}
-    queued = Run.objects.filter(project_id__in={run.project_id for run in waiting}, status=RunStatus.ON_HOLD)
-    span = min(map(_order_of, waiting)), max(map(_order_of, waiting))
-    ahead = Counter(dict(queued.filter(**{f"{ORDER}__lt": span[0]}).values_list("project_id").annotate(Count("pk"))))
-    found = {}
-    for run_id, project_id in queued.filter(**{f"{ORDER}__range": span}).order_by(ORDER).values_list("pk", "project"):
-        ahead[project_id] += 1
-        found[run_id] = ahead[project_id]
+def would_overtake(ctx: RunContext, project: Subject) -> bool:
+    """Whether a run that started now could take what is due to one that a backlog has left waiting."""
+    if not (ctx.has_backlog and ctx.counters.available):
+        return False
+    if ctx.counters.held(waiting_counter(project)):
+        return True
+    plan, waiting = ctx.configuration.plan_cap, ctx.counters.held(waiting_counter(ctx.configuration.workspace))
+    return plan is not None and 0 < ctx.meter.standing(plan).room <= waiting
+
+
+def positions(runs: Iterable[Run]) -> dict[int, int]:
+    """By run id, where each stands or would stand. Counts the gaps between them, so each queue is read only once."""
+    in_order = sorted(runs, key=attrgetter("project_id", ORDER))
+    gaps: list[int] = []
+    for project_id, group in groupby(in_order, attrgetter("project_id")):
+        for start, end in pairwise([0, *map(_order_of, group)]):
+            gaps += project_id, start, end
+    with connection.cursor() as cursor:
+        cursor.execute(_COUNT_GAPS.format(", ".join(["(%s, %s, %s)"] * len(in_order))), gaps)
+        in_gap_before = dict(cursor.fetchall())
+    found, ahead = {}, Counter[int]()
+    for run in in_order:
+        ahead[run.project_id] += in_gap_before[_order_of(run)]
+        found[run.pk] = ahead[run.project_id] + 1
     return found
+
+
+def position(ctx: RunContext, run: Run) -> int:
+    """Counted once for all the project's runs that the transaction has read, and then kept up with its changes."""
+    if run.pk not in ctx.known_positions:
+        ctx.work.flush_rows()
+        unstarted = (each for each in ctx.store.known_runs() if each.started_at is None)
+        for run_id, found in positions(each for each in unstarted if each.project_id == run.project_id).items():
+            note_position(ctx, run_id, found)
+    found, changes_seen = ctx.known_positions[run.pk]
+    return found + sum(
+        change
+        for other, change in ctx.queue_changes[changes_seen:]
+        if other.project_id == run.project_id and _order_of(other) < _order_of(run)
+    )
+
+
+def note_position(ctx: RunContext, run_id: int, position: int) -> None:
+    ctx.known_positions[run_id] = position, len(ctx.queue_changes)
 
 
 def with_a_free_slot(ctx: RunContext, project_ids: Collection[int] | None = None) -> Iterator[Run]:
@@ -100,4 +133,4 @@ def _in_order(ctx: RunContext, project_id: int) -> Iterator[Run]:
         yield from page
         if len(page) < size:
             return
-        after, size = _order_of(page[-1]), min(size * 8, 2000)
+        after, size = _order_of(page[-1]), min(size * 8, 128)

@@ -15,7 +15,7 @@ from apps.limits.matrix import CALENDAR_PERIODS
 from apps.limits.meter import Meter
 from apps.limits.rules import Spend
 from apps.runs.enforcement.counting import HOLDS_A_SLOT, count_executions, count_reserved, count_runs, count_spend
-from apps.runs.models import Call, LedgerEntry, Run, RunStatus
+from apps.runs.models import BacklogCursor, Call, LedgerEntry, Run, RunStatus
 from apps.workspaces.locks import Lock, LockState
 
 
@@ -24,6 +24,7 @@ def rebuild_counters(lock: Lock, *other_sources: Callable[[LockState], Recount])
     lock.totals_stale = True
     with suppress(UsageUnavailable), lock.savepoint():
         recount.rebuild(lock, recount_runs, *other_sources)
+        BacklogCursor.objects.filter(pk=lock.workspace_id).delete()  # it was not kept up with limits that filled
         lock.totals_stale, lock.release_due = False, True
     return not lock.totals_stale
 

@@ -8,8 +8,6 @@ from django.db import connection
 
 from apps.core.tables import IdentityMap, Table
 from apps.engine.unit_of_work import UnitOfWork
-from apps.limits.matrix import Kind, Scope
-from apps.limits.rules import Subject
 from apps.llm_models.models import UnmatchedName
 from apps.runs.models import OUTSIZE_COST, Call, Intervention, LedgerEntry, Payload, Run
 
@@ -57,13 +55,9 @@ class Store:
         self._work.flush_rows()
         return self._runs.keep(RUNS.where(condition, *parameters))
 
-    def running_under(self, subject: Subject, kind: Kind = Kind.TOKENS, more_than: int = -1) -> list[Run]:
-        condition = f"status = 'running' AND {kind.value} > %s"
-        if subject.scope == Scope.WORKSPACE:
-            return self.runs_where(f"workspace_id = %s AND {condition}", subject.id, more_than)
-        # Through the project, whose index leaves out finished runs.
-        runs = self.runs_where(f"project_id = %s AND {condition}", subject.project_id, more_than)
-        return [run for run in runs if subject.scope == Scope.PROJECT or run.workflow_id == subject.id]
+    def known_runs(self) -> list[Run]:
+        """Those that have been read or added so far."""
+        return [run for run in self._runs.known.values() if run]
 
     def leased(self) -> list[Run]:
         """Those that lapse without a heartbeat: Running ones, and attended ones On Hold."""

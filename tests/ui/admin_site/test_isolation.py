@@ -31,6 +31,7 @@ NOT_REGISTERED = {
     "account.EmailConfirmation": "unused",
     "socialaccount.SocialApp": "single sign-on is set up by RUNCAP_ variables",
     "socialaccount.SocialToken": "unused: the provider's tokens are not kept",
+    "runs.BacklogCursor": "exists for moments, and says nothing that the lock does not",
     "usage.DailyUsage": "sums of the ledger, under a composite key, which the admin cannot show",
     "usage.ModelNameUsage": "the same",
     "usage.BlockUsage": "the same",

@@ -108,12 +108,19 @@ def _sqlite(path: Path, lock_wait_seconds: int) -> dict[str, Any]:
 
 
 def _postgresql(url: str, lock_wait_seconds: int) -> dict[str, Any]:
+    from config.postgresql.connection import Connection
+
     config: dict[str, Any] = environ.Env.db_url_config(url)
     config["ENGINE"] = "config.postgresql"
     config["DISABLE_SERVER_SIDE_CURSORS"] = True  # they do not survive PgBouncer
     config["OPTIONS"] = {
-        "connect_timeout": lock_wait_seconds,
+        "connect_timeout": 3,  # a server that is silent for this long counts as frozen
+        # These end a wait for a host that has vanished, while another answers under its name.
+        "keepalives_idle": 5,
+        "keepalives_interval": 5,
+        "tcp_user_timeout": 20_000,
         "pool": {
+            "connection_class": Connection,
             "min_size": 1,
             "max_size": 10,
             "timeout": lock_wait_seconds,

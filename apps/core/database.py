@@ -1,25 +1,23 @@
 """What differs between SQLite and PostgreSQL when things fail, and consistent reads."""
 
+import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import psycopg
 from django.db import Error, InterfaceError, connection
-from psycopg_pool import PoolTimeout
 
-from apps.core.errors import Busy, DiskFull, Unavailable
+from apps.core.errors import Busy, DiskFull, ReadOnly, Unavailable
 
 _SQLITE_BUSY = {sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED}
-_SQLITE_DOWN = {sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_READONLY}
+_SQLITE_DOWN = {sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_IOERR}
 # SQLITE_IOERR_SHMSIZE: there is no room for the write-ahead log's index, which even reading needs.
 _SQLITE_FULL = {sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_SHMSIZE}
 # Lock timeout, statement timeout, deadlock, serialization failure, too many connections.
 _POSTGRESQL_BUSY = {"55P03", "57014", "40P01", "40001", "53300"}
-# Connection, resources, shutdown, I/O, a read-only standby, an idle transaction ended by the server.
-_POSTGRESQL_DOWN = ("08", "53", "57", "58", "25006", "25P03")
-# libpq gives no code for a refused connection, only the server's words.
-_NO_CONNECTION_LEFT = ("too many clients", "connection slots", "too many connections")
+# Connection, resources, shutdown, I/O, an idle transaction ended by the server.
+_POSTGRESQL_DOWN = ("08", "53", "57", "58", "25P03")
 
 
 def as_outage(error: Exception) -> Busy | Unavailable | None:
@@ -27,17 +25,19 @@ def as_outage(error: Exception) -> Busy | Unavailable | None:
     if not isinstance(error, Error):
         return None
     cause = error.__cause__
-    if isinstance(cause, PoolTimeout):
-        return Busy() if _postgresql_answers() else Unavailable()
     if isinstance(cause, sqlite3.Error):
         if (code := getattr(cause, "sqlite_errorcode", 0)) in _SQLITE_FULL:
             return DiskFull()
         primary_code = code & 0xFF
         if primary_code in _SQLITE_BUSY:
             return Busy()
+        if primary_code == sqlite3.SQLITE_READONLY:
+            return ReadOnly()
         return Unavailable() if primary_code in _SQLITE_DOWN else None
     if isinstance(cause, psycopg.errors.DiskFull):
         return DiskFull()
+    if isinstance(cause, psycopg.errors.ReadOnlySqlTransaction):
+        return ReadOnly()
     if isinstance(cause, psycopg.Error) and cause.sqlstate:
         if cause.sqlstate in _POSTGRESQL_BUSY:
             return Busy()
@@ -47,13 +47,14 @@ def as_outage(error: Exception) -> Busy | Unavailable | None:
     return None
 
 
-def _postgresql_answers() -> bool:
-    # Clients may go ahead unchecked on `unavailable`, so a pool that is merely in use must not look like it.
-    try:
-        psycopg.connect(**connection.get_connection_params()).close()
-    except psycopg.OperationalError as error:
-        return any(words in str(error) for words in _NO_CONNECTION_LEFT)
-    return True
+def is_writable() -> bool:
+    """Writes nothing, and so waits for no lock."""
+    with connection.cursor() as cursor:
+        if connection.vendor == "sqlite":
+            cursor.execute("SELECT 1 FROM sqlite_master LIMIT 1")
+            return os.access(connection.settings_dict["NAME"], os.W_OK)
+        cursor.execute("SHOW transaction_read_only")
+        return bool(cursor.fetchone() == ("off",))
 
 
 @contextmanager

@@ -62,6 +62,10 @@ class DiskFull(Unavailable):
     detail = "The disk that holds Runcap's database is full. Once it has space, send the request again."
 
 
+class ReadOnly(Unavailable):
+    detail = "Runcap's database is read-only. Once it is writable, send the request again."
+
+
 class UsageUnavailable(Unavailable):
     """The database answers, but the running totals cannot be read or written."""
 

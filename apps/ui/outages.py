@@ -5,7 +5,7 @@ import sys
 
 from django.db import Error
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import render
+from django.template.loader import render_to_string
 from django.views import defaults
 
 from apps.core.database import as_outage
@@ -20,9 +20,9 @@ def outage_page(request: HttpRequest, error: BaseException | None) -> HttpRespon
     if not isinstance(outage, Busy | Unavailable):
         return None
     logger.warning("Answering %s: %s", outage.code, error)
-    response = render(request, "503.html", {"disk_is_full": isinstance(outage, DiskFull)}, status=outage.status)
-    response["Retry-After"] = "1"
-    return response
+    # Without the request, whose person would be looked up in the database.
+    page = render_to_string("503.html", {"disk_is_full": isinstance(outage, DiskFull)})
+    return HttpResponse(page, status=outage.status, headers={"Retry-After": "1"})
 
 
 def server_error(request: HttpRequest) -> HttpResponse:

@@ -1,7 +1,7 @@
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any, ClassVar, TypeVar, cast
 
+from django.utils.functional import cached_property  # Python 3.11's lets only one thread compute at a time
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
 from rest_framework.generics import ListAPIView

@@ -2,7 +2,6 @@
 
 import threading
 import time
-import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from urllib.parse import urlsplit
@@ -11,9 +10,7 @@ import httpx
 import psycopg
 import pytest
 from django.db import OperationalError, connection
-from psycopg_pool import PoolTimeout
 
-from apps.core.database import as_outage
 from apps.runs.sweeping import sweep
 from apps.workspaces.locks import locked
 from tests.api import Api
@@ -139,17 +136,3 @@ def test_a_request_waits_out_a_short_restart_of_the_database(api):
             starting = in_thread(pool, api.start)
             time.sleep(1.5)  # the pool's own attempts end after one second
         assert starting.result()["status"] == "running"
-
-
-@pytest.mark.postgresql
-def test_a_database_with_no_connection_left_is_busy_and_not_unavailable(monkeypatch):
-    role, timed_out = f"runcap_{uuid.uuid4().hex}", OperationalError()
-    timed_out.__cause__ = PoolTimeout()
-    with psycopg.connect(POSTGRESQL_URL, autocommit=True) as admin:
-        admin.execute(f"CREATE ROLE {role} LOGIN PASSWORD 'password' CONNECTION LIMIT 0")
-        try:
-            for name, value in {"USER": role, "PASSWORD": "password", "NAME": admin.info.dbname}.items():
-                monkeypatch.setitem(connection.settings_dict, name, value)
-            assert as_outage(timed_out).code == "busy"
-        finally:
-            admin.execute(f"DROP ROLE {role}")

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 from celery import beat
 from django.conf import settings
@@ -29,6 +29,11 @@ def run() -> None:
         beat_thread.join(next_sweep - time.monotonic())
 
 
+def _monotonic_now() -> datetime:
+    """Beat only measures intervals with it. By the wall clock, a step back of an hour would stop every job for one."""
+    return datetime.fromtimestamp(time.monotonic(), UTC)
+
+
 class Scheduler(beat.Scheduler):
     """Keeps no file of when each task last ran, since all are safe to repeat."""
 
@@ -39,7 +44,8 @@ class Scheduler(beat.Scheduler):
         """Each task is first due within a minute, or frequent restarts would keep the hourly ones from ever running."""
         self.merge_inplace(self.app.conf.beat_schedule)
         for entry in self.schedule.values():
-            entry.last_run_at -= max(entry.schedule.run_every - timedelta(minutes=1), timedelta())
+            entry.schedule.nowfun = _monotonic_now
+            entry.last_run_at = _monotonic_now() - max(entry.schedule.run_every - timedelta(minutes=1), timedelta())
 
     def apply_entry(self, entry: beat.ScheduleEntry, producer: None = None) -> None:
         send(entry.task, **entry.options)

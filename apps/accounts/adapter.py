@@ -61,7 +61,7 @@ class AccountAdapter(DefaultAccountAdapter):
     # Changing how one signs in takes fresh proof, so that an open session is not enough.
 
     def is_reauthentication_required(self, *, app: str, **kwargs: Any) -> bool:
-        age = time.time() - self.request.session.get(_SIGNED_IN_AT, 0)
+        age = abs(time.time() - self.request.session.get(_SIGNED_IN_AT, 0))  # the clock may have gone back
         return bool(age >= app_settings.REAUTHENTICATION_TIMEOUT and super().is_reauthentication_required(app=app))
 
     def get_reauthentication_methods(self, user: User) -> list[dict[str, str]]:

@@ -32,7 +32,7 @@ class Forecaster:
         locks = WorkspaceLock.objects.filter(pk__in=watched).values_list("pk", "config_version", "last_id")
         for workspace_id, config_version, last_id in list(locks):
             current, last = _LastForecast((config_version, last_id), clock.now()), self._last.get(workspace_id)
-            if last and last.versions == current.versions and current.at - last.at < _AT_REST:
+            if last and last.versions == current.versions and abs(current.at - last.at) < _AT_REST:
                 continue
             began = time.thread_time()
             with log_failures(f"forecast for workspace {workspace_id}"):

@@ -12,6 +12,7 @@ from django.dispatch import receiver
 from apps.alerts import rules
 from apps.alerts.models import Alert, Notification, Recipient, Threshold
 from apps.alerts.rules import Finding
+from apps.core.clock import TOLERANCE, Step
 from apps.core.errors import UsageUnavailable
 from apps.counters.models import Total
 from apps.counters.totals import touching_totals
@@ -25,7 +26,7 @@ from apps.limits.signals import calls_refused, usage_rose
 from apps.runs.messages import snapshot
 from apps.usage.forecast import forecasts
 from apps.workspaces.locks import Lock, held_lock, locked
-from apps.workspaces.signals import configuration_changed
+from apps.workspaces.signals import clock_stepped, configuration_changed
 
 # Kept as long as the compiled configuration is, so that a report which crosses nothing reads nothing.
 _thresholds: WeakKeyDictionary[Configuration, dict[int | None, list[int]]] = WeakKeyDictionary()
@@ -61,6 +62,13 @@ def _after_edit(workspace_id: int, **_: Any) -> None:
         if anything_used or Alert.objects.filter(workspace_id=workspace_id).exists():
             _mark_outdated(meter := Meter(lock))
             _announce(lock, meter, _overdue(meter))
+
+
+@receiver(clock_stepped)
+def _after_clock_step(lock: Lock, step: Step, **_: Any) -> None:
+    """An alert about a window that had not really begun must not silence that window's own."""
+    if step.undoes:
+        Alert.objects.filter(workspace_id=lock.workspace_id, at__gt=lock.now + TOLERANCE).update(outdated=True)
 
 
 def look_ahead(workspace_id: int) -> None:

@@ -85,14 +85,12 @@ def send_on_commit(task_name: str, *args: int | str) -> None:
 
 
 @contextmanager
-def log_failures(doing: str, *, raise_outages: bool = False) -> Iterator[None]:
+def log_failures(doing: str) -> Iterator[None]:
     """Logs an exception in place of raising it, for work that will be tried again. An outage gets no traceback."""
     try:
         yield
     except Exception as error:
         if outage := error if isinstance(error, Busy | Unavailable) else as_outage(error):
-            if raise_outages:
-                raise
             logger.warning("Could not %s (%s): %s", doing, outage.code, error)
         else:
             logger.exception("Could not %s", doing)

@@ -13,7 +13,10 @@ from operator import itemgetter
 
 import msgspec
 from django.db import connection
+from django.db.models import F
+from django.db.models.functions import Greatest, Least
 
+from apps.core.clock import Step
 from apps.core.tables import Table
 from apps.counters.counter import Amounts, Counter
 from apps.counters.models import RollingTotal, Settlement
@@ -111,6 +114,23 @@ class RollingTotals:
                 row.ever_settled = str(int(row.ever_settled) + amount)
         ROLLING_TOTALS.save(rows)
         _SETTLEMENTS.insert(settlements)
+
+
+def follow_the_clock(counter_id: int, window: timedelta, step: Step, now: datetime) -> None:
+    """Moves all its settlements with the clock, so that they keep their ages and their order."""
+    since = (step.undoes or step).after - window  # earlier ones are in no window
+    if step.is_back and step.undoes:
+        since = step.undoes.before  # earlier ones were dated by the right clock
+    first, last, shift = microseconds(since), microseconds(now), step.shift // timedelta(microseconds=1)
+
+    def moved(field: str) -> Least:
+        return Least(Greatest(F(field) + shift, first), max(first, last))
+
+    groups = RollingTotal.objects.filter(counter_id=counter_id)
+    recent = groups.filter(last_settled_at__gt=first)
+    Settlement.objects.filter(total__in=recent, at__gt=first).update(at=moved("at"))
+    recent.update(last_settled_at=moved("last_settled_at"))
+    groups.filter(changed_at__gt=now).update(changed_at=now)
 
 
 def holding(counter: Counter) -> list[Counter]:

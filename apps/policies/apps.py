@@ -8,3 +8,4 @@ class PoliciesConfig(AppConfig):
 
     def ready(self) -> None:
         import_module("apps.policies.operations")  # registers them for /batch
+        import_module("apps.policies.enforcement.redating")  # connects its receiver

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
+from datetime import datetime
 from typing import Any
 
 import msgspec
@@ -83,12 +84,12 @@ class DecisionEngine:
         return Answer(status, answer)
 
 
-def _expire(ctx: DecisionContext, ids: list[int]) -> None:
+def _expire(ctx: DecisionContext, ids: list[int], until: datetime) -> None:
     """No answer depends on this. It sends the events on time, and spares the next decision the writing."""
-    lifecycle.expire(ctx, overdue(ctx.lock, len(ids)))
+    lifecycle.expire(ctx, [each for each in overdue(ctx.lock, len(ids)) if each.due_at and each.due_at <= until])
 
 
-expiries.append(Expiry({Decision: "pk"}, DecisionContext, _expire))
+expiries.append(Expiry({Decision: "pk"}, DecisionContext, _expire, is_final=True))
 
 DECIDE = in_batches(Operation("decide", bodies.Decide, DecisionEngine))
 OUTCOME = in_batches(Operation("outcome", bodies.OutcomeReport, DecisionEngine, "decision"))

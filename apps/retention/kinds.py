@@ -38,8 +38,8 @@ class Kind:
     size: ClassVar[Expression | F] = Value(0)
     has_stragglers: ClassVar[bool] = False
 
-    def __init__(self, workspace_id: int, cutoff: datetime) -> None:
-        self.workspace_id, self.cutoff = workspace_id, cutoff
+    def __init__(self, workspace_id: int, now: datetime, period: timedelta) -> None:
+        self.workspace_id, self.now, self.cutoff = workspace_id, now, now - period
 
     def after(self, last_id: int) -> QuerySet[Any]:
         """The range of ids is the workspace's own, so the primary key finds them."""
@@ -114,10 +114,9 @@ class Settlements(Kind):
 
     def old_before(self) -> int:
         """Out of every window for good: a counter whose window is changed starts again from nothing."""
-        lock = peek(self.workspace_id)
-        counters = published_at(lock).counters.values()
+        counters = published_at(peek(self.workspace_id)).counters.values()
         longest = timedelta(seconds=max((counter.definition.window_seconds for counter in counters), default=0))
-        return microseconds(min(self.cutoff, lock.now - longest - _CLOCKS_MAY_DIFFER))
+        return microseconds(min(self.cutoff, self.now - longest - _CLOCKS_MAY_DIFFER))
 
 
 class Events(Kind):

@@ -7,12 +7,18 @@ from datetime import datetime, timedelta
 from itertools import takewhile
 
 from django.conf import settings
+from django.contrib.sessions.models import Session
+from django.db.models import Q
 
 from apps.core import clock
 from apps.core.jobs import log_failures
+from apps.counters.models import Total
+from apps.limits.models import Refusal
 from apps.retention.kinds import KINDS, Kind
 from apps.retention.models import Progress, Straggler
 from apps.retention.selectors import pruned_up_to
+from apps.runs.clock_steps import confirmed_time
+from apps.ui.submissions import forget_old_submissions
 from apps.workspaces.locks import locked
 from apps.workspaces.models import Workspace
 
@@ -20,14 +26,26 @@ from apps.workspaces.models import Workspace
 ROWS_PER_STEP = 500
 _BYTES_PER_STEP = 4 * 2**20
 _LOOK_AGAIN_AFTER = timedelta(hours=1)
+# Nothing is removed because of a step ahead until it has stood for this long.
+_TIME_TO_CORRECT_THE_CLOCK = timedelta(days=1)
+
+
+def tidy() -> None:
+    """Removes what is of no use, whatever the retention period. The ledger keeps what past windows held."""
+    now = confirmed_time(_TIME_TO_CORRECT_THE_CLOCK)
+    long_over = now - timedelta(days=2)
+    Total.objects.filter(ends_at__lt=long_over).delete()
+    Refusal.objects.filter(resets_at__lt=long_over).delete()
+    Session.objects.filter(expire_date__lt=now).delete()
+    forget_old_submissions(now)
 
 
 def prune(rest: Callable[[float], None] = time.sleep) -> None:
     """Until nothing is left, one step for each workspace, round-robin. It sleeps for as long as it works."""
     if settings.RETENTION_DAYS is None:
         return
-    cutoff = clock.now() - timedelta(days=settings.RETENTION_DAYS)
-    behind = deque((pk, _steps(pk, cutoff)) for pk in Workspace.objects.values_list("pk", flat=True))
+    now, period = confirmed_time(_TIME_TO_CORRECT_THE_CLOCK), timedelta(days=settings.RETENTION_DAYS)
+    behind = deque((pk, _steps(pk, now, period)) for pk in Workspace.objects.values_list("pk", flat=True))
     while behind:
         workspace_id, steps = behind.popleft()
         began = time.monotonic()
@@ -37,8 +55,8 @@ def prune(rest: Callable[[float], None] = time.sleep) -> None:
         rest(time.monotonic() - began)
 
 
-def _steps(workspace_id: int, cutoff: datetime) -> Iterator[bool]:
-    for kind in (each(workspace_id, cutoff) for each in KINDS):
+def _steps(workspace_id: int, now: datetime, period: timedelta) -> Iterator[bool]:
+    for kind in (each(workspace_id, now, period) for each in KINDS):
         while _advance(kind):
             yield True
         while kind.has_stragglers and _revisit(kind):
@@ -65,7 +83,11 @@ def _advance(kind: Kind) -> bool:
 
 
 def _revisit(kind: Kind) -> bool:
-    due = Straggler.objects.filter(workspace_id=kind.workspace_id, kind=kind.name, due_at__lte=clock.now())
+    # One that is due later than any can be was noted before the clock went back.
+    misdated = Q(due_at__gt=clock.now() + _LOOK_AGAIN_AFTER + clock.TOLERANCE)
+    due = Straggler.objects.filter(
+        Q(due_at__lte=clock.now()) | misdated, workspace_id=kind.workspace_id, kind=kind.name
+    )
     candidates = list(due.order_by("due_at").values_list("pk", flat=True)[:ROWS_PER_STEP])
     if not candidates:
         return False

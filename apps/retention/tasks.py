@@ -6,3 +6,8 @@ from apps.retention import services
 @shared_task
 def prune() -> None:
     services.prune()
+
+
+@shared_task
+def tidy() -> None:
+    services.tidy()

@@ -6,6 +6,7 @@ from django.db import models
 from django.db.models import Q
 
 from apps.core import money
+from apps.core.clock import Step
 from apps.core.validation import NAME_LENGTH
 from apps.prices.rules import Estimated
 from apps.workspaces.models import WorkspaceOwned, hot_reference
@@ -135,7 +136,10 @@ class Call(models.Model):
 
 
 class LedgerEntry(models.Model):
-    """Never changed or deleted. A mistake is undone by an entry with the opposite amounts."""
+    """Never deleted. A mistake is undone by an entry with the opposite amounts.
+
+    Only `counted_at` ever changes, when a wrong clock is corrected.
+    """
 
     class Kind(models.TextChoices):
         EXECUTION = "execution", "Run started"
@@ -274,6 +278,36 @@ class LastSweep(models.Model):
     """When the sweep last ran anywhere. One row; a gap in it means that Runcap was down."""
 
     at = models.DateTimeField()
+    # The latest large gaps and steps back that have not been undone, each as the time before and the time after.
+    steps = models.JSONField(default=list)
 
     def __str__(self) -> str:
         return f"Last sweep at {self.at}"
+
+
+class PendingClockStep(models.Model):
+    """Downtime or a step of the clock that a workspace's deadlines and usage have yet to follow."""
+
+    workspace = hot_reference("workspaces.Workspace")
+    before = models.DateTimeField()
+    after = models.DateTimeField()
+    undone_before = models.DateTimeField(null=True)
+    undone_after = models.DateTimeField(null=True)
+
+    class Meta:
+        indexes = [models.Index(fields=["workspace", "id"], name="clock_step_workspace")]
+
+    def __str__(self) -> str:
+        return f"Step from {self.before} to {self.after}"
+
+    @classmethod
+    def of(cls, workspace_id: int, step: Step) -> "PendingClockStep":
+        row = cls(workspace_id=workspace_id, before=step.before, after=step.after)
+        if step.undoes:
+            row.undone_before, row.undone_after, _ = step.undoes
+        return row
+
+    @property
+    def step(self) -> Step:
+        undone = Step(self.undone_before, self.undone_after) if self.undone_before and self.undone_after else None
+        return Step(self.before, self.after, undone)

@@ -1,7 +1,7 @@
 """A form that is sent twice, by a double click, a reload or a retry, is acted on once."""
 
 from collections.abc import Callable
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from django.contrib import messages
 from django.db import transaction
@@ -56,5 +56,5 @@ def _not_again(request: HttpRequest, first: Submission, *, is_changed: bool) -> 
     return HttpResponseRedirect(first.location)
 
 
-def forget_old_submissions() -> None:
-    Submission.objects.filter(at__lt=clock.now() - _REMEMBERED_FOR).delete()
+def forget_old_submissions(now: datetime) -> None:
+    Submission.objects.filter(at__lt=now - _REMEMBERED_FOR).delete()

@@ -10,6 +10,7 @@ from typing import Any
 
 from django.db import connection, transaction
 from django.db.models import F, Max, Min, Model, Q, QuerySet
+from django.dispatch import receiver
 
 from apps.core.tables import Table, overwriting
 from apps.counters.counter import Window
@@ -18,6 +19,7 @@ from apps.limits.models import Limit
 from apps.limits.windows import INSTANT, Calendar
 from apps.llm_models.models import LlmModel
 from apps.runs.models import LedgerEntry, Run
+from apps.runs.redating import entries_moved
 from apps.usage.grouping import BLOCK_NUMBER, creation_number, day_number, days_of, grouped
 from apps.usage.models import (
     BLOCK_KEY,
@@ -139,6 +141,12 @@ def _backfill_names(workspace: Workspace, cursor: Cursor) -> bool:
         if unmoved.update(unnamed_to=0 if is_done else after):
             sums.save()
     return not is_done
+
+
+@receiver(entries_moved)
+def _sum_again(workspace_id: int, **_: Any) -> None:
+    """With no timezone, readers go to the ledger and the next step starts over."""
+    Cursor.objects.filter(pk=workspace_id).update(timezone="")
 
 
 @transaction.atomic

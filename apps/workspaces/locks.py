@@ -21,7 +21,9 @@ from apps.workspaces.models import WorkspaceLock
 
 T = TypeVar("T")
 
-_COLUMNS = ("config_version", "last_id", "release_due", "totals_stale")
+# So that it seldom causes a write of its own.
+_LATEST_TIME_PRECISION = clock.TOLERANCE.total_seconds()
+_COLUMNS = ("config_version", "last_id", "release_due", "totals_stale", "latest_time")
 _READ = f"SELECT {', '.join(_COLUMNS)} FROM {WorkspaceLock._meta.db_table} WHERE workspace_id = %s"
 _WRITE = f"UPDATE {WorkspaceLock._meta.db_table} SET {' = %s, '.join(_COLUMNS)} = %s WHERE workspace_id = %s"
 # SQLite has no row locks: its transactions begin IMMEDIATE, which excludes every other writer.
@@ -29,7 +31,7 @@ _WRITE = f"UPDATE {WorkspaceLock._meta.db_table} SET {' = %s, '.join(_COLUMNS)} 
 # alone, which works through any pooler.
 LOCKING_READ = {
     "sqlite": _READ,
-    "postgresql": f"SET LOCAL lock_timeout = '{settings.LOCK_WAIT_SECONDS}s'; "
+    "postgresql": "SET LOCAL lock_timeout = %s; "
     f"SET LOCAL idle_in_transaction_session_timeout = '60s'; {_READ} FOR UPDATE",
 }
 
@@ -50,10 +52,14 @@ class Lock:
     release_due: bool
     # The running totals missed a write, and must be rebuilt from the ledger before they are believed.
     totals_stale: bool
-    _written: tuple[int, int, bool, bool] = field(init=False)
+    # About the latest that any holder's clock has shown, in seconds since 1970. The sweep finds a wrong one by it.
+    latest_time: int
+    _written: tuple[int, int, bool, bool, int] = field(init=False)
 
     def __post_init__(self) -> None:
         self._written = self.values()
+        if (seconds := int(self.now.timestamp())) >= self.latest_time + _LATEST_TIME_PRECISION:
+            self.latest_time = seconds
 
     def next_id(self) -> int:
         """Ids give the order of events in a workspace, which timestamps cannot."""
@@ -73,12 +79,12 @@ class Lock:
             with transaction.atomic():
                 yield
         except BaseException:
-            self.config_version, self.last_id, self.release_due, self.totals_stale = values
+            self.config_version, self.last_id, self.release_due, self.totals_stale, self.latest_time = values
             self._written = written
             raise
 
-    def values(self) -> tuple[int, int, bool, bool]:
-        return self.config_version, self.last_id, self.release_due, self.totals_stale
+    def values(self) -> tuple[int, int, bool, bool, int]:
+        return self.config_version, self.last_id, self.release_due, self.totals_stale, self.latest_time
 
 
 class LockValues(NamedTuple):
@@ -90,17 +96,30 @@ class LockValues(NamedTuple):
     last_id: int
     release_due: bool
     totals_stale: bool
+    latest_time: int
 
 
 LockState = Lock | LockValues
 
 _held: ContextVar[Lock | None] = ContextVar("held_lock", default=None)
+_lock_timeout = ContextVar("lock_timeout", default=f"{settings.LOCK_WAIT_SECONDS}s")
+
+
+@contextmanager
+def waiting_at_most(seconds: float) -> Iterator[None]:
+    """For a job that has other workspaces to see to. On SQLite they all share one lock, so there it changes nothing."""
+    token = _lock_timeout.set(f"{seconds}s")
+    try:
+        yield
+    finally:
+        _lock_timeout.reset(token)
 
 
 def _read(workspace_id: int, *, locking: bool) -> LockValues:
     database = connections[DEFAULT_DB_ALIAS]
+    timeout = (_lock_timeout.get(),) if locking and database.vendor == "postgresql" else ()
     with database.cursor() as cursor:
-        cursor.execute(LOCKING_READ[database.vendor] if locking else _READ, [workspace_id])
+        cursor.execute(LOCKING_READ[database.vendor] if locking else _READ, (*timeout, workspace_id))
         while database.vendor == "postgresql" and cursor.nextset():
             pass
         values = cursor.fetchone()

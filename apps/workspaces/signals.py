@@ -1,4 +1,4 @@
-"""How an app tells those above it of a change. All are sent inside the edit's transaction."""
+"""How an app tells those above it of a change. All are sent inside the change's transaction."""
 
 from django.dispatch import Signal
 
@@ -14,3 +14,6 @@ removing = Signal()
 # The names under which usage reaches a project, workflow or model are about to change; the sender is
 # its class. Arguments: instance, access.
 rerouting = Signal()
+
+# The clock went back, or a wrong one was corrected. Arguments: lock, step.
+clock_stepped = Signal()

@@ -18,9 +18,7 @@ _TASK_INTERVALS = {
     "apps.runs.tasks.backfill_overshoots": 10,
     "apps.alerts.tasks.forecast_limits": 300,
     "apps.retention.tasks.prune": 600,
-    "apps.accounts.tasks.clear_expired_sessions": 3600,
-    "apps.limits.tasks.forget_past_windows": 3600,
-    "apps.ui.tasks.forget_old_submissions": 3600,
+    "apps.retention.tasks.tidy": 3600,
 }
 if DEMO:
     _TASK_INTERVALS |= {"apps.demo.tasks.send_traffic": 1, "apps.demo.tasks.ask_for_decisions": 15}

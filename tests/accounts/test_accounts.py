@@ -8,8 +8,8 @@ from django.test import Client
 from apps.accounts.links import first_admin_link
 from apps.accounts.models import Invitation
 from apps.accounts.services import is_invited
-from apps.accounts.tasks import clear_expired_sessions
 from apps.projects.models import Project
+from apps.retention.tasks import tidy
 from apps.workspaces.models import Grant, Membership, Role, User
 from apps.workspaces.services.grants import revoke_grant
 from apps.workspaces.services.members import add_member, remove_member
@@ -133,10 +133,10 @@ def test_a_command_makes_an_operator_of_a_proven_account_only(admin):
 
 
 def test_expired_sessions_are_cleared(admin, clock):
-    clear_expired_sessions()
+    tidy()
     assert Session.objects.count() == 1
     clock.shift(15 * 86400)
-    clear_expired_sessions()
+    tidy()
     assert Session.objects.count() == 0
 
 

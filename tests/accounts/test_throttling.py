@@ -18,6 +18,16 @@ def test_repeated_wrong_passwords_are_throttled_for_five_minutes(db, clock):
     assert who_is(sign_in(email)[0]) == email
 
 
+def test_a_clock_that_goes_back_neither_ends_nor_prolongs_the_wait(db, clock):
+    email = UserFactory().email
+    for _ in range(5):
+        sign_in(email, "wrong")
+    clock.shift(-3600)
+    assert "Too many failed" in sign_in(email)[1].text
+    clock.shift(301)
+    assert who_is(sign_in(email)[0]) == email
+
+
 def test_the_admin_has_no_door_but_the_throttled_one(db, clock):
     email, client = UserFactory(is_superuser=True).email, Client()
     door = client.post("/admin/login/", {"username": email, "password": PASSWORD}).url

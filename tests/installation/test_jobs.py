@@ -118,4 +118,18 @@ def test_a_kill_in_the_middle_of_a_release_loses_and_repeats_nothing(installatio
 def test_every_job_is_first_due_within_a_minute_of_a_start():
     celery.loader.import_default_modules()
     waits = {name: entry.is_due().next for name, entry in Scheduler(celery).schedule.items()}
-    assert 50 < waits["apps.limits.tasks.forget_past_windows"] <= max(waits.values()) <= 60
+    assert 50 < waits["apps.retention.tasks.tidy"] <= max(waits.values()) <= 60
+
+
+@pytest.mark.sqlite
+def test_jobs_are_still_sent_after_the_clock_goes_back(clock, monkeypatch):
+    sent = []
+    monkeypatch.setattr("config.scheduler.send", lambda task, **_: sent.append(task))
+    scheduler = Scheduler(celery)
+    clock.shift(-3600)
+
+    def has_sent():
+        scheduler.tick()
+        return "apps.events.tasks.deliver_webhooks" in sent
+
+    eventually(has_sent)

@@ -9,8 +9,9 @@ from urllib.parse import urlsplit
 import httpx
 import psycopg
 import pytest
-from django.db import OperationalError, connection
+from django.db import connection
 
+from apps.engine import expiry
 from apps.runs.sweeping import sweep
 from apps.workspaces.locks import locked
 from tests.api import Api
@@ -66,14 +67,44 @@ def test_once_a_workspace_has_timed_out_one_request_waits_and_the_rest_are_refus
 
 @pytest.mark.postgresql
 @pytest.mark.django_db(transaction=True)
-def test_a_lease_that_could_not_be_extended_at_once_is_extended_by_the_next_sweep(api, workspace, clock):
-    run = api.start(lease_seconds=30)
+def test_a_held_lock_delays_only_its_own_workspaces_leases(api, workspace, clock):
+    other = Api.of(WorkspaceFactory())
+    other.workflow()
+    held_up, dead = api.start(lease_seconds=30), other.start(lease_seconds=5)
     sweep()
-    clock.shift(3600)
-    with lock_held_elsewhere(workspace), pytest.raises(OperationalError):
+    with lock_held_elsewhere(workspace):
+        for seconds in (3601, 2, 2):
+            clock.shift(seconds)
+            sweep()
+        assert other.run(dead)["reason"] == "lease_expired"
+    sweep()
+    assert api.run(held_up)["lease_expires_at"] == "2027-03-17T13:00:30Z"
+
+
+@pytest.mark.postgresql
+@pytest.mark.django_db(transaction=True)
+def test_a_locked_workspace_with_much_to_expire_hides_no_other(api, workspace, clock, monkeypatch):
+    monkeypatch.setattr(expiry, "_MOST_AT_ONCE", 2)
+    other = Api.of(WorkspaceFactory())
+    other.workflow()
+    api.batch(*[{"op": "start", **START, "lease_seconds": 5}] * 3)
+    dead = other.start(lease_seconds=6)
+    clock.shift(6)
+    with lock_held_elsewhere(workspace):
         sweep()
+    assert other.run(dead)["reason"] == "lease_expired"
+
+
+@pytest.mark.django_db(transaction=True)
+def test_schedules_that_start_together_extend_a_lease_once(api, clock):
+    run = api.start(lease_seconds=3600)
     sweep()
-    assert api.run(run)["status"] == "running"
+    clock.shift(601)
+    with ThreadPoolExecutor(4) as pool:
+        for future in [in_thread(pool, sweep) for _ in range(4)]:
+            future.result()
+    sweep()  # on a slow machine, all may have found the lock held
+    assert api.run(run)["lease_expires_at"] == "2027-03-17T13:10:00Z"
 
 
 @pytest.mark.postgresql

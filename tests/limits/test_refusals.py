@@ -4,7 +4,7 @@ import pytest
 
 from apps.limits.increases.services import end_increase
 from apps.limits.models import Refusal
-from apps.limits.tasks import forget_past_windows
+from apps.retention.tasks import tidy
 from tests.factories import operator
 from tests.people import member, signed_in
 
@@ -68,7 +68,7 @@ def test_it_alerts_again_in_a_new_window_or_after_the_maximum_was_raised(api, wo
     refuse(api, 5000)
     assert reasons(api) == ["refusal"] * 3
     clock.shift(timedelta(days=2))
-    forget_past_windows()
+    tidy()
     assert Refusal.objects.count() == 1
 
 

@@ -1,5 +1,6 @@
 """Random histories, against a model that keeps every decision in a list and recounts it for each question."""
 
+import os
 import random
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -7,11 +8,15 @@ from datetime import datetime, timedelta
 import pytest
 
 from apps.core import clock as engine_clock
-from apps.engine.expiry import expire_overdue
+from apps.counters import rolling
+from apps.runs.models import LastSweep
+from apps.runs.sweeping import sweep
 from tests.api import Api
 from tests.policies.calls import draft, path, values
+from tests.runs.naive import moved_deadline
 
 STEPS_OF_TIME = [timedelta(seconds=s) for s in (0.000001, 0.999999, 1, 1, 2, 4, 5, 10, 20, 86_399)]
+TIME_ALLOWED = {"awaiting_approval": timedelta(days=1), "authorized": timedelta(seconds=10)}
 
 
 @dataclass
@@ -61,14 +66,40 @@ class History:
 
     def pass_time(self):
         self.clock.shift(self.chance.choice(STEPS_OF_TIME))
+        self.expire()
+        if self.chance.random() < 0.2:
+            sweep()
+
+    def expire(self):
         for each in self.asked:
             if each.due and each.due <= engine_clock.now():
                 self.move(each, "expired")
-        if self.chance.random() < 0.2:
-            expire_overdue()
+
+    def set_a_wrong_clock(self):
+        """Ahead or behind, for a few steps. Afterwards each settlement must have its real age."""
+        error = timedelta(seconds=self.chance.choice([-1, 1]) * self.chance.choice([5003, 700_003]))
+        LastSweep.objects.all().delete()
+        sweep()
+        earlier = [each for each in self.asked if each.settled_at]
+        self.step_clock(error, follows=error < timedelta(), settlements=earlier)
+        for step in [self.decide, *self.chance.choices([self.decide, self.follow_up, self.follow_up], k=4)]:
+            step()
+            self.compare_live_values()
+        misdated = [each for each in self.asked if each.settled_at and (error < timedelta() or each not in earlier)]
+        self.step_clock(-error, follows=True, settlements=misdated)
+
+    def step_clock(self, by, *, follows, settlements):
+        self.clock.shift(by)
+        sweep()
+        if follows:
+            for each in settlements:
+                each.settled_at += by
+            for each in self.asked:
+                each.due = each.due and moved_deadline(each.due, TIME_ALLOWED[each.state], by)
+        self.expire()
 
     def move(self, asked, state):
-        wait = {"awaiting_approval": timedelta(days=1), "authorized": timedelta(seconds=10)}.get(state)
+        wait = TIME_ALLOWED.get(state)
         asked.state, asked.due = state, wait and engine_clock.now() + wait
         asked.held &= state not in ("expired", "rejected", "released", "settled", "blocked")
 
@@ -136,12 +167,23 @@ class History:
         assert [shown.get(group, (0, 0)) for group in "1x"] == [self.recount(group) for group in "1x"]
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_counters_agree_with_a_naive_recount(api, workspace, clock, seed):
+def play(api, workspace, clock, seed):
     chance = random.Random(seed)
     history = History(api, Api.of(workspace, "Services", name="agent"), clock, chance)
-    steps = [history.decide, history.follow_up, history.pass_time, history.publish]
-    for step in chance.choices(steps, [25, 47, 24, 4], k=200):
+    steps = [history.decide, history.follow_up, history.pass_time, history.publish, history.set_a_wrong_clock]
+    for step in chance.choices(steps, [25, 47, 24, 4, 3], k=180):
         step()
         history.compare_live_values()
     assert len({asked.state for asked in history.asked}) >= 4
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("RUNCAP_TEST_SEEDS", 4))))
+def test_counters_agree_with_a_naive_recount(api, workspace, clock, seed):
+    play(api, workspace, clock, seed)
+
+
+@pytest.mark.sqlite
+def test_settlements_left_at_a_wrong_clocks_time_are_caught(api, workspace, clock, monkeypatch):
+    monkeypatch.setattr(rolling, "follow_the_clock", lambda *_: None)
+    with pytest.raises(AssertionError):
+        play(api, workspace, clock, seed=0)

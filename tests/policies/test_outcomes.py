@@ -3,11 +3,11 @@ from datetime import timedelta
 
 import pytest
 
-from apps.engine.expiry import expire_overdue
 from apps.events.models import Event
 from apps.policies import operations
 from apps.policies.enforcement import lifecycle
 from apps.policies.models import Decision
+from apps.runs.sweeping import sweep
 from tests.api import Api
 from tests.policies.calls import answer, decide, one_rule, path, publish, refund, refunds, report, standing, values
 
@@ -185,9 +185,9 @@ def test_events_tell_of_each_request_and_its_answer_once(api, agent, clock):
     answer(api, answered)
     answer(api, answered)
     clock.shift(timedelta(days=1))
-    expire_overdue()
+    sweep()
     assert Decision.objects.get(external_id=ignored["id"]).state == "expired"
-    expire_overdue()
+    sweep()
     events = [(event.type, json.loads(event.data)) for event in Event.objects.order_by("pk")]
     assert [(kind, data["id"], data["state"]) for kind, data in events] == [
         ("decision.awaiting_approval", answered["id"], "awaiting_approval"),

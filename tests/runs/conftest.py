@@ -1,5 +1,6 @@
 import pytest
 
+from apps.core.clock import now
 from apps.runs import tasks
 from apps.runs.models import LastSweep
 
@@ -10,7 +11,7 @@ def time_passes(clock):
 
     def advance(seconds):
         clock.shift(seconds)
-        LastSweep.objects.all().delete()
+        LastSweep.objects.update(at=now())
         tasks.sweep()
 
     return advance

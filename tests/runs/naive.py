@@ -12,10 +12,18 @@ from zoneinfo import ZoneInfo
 DOLLARS_PER_TOKEN = {"large": Decimal("0.001"), "small": Decimal("0.0005")}
 SUPERVISOR = "core/watch"
 IN_A_SLOT = ("running", "stopping")
+RESERVATION_LIFE, TIME_TO_STOP = timedelta(minutes=15), timedelta(minutes=5)
 
 
 def now():
     return datetime.now(UTC)
+
+
+def moved_deadline(due, length, by):
+    """It goes with the clock, but never beyond its full length. Going back, it stays if it is about within that."""
+    if by < timedelta() and due - now() <= length + timedelta(seconds=30):
+        return due
+    return min(due + by, now() + length)
 
 
 def amount(kind, model, tokens):
@@ -30,6 +38,7 @@ class Fact:
     at: datetime
     model: str | None = None
     tokens: int = 0
+    due: datetime | None = None  # of a reservation
 
 
 @dataclass(eq=False)
@@ -62,6 +71,10 @@ class Run:
     @property
     def project(self):
         return self.workflow.split("/")[0]
+
+    @property
+    def time_allowed(self):
+        return {"stopping": TIME_TO_STOP, "on_hold": 2 * self.lease}.get(self.status, self.lease)
 
     def spent(self, kind):
         return sum(amount(kind, fact.model, fact.tokens) for fact in self.usage.values())
@@ -139,7 +152,7 @@ class Workspace:
         if status == "running":
             run.start = run.start or Fact(next(self.order), now())
         elif status == "stopping":
-            run.due = now() + timedelta(minutes=5)
+            run.due = now() + TIME_TO_STOP
         elif status != "on_hold":
             for call_id in list(run.reservations):
                 self.count_at_estimate(run, call_id)
@@ -148,7 +161,7 @@ class Workspace:
 
     def renew(self, run):
         if run.status == "running" or (run.status == "on_hold" and run.attended):
-            run.due = now() + run.lease * (2 if run.status == "on_hold" else 1)
+            run.due = now() + run.time_allowed
 
     def count_at_estimate(self, run, call_id):
         call = run.reservations.pop(call_id)
@@ -187,14 +200,28 @@ class Workspace:
                     self.move(run, "failed" if run.status == "running" else "cancelled", "lease_expired")
                     self.events.append((run.id, "run.expired"))
             for call_id, call in list(run.reservations.items()):
-                if now() - call.at >= timedelta(minutes=15):
+                if call.due <= now():
                     self.count_at_estimate(run, call_id)
         self.settle()
 
     def was_down(self, duration):
         for run in self.runs.values():
             if run.due and run.status != "stopping":
-                run.due += duration
+                run.due = min(run.due + duration, now() + run.time_allowed - timedelta(seconds=1))
+
+    def clock_moved(self, by):
+        """Back, or ahead again after that. Leases take any step ahead for downtime."""
+        for run in self.runs.values():
+            if run.due and (by < timedelta() or run.status == "stopping"):
+                run.due = moved_deadline(run.due, run.time_allowed, by)
+            for call in run.reservations.values():
+                call.due = moved_deadline(call.due, RESERVATION_LIFE, by)
+
+    def redate(self, after, by):
+        for run in self.runs.values():
+            for fact in (run.start, *run.usage.values()):
+                if fact and fact.order > after:
+                    fact.at += by
 
     # Commands, as /batch takes them
 
@@ -248,7 +275,7 @@ class Workspace:
         if must_wait:
             return "wait"
         run.calls.add(id)
-        run.reservations[id] = Fact(next(self.order), now(), model, estimated_tokens)
+        run.reservations[id] = Fact(next(self.order), now(), model, estimated_tokens, now() + RESERVATION_LIFE)
         return None
 
     def record(self, run, id, model, tokens):

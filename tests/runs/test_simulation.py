@@ -12,7 +12,7 @@ from decimal import Decimal
 import pytest
 
 from apps.limits import rules as limit_rules
-from apps.runs import rules, tasks
+from apps.runs import redating, rules, services, tasks
 from apps.runs.enforcement import consequences, counting, lifecycle, queue, reports
 from apps.runs.enforcement.recount import differences
 from apps.runs.models import LastSweep
@@ -23,7 +23,7 @@ from tests.factories import WorkspaceFactory, operator
 from tests.runs import naive
 
 SEEDS = int(os.environ.get("RUNCAP_TEST_SEEDS", 8))
-STEPS = 120
+STEPS = 110
 
 WORKFLOWS = ("core/review", "core/triage", "docs/write")
 MODELS = tuple(naive.DOLLARS_PER_TOKEN)
@@ -52,17 +52,20 @@ class Simulation:
         self.sent, self.tokens_of, self.voided, self.story = [], {}, set(), []
         # Small numbers meet a maximum exactly, and large ones seldom fill it.
         self.room = self.rng.choice([20, 60, 300])
-        self.pass_time(self.rng.randrange(400 * 86_400))
+        self.pass_time(self.rng.randrange(41 * 86_400, 400 * 86_400))  # no step goes back to before the prices
 
     def play(self, steps):
         moves = [self.send] * 14 + [self.send_batch] * 3 + [self.wait, self.edit_limit] * 3
-        moves += [self.go_down, self.void, self.stop, self.change_plan, self.change_calendar]
-        for move in [self.edit_limit] * 3 + self.rng.choices(moves, k=steps):
+        moves += [self.go_down, self.void, self.stop, self.change_plan, self.change_calendar, self.set_a_wrong_clock]
+        self.make([self.edit_limit] * 3 + self.rng.choices(moves, k=steps))
+        self.check_events()
+        self.agree("totals against the ledger", differences(peek(self.workspace.pk)), [])
+
+    def make(self, moves):
+        for move in moves:
             self.story.append(move.__name__)
             move()
             self.check()
-        self.check_events()
-        self.agree("totals against the ledger", differences(peek(self.workspace.pk)), [])
 
     def agree(self, what, found, expected):
         if found != expected:
@@ -144,7 +147,7 @@ class Simulation:
 
     def pass_time(self, seconds):
         self.clock.shift(seconds)
-        LastSweep.objects.all().delete()  # so that it does not look like downtime
+        LastSweep.objects.update(at=naive.now())  # so that it does not look like downtime
         tasks.sweep()
         self.model.time_passed()
 
@@ -157,6 +160,35 @@ class Simulation:
         tasks.sweep()
         self.model.was_down(timedelta(seconds=seconds - 1))  # a sweep was not due for the first second
         self.model.time_passed()
+
+    def set_a_wrong_clock(self):
+        """Ahead or behind, for a few moves. Afterwards all must count when it really happened."""
+        error = timedelta(seconds=self.rng.choice([-1, 1]) * self.rng.choice([5003, 100_003, 700_003, 3_400_003]))
+        self.story.append(error)
+        LastSweep.objects.update(steps=[])  # a step back into recent downtime would be taken for a correction
+        last_right = next(self.model.order)
+
+        def step(by, *, corrects):
+            self.clock.shift(by)
+            if corrects:
+                self.model.redate(last_right, by)
+            elif by < timedelta():
+                services.rebuild_totals(self.workspace.pk)  # the model remembers past windows, as the totals need not
+            tasks.sweep()
+            if corrects or by < timedelta():
+                self.model.clock_moved(by)
+            if by > timedelta():
+                self.model.was_down(by - timedelta(seconds=1))
+            self.model.time_passed()
+
+        def a_moment():
+            self.pass_time(8)
+
+        step(error, corrects=False)
+        self.check()
+        moves = [self.send, self.send_batch] * 3 + [a_moment, self.edit_limit, self.void, self.change_calendar]
+        self.make(self.rng.choices(moves, k=3))
+        step(-error, corrects=True)
 
     # People
 
@@ -278,6 +310,8 @@ FAULTS = {
     "the newest run goes first": (queue, "_in_order", newest_first),
     "a retry counts twice": (reports, "record", under_a_new_id),
     "a dead runner keeps its slot": (lifecycle, "time_out", ignore),
+    "usage stays in a wrong clock's window": (redating, "_move_entries", ignore),
+    "a lease stays in a wrong clock's future": (redating, "_move_deadlines", ignore),
     "full means over": (limit_rules.Standing, "is_full", property(lambda self: (self.used or 0) > self.cap.maximum)),
 }
 

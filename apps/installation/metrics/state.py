@@ -47,6 +47,8 @@ def _runs() -> Iterator[GaugeMetricFamily]:
 def _sweep() -> Iterator[GaugeMetricFamily]:
     last_sweep = LastSweep.objects.first()
     lag = _since(last_sweep.at) if last_sweep else math.inf
+    if last_sweep and (ahead := last_sweep.at - clock.now()) > clock.TOLERANCE:  # none since the clock went back
+        lag = ahead.total_seconds()
     yield GaugeMetricFamily("runcap_sweep_lag_seconds", "Time since any schedule began a sweep.", lag)
 
 

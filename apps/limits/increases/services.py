@@ -2,7 +2,6 @@
 
 from datetime import date, datetime, timedelta
 
-from apps.core import clock
 from apps.core.errors import Conflict, Forbidden, Invalid
 from apps.core.validation import check
 from apps.limits.increases.selectors import increase_by_id, is_own_request, require_standing_to_request
@@ -80,15 +79,15 @@ def end_increase(access: Access, increase_id: int) -> Increase:
         return _saved(increase)
 
 
-def workspaces_with_lapses() -> set[int]:
-    due = Increase.objects.filter(status__in=Increase.OPEN, until__lte=clock.now())
+def workspaces_with_lapses(until: datetime) -> set[int]:
+    due = Increase.objects.filter(status__in=Increase.OPEN, until__lte=until)
     return set(due.values_list("workspace_id", flat=True))
 
 
-def record_lapses(workspace_id: int) -> None:
+def record_lapses(workspace_id: int, until: datetime) -> None:
     """They have already stopped counting. This edit audits that and, like any other, stops runs over a limit."""
     with editing(command_access(workspace_id, "schedule")):
-        due = Increase.objects.filter(workspace_id=workspace_id, status__in=Increase.OPEN, until__lte=clock.now())
+        due = Increase.objects.filter(workspace_id=workspace_id, status__in=Increase.OPEN, until__lte=until)
         for increase in due.select_related("limit"):
             increase.status = Status.LAPSED
             increase.save()

@@ -45,12 +45,16 @@ def move(
     decision.state = state
     decision.message = message
     decision.unresolved = state in AWAITING_OUTCOME and any(share.held and share.amount for share in shares)
-    decision.due_at = None
-    if state == State.AWAITING_APPROVAL:
-        decision.due_at = ctx.now + TIME_TO_ANSWER
-    elif state == State.AUTHORIZED:
-        decision.due_at = ctx.now + timedelta(seconds=decision.expires_in_seconds or SECONDS_TO_CLAIM)
+    allowed = time_allowed(decision)
+    decision.due_at = ctx.now + allowed if allowed else None
     ctx.save(decision, shares)
+
+
+def time_allowed(decision: Decision) -> timedelta | None:
+    """How long it may stay in its present state, if not for good."""
+    if decision.state == State.AUTHORIZED:
+        return timedelta(seconds=decision.expires_in_seconds or SECONDS_TO_CLAIM)
+    return TIME_TO_ANSWER if decision.state == State.AWAITING_APPROVAL else None
 
 
 def _expiry_message(decision: Decision) -> str:

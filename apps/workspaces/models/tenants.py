@@ -82,6 +82,7 @@ class WorkspaceLock(models.Model):
     last_id = models.BigIntegerField()
     release_due = models.BooleanField(default=False)
     totals_stale = models.BooleanField(default=False)
+    latest_time = models.BigIntegerField(default=0)
 
     def __str__(self) -> str:
         return f"Lock of workspace {self.workspace_id}"

@@ -69,6 +69,15 @@ def test_runs_the_queue_and_the_sweep(api, clock, scrape):
     assert scrape()("queue_oldest_wait_seconds") == 3
 
 
+def test_a_sweep_that_has_not_run_since_the_clock_went_back_shows_as_late(api, clock, scrape):
+    sweep()
+    clock.shift(-3600)
+    assert scrape()("sweep_lag_seconds") == 3600
+    sweep()
+    clock.shift(2)
+    assert scrape()("sweep_lag_seconds") == 2
+
+
 def test_the_webhook_backlog_shows_before_any_worker_has_seen_it(api, clock, scrape, receiver):
     api.create("/webhooks", name="Hook", url=receiver.url, event_types=["run.skipped"])
     api.limit(0)

@@ -39,6 +39,7 @@ NOT_REGISTERED = {
     "usage.SilentRun": "only an index to the runs",
     "limits.Refusal": "shown as its limit's status",
     "limits.OvershootBackfill": "only a job's note of what is left to do",
+    "runs.PendingClockStep": "the same",
     "ui.Submission": "only keeps a form from being acted on twice",
     "retention.Progress": "how far retention has got",
     "retention.Straggler": "the same",

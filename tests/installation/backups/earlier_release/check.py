@@ -100,7 +100,8 @@ def work_goes_on(api, sweep_at):
 
     sweep_at(minutes=15)  # a reservation that was never reported counts at its estimate
     expect((figures("tokens"), api.run(writer)["status"]), ((1340, 0, 1500), "running"))
-    sweep_at(hours=2)  # the increase ends
+    sweep_at(hours=2)
+    sweep_at(hours=2, minutes=10)  # the increase is ended once the clock has stood
     expect((figures("tokens"), api.run(writer)["status"]), ((1340, 0, 1000), "stopping"))
     sweep_at(hours=24)  # nobody answered, and what was settled leaves the counter's window a second later
     expect((state("unanswered"), calls.standing(api)[1]), ("expired", 0))

@@ -1,7 +1,0 @@
-from celery import shared_task
-from django.contrib.sessions.backends.db import SessionStore
-
-
-@shared_task
-def clear_expired_sessions() -> None:
-    SessionStore.clear_expired()

@@ -8,10 +8,11 @@ from decimal import Decimal
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from runcap_metering.reservations import PER
 from runcap_metering.usage import Terms, without_context_suffix
 
 from apps.core.money import DOLLAR
-from apps.prices.rules import HIGHEST_RATE, PER, Tiers, UnitRates
+from apps.prices.rules import HIGHEST_RATE, Tiers, UnitRates
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo, Provider

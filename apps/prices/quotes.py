@@ -3,10 +3,11 @@
 from collections.abc import Collection
 from typing import Literal, NamedTuple
 
+from runcap_metering.reservations import CallRates
 from runcap_metering.usage import NO_DETAILS, Count, Part
 
 from apps.prices.catalogue import ListPrice
-from apps.prices.rules import CallRates, Cost, Estimated, Feature, Tiers, UnitRates, rates_for
+from apps.prices.rules import Cost, Estimated, Feature, Tiers, UnitRates, rates_for
 
 
 class Extras(NamedTuple):

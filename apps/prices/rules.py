@@ -6,11 +6,11 @@ from functools import cache
 from typing import Literal, NamedTuple
 
 from django.db import models
+from runcap_metering.reservations import CallRates, rounded_up
 from runcap_metering.usage import Count, Details
 
 from apps.core.money import DOLLAR
 
-PER = 10**6  # a rate is in nano-dollars for this many tokens, searches or seconds
 # At this rate the largest report costs `LARGEST_COST`.
 HIGHEST_RATE = 1000 * DOLLAR
 DEFAULT_FALLBACK_RATE = 100 * DOLLAR
@@ -74,16 +74,6 @@ class Rates(NamedTuple):
         return UnitRates(dict(zip(_BASIC_UNITS, self, strict=True)))
 
 
-class CallRates(NamedTuple):
-    """The most that a call can cost: an amount whatever it writes, and a rate for its output."""
-
-    fixed: int
-    output: int
-
-    def cost(self, output_tokens: int) -> int:
-        return _rounded_up(self.fixed + self.output * output_tokens)
-
-
 @cache
 def units() -> dict[str, dict[str, str]]:
     """The dimensions of each thing that genai-prices can price, such as {"direction": "input", "modality": "audio"}."""
@@ -99,14 +89,14 @@ class UnitRates:
     def __init__(self, rates: Mapping[str, int]) -> None:
         self.rates = rates
         # What a unit adds to the wider units that hold it, so that a cost is a plain sum of products.
-        self._added: dict[str, int] = {}
+        self.added: dict[str, int] = {}
         dimensions = units()
         for name in sorted(rates, key=lambda name: len(dimensions[name])):
             wider = (
-                added for other, added in self._added.items() if dimensions[other].items() < dimensions[name].items()
+                added for other, added in self.added.items() if dimensions[other].items() < dimensions[name].items()
             )
-            self._added[name] = rates[name] - sum(wider)
-        self._basic = [self._added.get(name, 0) for name in _BASIC_UNITS]
+            self.added[name] = rates[name] - sum(wider)
+        self._basic = [self.added.get(name, 0) for name in _BASIC_UNITS]
         self._each_request = rates.get("requests", 0)
         self.is_not_by_the_token = bool(rates) and not (self._each_request or "input_tokens" in rates)
 
@@ -120,12 +110,12 @@ class UnitRates:
         _, inputs, outputs, reads, writes = count
         amount: float = (inputs or 0) * input + (outputs or 0) * output + (reads or 0) * read + (writes or 0) * written
         for name, quantity in details.items():
-            amount += quantity * self._added.get(name, 0)
-        return _rounded_up(max(math.ceil(amount), 0) + self._each_request)
+            amount += quantity * self.added.get(name, 0)
+        return rounded_up(max(math.ceil(amount), 0) + self._each_request)
 
     def of_total(self, tokens: int) -> int:
         """At the output rate or, for the few models such as embeddings where another is higher, at that."""
-        return _rounded_up(tokens * max(self.basic) + self._each_request)
+        return rounded_up(tokens * max(self.basic) + self._each_request)
 
     def lacks_a_rate(self, details: Details) -> bool:
         """Other kinds of token cost the same as text unless the list says otherwise. These never do."""
@@ -157,7 +147,3 @@ def rates_for(tiers: Tiers, input_tokens: int) -> UnitRates:
         if input_tokens > threshold:
             return rates
     return tiers[0][1]
-
-
-def _rounded_up(millionths: int) -> int:
-    return -(-millionths // PER)

@@ -4,6 +4,7 @@ from datetime import datetime
 from typing import Literal
 
 import msgspec
+from runcap_metering.rate_tables import Table
 
 from apps.core import money
 from apps.limits.configuration import Configuration
@@ -24,6 +25,28 @@ class LimitAsItStood(msgspec.Struct):
     used: int | str | None  # a cost is a decimal string
     maximum: int | str
     resets_at: datetime | None
+
+
+class LimitRoom(msgspec.Struct):
+    """An enforced limit. A cost is in nano-dollars."""
+
+    id: int
+    name: str
+    kind: str
+    per_run: bool
+    used: int
+    maximum: int
+    resets_at: datetime | None
+
+
+class ModelRoom(msgspec.Struct):
+    limits: list[LimitRoom]
+    prices: list[Table]  # empty where no cost limit needs them
+
+
+class Room(msgspec.Struct):
+    limits: list[LimitRoom]
+    models: dict[str, ModelRoom]
 
 
 class RunAnswer(msgspec.Struct):
@@ -51,6 +74,7 @@ class RunAnswer(msgspec.Struct):
     output_tokens: int | msgspec.UnsetType = msgspec.UNSET
     # For a call or a finish: whether a token or cost limit is enforced on it.
     capped: bool | msgspec.UnsetType = msgspec.UNSET
+    room: Room | msgspec.UnsetType = msgspec.UNSET
     payload: msgspec.Raw | msgspec.UnsetType = msgspec.UNSET
 
 

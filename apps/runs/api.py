@@ -162,7 +162,7 @@ class Usage(CommandView, ListAPIView[LedgerEntry]):
 
     serializer_class = LedgerEntrySerializer
 
-    @extend_schema("report_usage", request=bodies.Report, responses=RunAnswer)
+    @extend_schema("report_usage", request=bodies.UsageRequest, responses=RunAnswer)
     def post(self, request: Request, id: str) -> DeferredResponse:
         """Counts tokens, whatever the run's status."""
         return self.send(operations.USAGE, id)

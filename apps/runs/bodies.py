@@ -30,6 +30,9 @@ def _described(text: str) -> msgspec.Meta:
     return msgspec.Meta(description=text)
 
 
+WithRoom = Annotated[bool, _described("The answer has `room`, by which to hold the limits during an outage.")]
+
+
 class Start(Body):
     workflow: Annotated[str, msgspec.Meta(max_length=201, description='As in "core/review".')]
     id: Id | None = None
@@ -39,6 +42,7 @@ class Start(Body):
     dry_run: bool = False
     unchecked: bool = False
     attended: Annotated[bool, _described("On Hold, it leaves the line after two leases without a heartbeat.")] = False
+    with_room: WithRoom = False
 
     def __post_init__(self) -> None:
         check_document(bytes(self.payload), "payload")
@@ -90,6 +94,7 @@ class CallRequest(_Use):
     loose: Annotated[
         bool, _described("The caller can bound the input more closely. Where that would help, the answer is `wait`.")
     ] = False
+    with_room: WithRoom = False
 
     def check(self) -> None:
         if (self.input_tokens, self.output_tokens, self.min_output_tokens) == (None, None, None):
@@ -214,8 +219,12 @@ def _both(input: int | None, output: int | None, prefix: str = "") -> tuple[int,
     return input, output
 
 
+class UsageRequest(Report):
+    with_room: WithRoom = False
+
+
 class Heartbeat(Body):
-    pass
+    with_room: WithRoom = False
 
 
 class Finish(Body):

@@ -12,6 +12,7 @@ from apps.runs import bodies
 from apps.runs.answers import RunAnswer
 from apps.runs.enforcement import consequences, handlers
 from apps.runs.enforcement.context import RunContext
+from apps.runs.enforcement.room import room_of
 from apps.runs.enforcement.store import ReportKey
 from apps.runs.models import Run
 from apps.workspaces.access import Access
@@ -61,6 +62,12 @@ class RunEngine:
                 ctx.store.load_reports(reports)
 
     def apply(self, command: Command, access: Access) -> Answer:
+        answer = self._handle(command, access)
+        if getattr(command.body, "with_room", False) and (run := self._ctx.store.run(answer.body.id)):
+            answer.body.room = room_of(self._ctx, run, command.body)
+        return answer
+
+    def _handle(self, command: Command, access: Access) -> Answer:
         run_id = command.target or command.body.id
         run = self._ctx.store.run(run_id) if run_id else None
         consequences.before_command(self._ctx, run)
@@ -73,7 +80,7 @@ class RunEngine:
 
 START = in_batches(Operation("start", bodies.Start, RunEngine))
 CALL = in_batches(Operation("call", bodies.CallRequest, RunEngine, "run"))
-USAGE = in_batches(Operation("usage", bodies.Report, RunEngine, "run"))
+USAGE = in_batches(Operation("usage", bodies.UsageRequest, RunEngine, "run"))
 HEARTBEAT = in_batches(Operation("heartbeat", bodies.Heartbeat, RunEngine, "run"))
 FINISH = in_batches(Operation("finish", bodies.Finish, RunEngine, "run"))
 STOP = Operation("stop", bodies.Stop, RunEngine, "run")

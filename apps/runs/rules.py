@@ -5,9 +5,10 @@ from datetime import timedelta
 from enum import Enum, auto
 from typing import NamedTuple
 
+from runcap_metering.reservations import CallRates, share_of_output
+
 from apps.limits.matrix import SPENDING_KINDS, Kind, Mode, Period, Scope
 from apps.limits.rules import Spend, Standing
-from apps.prices.rules import PER, CallRates
 
 DEFAULT_LEASE_SECONDS = 3600
 TIME_TO_STOP = timedelta(minutes=5)
@@ -16,8 +17,6 @@ MOST_WAITING_RUNS = 100_000
 MOST_WAITING_BYTES = 2**30
 # That one transaction stops, cancels or releases, so that it holds the lock only briefly.
 MOST_RUNS_AT_ONCE = 250
-# Enough for nearly any answer. A call waits for this much, and takes more only where there is room to spare.
-AMPLE_OUTPUT = 16_000
 
 
 class Outcome(Enum):
@@ -51,7 +50,7 @@ class CallSize(NamedTuple):
     def output_within(self, kind: Kind, room: int) -> int:
         if kind == Kind.TOKENS:
             return room - self.input
-        return (room * PER - self.rates.fixed) // self.rates.output if self.rates.output else self.output * 2
+        return self.rates.output_within(room, self.output)
 
 
 def on_trigger(standings: Sequence[Standing]) -> LimitCheck:
@@ -83,7 +82,7 @@ def output_to_reserve(standings: Sequence[Standing], size: CallSize) -> int:
             room = standing.cap.maximum - (standing.used or 0)
             unspent = min(unspent, size.output_within(standing.cap.kind, room))
             free = min(free, size.output_within(standing.cap.kind, room - (standing.reserved or 0)))
-    return max(size.least, min(size.output, AMPLE_OUTPUT, unspent), free // 2)
+    return share_of_output(size.output, size.least, unspent, free)
 
 
 def on_usage(standings: Sequence[Standing]) -> LimitCheck:

@@ -1,5 +1,6 @@
 """The client for asyncio. Each class has the methods of its blocking counterpart, and none blocks the loop."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from itertools import islice
@@ -7,13 +8,16 @@ from pathlib import Path
 from typing import Any, Literal, Self, Unpack
 
 from runcap_client.calls import Amounts, Call, Reservation
-from runcap_client.client import Runcap
+from runcap_client.client import Runcap, is_long_poll
 from runcap_client.current import MeteredRun, current_run
 from runcap_client.decisions import Decision, Outcome
 from runcap_client.runs import LEASE_SECONDS, Run
 from runcap_client.states import DecisionState, Json, RunState
 from runcap_client.steps import await_steps
-from runcap_client.threads import in_thread
+from runcap_client.threads import Pool, in_thread, requests
+
+# The caller's own long polls have a thread each, so that they hold up no run.
+_slow_requests = Pool("runcap-slow-request", math.inf)
 
 
 class AsyncCall:
@@ -49,12 +53,7 @@ class AsyncRun:
         return self._run.stopped
 
     async def __aenter__(self) -> Self:
-        try:
-            await in_thread(self._run.start)
-        except BaseException as error:
-            if not isinstance(error, Exception):  # cancelled
-                await in_thread(self._run.withdraw)
-            raise
+        await await_steps(self._run.start())
         self._outer = current_run.get()
         current_run.set(self._run)
         return self
@@ -92,10 +91,7 @@ class AsyncDecision:
         return self._decision.state
 
     async def __aenter__(self) -> Self:
-        try:
-            await in_thread(self._decision.__enter__, undo=lambda decision: decision.report("failure"))
-        finally:
-            self._decision.cancel_wait()
+        await await_steps(self._decision.enter())
         return self
 
     async def __aexit__(self, _: object, error: BaseException | None, __: object) -> None:
@@ -159,8 +155,7 @@ class AsyncRuncap:
         timeout: float | None = None,
         expires_in_seconds: int | None = None,
     ) -> DecisionState:
-        authorize = partial(self._client.authorize, id=id, timeout=timeout, expires_in_seconds=expires_in_seconds)
-        return await in_thread(partial(authorize, action, attributes))
+        return await await_steps(self._client.authorization(action, attributes, id, timeout, expires_in_seconds))
 
     def execute(self, decision_id: str) -> AsyncDecision:
         return AsyncDecision(self._client.execute(decision_id))
@@ -172,7 +167,8 @@ class AsyncRuncap:
         return await in_thread(lambda: list(islice(self._client.runs(**filters), most)))
 
     async def request(self, method: str, path: str, body: Json | None = None, *, wait: float = 0) -> Json:
-        return await in_thread(partial(self._client.request, method, path, body, wait=wait))
+        pool = _slow_requests if wait or is_long_poll(path) else requests
+        return await in_thread(partial(self._client.request, method, path, body, wait=wait), pool=pool)
 
     async def flush(self) -> int:
         return await in_thread(self._client.flush)

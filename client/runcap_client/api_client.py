@@ -2,50 +2,76 @@
 
 import hashlib
 import logging
-import threading
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
+from weakref import WeakValueDictionary
 
+from runcap_client.batches import Post
 from runcap_client.environment import env_setting
 from runcap_client.errors import ApiError, Busy, RuncapError, SetupError, Unreachable
+from runcap_client.forks import PerProcess
+from runcap_client.heartbeats import Heartbeats
+from runcap_client.outage_limits.limits import OutageLimits
+from runcap_client.replay import Replay
 from runcap_client.spool import Spool
 from runcap_client.states import Json
+from runcap_client.threads import Pool
 
 if TYPE_CHECKING:
-    from runcap_client.transport import ApiResponse
+    from runcap_client.transport import ApiResponse, Transport
 
 logger = logging.getLogger(__package__)
 
 _RETRY_SECONDS = 120
 # A request that can be spooled is not worth holding up the job for.
 _SPOOLABLE_RETRY_SECONDS = 5
+# A job that ends waits longer for a delivery that is under way, so as to leave nothing behind.
+_FINAL_WAIT_SECONDS = 30
 _FLUSH_INTERVAL_SECONDS = 2
 
+_shared: "WeakValueDictionary[tuple[Path, str], ApiClient]" = WeakValueDictionary()
 
-class ApiClient:
-    def __init__(self, url: str | None, key: str | None, on_outage: str | None, state_dir: str | Path | None) -> None:
-        # Imported here, so that importing the package stays quick.
-        import platformdirs
 
-        from runcap_client.transport import Transport
+def api_client(url: str | None, key: str | None, on_outage: str | None, state_dir: str | Path | None) -> "ApiClient":
+    """Clients with the same settings share one, so a program that makes a client for each run has no more threads."""
+    # Imported here, so that importing the package stays quick.
+    import platformdirs
 
-        key = (key or env_setting("KEY")).strip()
-        self.transport = Transport((url or env_setting("URL")).strip(), key)
-        self._on_outage = (on_outage or env_setting("ON_OUTAGE")).lower()
-        if self._on_outage not in ("", "allow", "refuse"):
-            raise SetupError(f"RUNCAP_ON_OUTAGE must be allow or refuse, not {self._on_outage!r}.")
-        root = Path(state_dir or env_setting("STATE_DIR") or platformdirs.user_state_dir("runcap-client"))
-        # Each key has a spool of its own, since only the key tells one workspace from another.
-        name = hashlib.sha256(f"{self.transport.url} {key}".encode()).hexdigest()[:24]
-        self.spool = Spool(root.expanduser().absolute() / name)
+    from runcap_client.transport import Transport
+
+    key = (key or env_setting("KEY")).strip()
+    transport = Transport((url or env_setting("URL")).strip(), key)
+    on_outage = (on_outage or env_setting("ON_OUTAGE")).lower()
+    if on_outage not in ("", "allow", "refuse"):
+        raise SetupError(f"RUNCAP_ON_OUTAGE must be allow or refuse, not {on_outage!r}.")
+    root = Path(state_dir or env_setting("STATE_DIR") or platformdirs.user_state_dir("runcap-client"))
+    # Each key has a spool of its own, since only the key tells one workspace from another.
+    folder = root.expanduser().absolute() / hashlib.sha256(f"{transport.url} {key}".encode()).hexdigest()[:24]
+    settings = folder, on_outage
+    return _shared.get(settings) or _shared.setdefault(settings, ApiClient(transport, *settings))
+
+
+class ApiClient(PerProcess):
+    def __init__(self, transport: "Transport", folder: Path, on_outage: str) -> None:
+        self.transport, self._on_outage = transport, on_outage
+        self.spool = Spool(folder)
+        self.limits = OutageLimits(self.spool)
+        self.heartbeats = Heartbeats(self._send_all, self.limits, self._flush_if_needed)
+        self._replay = Replay(self.spool, self._send_all, self.heartbeats.send_now)
+        self._flusher = Pool("runcap-flush", 1)
+        super().__init__()
+
+    def reset(self) -> None:
         self._outage: Unreachable | None = None
         self._next_try = 0.0
-        self._flusher_lock = threading.Lock()  # held while the background thread runs
+        self._is_flush_planned = False
 
     def request(self, method: str, path: str, body: Json | None = None, *, wait: float = 0) -> "ApiResponse":
         """Always tries the server, even during an outage."""
+        self._replay.catch_up(_RETRY_SECONDS)
         return self._send(method, path, body, _RETRY_SECONDS, wait)
 
     def post(self, path: str, body: Json) -> Json:
@@ -60,7 +86,7 @@ class ApiClient:
         if is_final:
             self._next_try = 0
         try:
-            return self._post_unless_down(path, body, _SPOOLABLE_RETRY_SECONDS)
+            return self._post_unless_down(path, body, _SPOOLABLE_RETRY_SECONDS, _FINAL_WAIT_SECONDS * is_final)
         except ApiError as error:
             if error.status < 500:
                 raise
@@ -73,60 +99,71 @@ class ApiClient:
         return None
 
     def add_to_spool(self, path: str, body: Json) -> None:
-        self.spool.add(path, body)
-        if self._flusher_lock.acquire(blocking=False):
-            threading.Thread(target=self._flush_until_empty, name="runcap-flush", daemon=True).start()
+        self.spool.add(Post(path, body))
+        self.flush_later()
 
     def fails_open(self) -> bool:
         """Whether runs and calls go ahead unchecked during an outage."""
         return self._on_outage != "refuse" and (self.spool.on_check_failure() or self._on_outage) == "allow"
 
-    def flush_spool(self, retry_seconds: float = _RETRY_SECONDS) -> None:
-        """Sends the spool's entries in order. One that fails blocks only the later ones of its run or decision."""
-        blocked = set()
-        for name, path, body in self.spool.entries():
-            subject = path.split("/")[2] if path.count("/") > 1 else body["id"]
-            if subject in blocked:
-                continue
-            try:
-                self.transport.request("POST", path, body, retry_seconds=retry_seconds)
-            except ApiError as error:
-                if error.status == 401:
-                    raise
-                if error.status == 403 or error.status >= 500:
-                    blocked.add(subject)
-                else:
-                    self.spool.mark_refused(name, str(error))
-            else:
-                self.spool.remove(name)
+    def flush(self) -> None:
+        self._replay.catch_up(_RETRY_SECONDS, with_held_back=True)
 
-    def _post_unless_down(self, path: str, body: Json, retry_seconds: float) -> Json:
+    def flush_later(self) -> None:
+        if not self._is_flush_planned:
+            self._is_flush_planned = True
+            self._flusher.submit(self._flush_in_background)
+
+    def _flush_in_background(self) -> None:
+        time.sleep(_FLUSH_INTERVAL_SECONDS)
+        self._is_flush_planned = False
+        with suppress(RuncapError):
+            self._replay.catch_up(retry_seconds=0, with_held_back=True)
+        self._flush_if_needed()
+
+    def _flush_if_needed(self) -> None:
+        """Also after heartbeats, for what a process that has ended has left."""
+        if self.spool.names():
+            self.flush_later()
+
+    def _post_unless_down(self, path: str, body: Json, retry_seconds: float, wait_seconds: float = 0) -> Json:
         if (outage := self._outage) and time.monotonic() < self._next_try:
             raise Unreachable(*outage.args)
+        self._replay.catch_up(retry_seconds, wait_seconds)
         return self._send("POST", path, body, retry_seconds).body
 
+    def _send_all(self, posts: Sequence[Post], retry_seconds: float) -> list[Json | RuncapError]:
+        """One batch, or one request that no batch takes. It does not wait for the spool."""
+        if posts and not posts[0].operation:
+            return [self._send("POST", *posts[0], retry_seconds).body]
+        asked_at = time.time()
+        batch = self._send("POST", "/batch", {"commands": [post.as_command() for post in posts]}, retry_seconds)
+        results: list[Json | RuncapError] = []
+        for post, result in zip(posts, batch.body["results"], strict=True):
+            if result["status"] < 300:
+                self._hear(post.body, result["body"], asked_at)
+                results.append(result["body"])
+            else:
+                results.append(self.transport.error_for(result["status"], result["body"]))
+        self.limits.save()  # before what was delivered leaves the spool
+        return results
+
     def _send(self, method: str, path: str, body: Json | None, retry_seconds: float, wait: float = 0) -> "ApiResponse":
-        began = time.monotonic()
+        began, asked_at = time.monotonic(), time.time()
         try:
-            self.flush_spool(retry_seconds)
             response = self.transport.request(method, path, body, retry_seconds=retry_seconds, wait=wait)
         except Unreachable as outage:
             if self._outage is None and self.spool.on_check_failure():
                 logger.warning("%s", outage)
             # A job spends at most a quarter of its time finding out that the server is still down.
-            self._outage, self._next_try = outage, time.monotonic() + min(3 * (time.monotonic() - began), 15)
+            took = 0 if wait else time.monotonic() - began
+            self._outage, self._next_try = outage, max(self._next_try, time.monotonic() + min(3 * took, 15))
             raise
         self._outage = None
-        if setting := response.body.get("on_check_failure"):
-            self.spool.save_on_check_failure(setting)
+        self._hear(body or {}, response.body, asked_at)
         return response
 
-    def _flush_until_empty(self) -> None:
-        try:
-            while self.spool.names():
-                time.sleep(_FLUSH_INTERVAL_SECONDS)
-                with suppress(RuncapError):
-                    self.flush_spool(retry_seconds=0)
-                    self._outage = None
-        finally:
-            self._flusher_lock.release()
+    def _hear(self, request: Json, answer: Json, asked_at: float) -> None:
+        if setting := answer.get("on_check_failure"):
+            self.spool.save_on_check_failure(setting)
+            self.limits.hear(request, answer, asked_at)

@@ -2,13 +2,13 @@
 
 import atexit
 import logging
-import os
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Protocol, Self, TypedDict, Unpack
 
 from runcap_client.errors import ApiError, RuncapError
+from runcap_client.forks import in_forked_child
 from runcap_client.states import Json
 
 if TYPE_CHECKING:
@@ -60,6 +60,8 @@ class _Run(Protocol):
 
     def send_usage(self, body: Json) -> None: ...
 
+    def close_call(self, id: str) -> None: ...
+
 
 class Call:
     """Left without a report or a release, it is counted at its estimate."""
@@ -89,11 +91,11 @@ class Call:
     def open(self) -> None:
         self.is_reserved = True
         self._run.open_calls[self.id] = self
-        _open_calls[self] = os.getpid()
+        _open_calls.add(self)
 
     def _close(self) -> None:
-        self._run.open_calls.pop(self.id, None)
-        _open_calls.pop(self, None)
+        self._run.close_call(self.id)
+        _open_calls.discard(self)
 
     def report(self, model: str | None = None, **amounts: Unpack[Amounts]) -> None:
         self.send_report({**as_json(amounts), "model": model or self.model})
@@ -125,14 +127,13 @@ class Call:
         return {"tokens": self.estimate} if self.estimate else {}
 
 
-# The open calls of every run, each with the id of its process, since a forked child must not report its parent's.
-_open_calls: dict[Call, int] = {}
+_open_calls: set[Call] = set()
+in_forked_child(_open_calls.clear)
 
 
 @atexit.register
 def _count_calls_left_open() -> None:
     """In a run that something else finishes, they would count as all that was reserved for them."""
-    for call, process in list(_open_calls.items()):
-        if process == os.getpid():
-            with suppress(RuncapError):
-                call.report_estimate()
+    for call in list(_open_calls):
+        with suppress(RuncapError):
+            call.report_estimate()

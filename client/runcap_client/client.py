@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self, Unpack
 from urllib.parse import parse_qs, urlencode, urlsplit
 
-from runcap_client.api_client import ApiClient
+from runcap_client.api_client import api_client
 from runcap_client.current import current_run, process_runs
 from runcap_client.decisions import Decision
 from runcap_client.environment import env_setting
@@ -13,11 +13,16 @@ from runcap_client.errors import NoRun, SetupError
 from runcap_client.ids import new_id
 from runcap_client.runs import LEASE_SECONDS, Run, Sdk
 from runcap_client.states import DecisionState, Json, RunState
+from runcap_client.steps import Steps, run_steps
 
 if TYPE_CHECKING:
     from runcap_client.metering.settings import MeterOptions
 
 _LONGEST_POLL_SECONDS = 30
+
+
+def is_long_poll(path: str) -> bool:
+    return "wait" in parse_qs(urlsplit(path).query)
 
 
 class Runcap:
@@ -31,7 +36,7 @@ class Runcap:
         on_outage: Literal["allow", "refuse"] | None = None,
         state_dir: str | Path | None = None,
     ) -> None:
-        self._api = ApiClient(url, key, on_outage, state_dir)
+        self._api = api_client(url, key, on_outage, state_dir)
 
     def __enter__(self) -> Self:
         return self
@@ -40,6 +45,7 @@ class Runcap:
         self.close()
 
     def close(self) -> None:
+        self._api.limits.save()
         self._api.transport.close()
 
     def run(
@@ -55,7 +61,7 @@ class Runcap:
         """For a `with` statement, which waits while the run is On Hold and raises Skipped."""
         id = id or new_id()
         trigger = {"workflow": workflow, "id": id, "payload": payload, "lease_seconds": lease_seconds}
-        trigger |= {"runner": new_id(), "attended": True}
+        trigger |= {"runner": new_id(), "attended": True, "with_room": True}
         return Run(self._api, id, trigger, timeout=timeout, on_wait=on_wait)
 
     def attach(self, id: str | None = None) -> Run:
@@ -76,7 +82,8 @@ class Runcap:
         if not env_setting("RUN"):
             raise NoRun(
                 "This metered client was called outside any run. Call it inside `with runcap.run(...)`. "
-                "A thread that you start is in no run: give its work to contextvars.copy_context().run."
+                "A thread that you start is in no run: give its work to contextvars.copy_context().run. "
+                "Nor is a forked process: use `run.meter` there."
             )
         process_runs.add(run := self.attach())
         return run
@@ -97,9 +104,12 @@ class Runcap:
         expires_in_seconds: int | None = None,
     ) -> DecisionState:
         """Asks for a managed decision, whose id one caller of `execute` may then use. Raises Blocked."""
-        return self._decision(
-            action, attributes, id, timeout, managed=True, expires_in_seconds=expires_in_seconds
-        ).request()
+        return run_steps(self.authorization(action, attributes, id, timeout, expires_in_seconds))
+
+    def authorization(
+        self, action: str, attributes: Json | None, id: str | None, timeout: float | None, expires_in: int | None
+    ) -> Steps[DecisionState]:
+        return self._decision(action, attributes, id, timeout, managed=True, expires_in_seconds=expires_in).request()
 
     def execute(self, decision_id: str) -> Decision:
         """For a `with` statement, which claims the authorization and raises Conflict if it cannot."""
@@ -117,14 +127,14 @@ class Runcap:
 
         If the server has no room for a `?wait=` long poll, this sleeps for its Retry-After, so a loop cannot spin.
         """
-        poll_seconds = _LONGEST_POLL_SECONDS if "wait" in parse_qs(urlsplit(path).query) else 0
+        poll_seconds = _LONGEST_POLL_SECONDS if is_long_poll(path) else 0
         response = self._api.request(method, path, body, wait=max(wait, poll_seconds))
         time.sleep(min(response.retry_after, poll_seconds))
         return response.body
 
     def flush(self) -> int:
         """Delivers what an outage left on this machine, and returns how many requests are still spooled."""
-        self._api.flush_spool()
+        self._api.flush()
         return len(self._api.spool.names())
 
     def _decision(

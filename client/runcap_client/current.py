@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Protocol
 from weakref import WeakSet
 
 from runcap_client.calls import Call
+from runcap_client.forks import in_forked_child
 from runcap_client.states import Json, RunState
 from runcap_client.steps import Steps
 
@@ -31,6 +32,8 @@ class MeteredRun(Protocol):
 
 
 current_run: ContextVar[MeteredRun | None] = ContextVar("runcap_run", default=None)
+# A pool's worker may outlive the run that it was forked in, and then work for another.
+in_forked_child(lambda: current_run.set(None))
 
 # The run that `runcapctl run` started this process in is no thread's current run. Each client attaches to it.
 process_runs: WeakSet[MeteredRun] = WeakSet()

@@ -1,6 +1,6 @@
 """Requests a policy's decision on an action, and reports the outcome. In an outage, no action goes ahead."""
 
-import threading
+import os
 from contextlib import suppress
 from typing import Any, Literal, Self
 
@@ -9,6 +9,7 @@ from runcap_client.errors import Blocked, Busy, RuncapError, Unreachable
 from runcap_client.ids import quote_id
 from runcap_client.polling import PollTimer
 from runcap_client.states import DecisionState, Json, decision_state
+from runcap_client.steps import Steps, blocking, long_poll, pause, run_steps
 
 Outcome = Literal["success", "failure", "cancelled", "unknown"]
 
@@ -36,20 +37,23 @@ class Decision:
         self._timeout = timeout
         self._one_off = one_off
         self._reported = False
-        self._wait_cancelled = threading.Event()
+        self._entered_by: int | None = None
 
     def __enter__(self) -> Self:
-        if self._request_body:
-            self.request()
-        if self._claim_id:
-            claim = self._api.request("POST", f"{self._path}/claim", {"claim_id": self._claim_id})
-            self.state = decision_state(claim.body)
-            if self.state.directive != "go":
-                raise Blocked(self.state)
+        run_steps(self.enter())
         return self
 
+    def enter(self) -> Steps[None]:
+        self._entered_by = os.getpid()
+        if self._request_body:
+            yield from self.request()
+        if self._claim_id:
+            yield from self._post(f"{self._path}/claim", {"claim_id": self._claim_id})
+            if self.state.directive != "go":
+                raise Blocked(self.state)
+
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
-        if self._reported:
+        if self._reported or self._entered_by != os.getpid():  # a forked child leaves it to its parent
             return
         if error is None:
             self.report("success")
@@ -58,36 +62,48 @@ class Decision:
             with suppress(RuncapError):
                 self.report("unknown")
 
-    def request(self) -> DecisionState:
+    def request(self) -> Steps[DecisionState]:
         """Waits while an approval is needed. Raises Blocked."""
-        self.state = decision_state(self._api.request("POST", "/decisions", self._request_body).body)
+        yield from self._post("/decisions", self._request_body)
         try:
-            self._wait_for_approval()
-        finally:
-            # Nobody has its id to retry with, so a later approval would hold capacity for an action never taken.
-            if self._one_off and self.state.directive == "wait":
-                with suppress(RuncapError):
-                    self.report("failure")
+            yield from self._wait_for_approval()
+        except GeneratorExit:
+            raise
+        except BaseException:
+            yield blocking(self._give_up)
+            raise
         if self.state.directive != "go":
             raise Blocked(self.state)
         return self.state
 
-    def _wait_for_approval(self) -> None:
-        timer = PollTimer(self._timeout, longest=15)
-        while self.state.directive == "wait" and not self._wait_cancelled.is_set():
-            seconds = timer.longest()
-            try:
-                response = self._api.request("GET", f"{self._path}?wait={seconds:.3f}", wait=seconds)
-            except (Busy, Unreachable):
-                self._wait_cancelled.wait(timer.interval_after_rejection(1))
-                continue
-            self.state = decision_state(response.body)
-            if response.retry_after and self.state.directive == "wait":
-                self._wait_cancelled.wait(timer.interval_after_rejection(response.retry_after))
+    def _post(self, path: str, body: Json | None) -> Steps[None]:
+        def post() -> None:
+            self.state = decision_state(self._api.request("POST", path, body).body)
 
-    def cancel_wait(self) -> None:
-        """Ends the wait for an approval."""
-        self._wait_cancelled.set()
+        yield blocking(post, undo=lambda _: self._give_up())
+
+    def _give_up(self) -> None:
+        """Frees what is held for an action that will not be taken, unless someone has its id to retry with."""
+        directive = self.state.directive
+        if (directive == "go" and self._entered_by) or (directive == "wait" and self._one_off):
+            with suppress(RuncapError):
+                self.report("failure")
+
+    def _wait_for_approval(self) -> Steps[None]:
+        timer = PollTimer(self._timeout, longest=15)
+        while self.state.directive == "wait":
+            state, retry_after = yield long_poll(self._poll, timer.longest())
+            self.state = state
+            if retry_after and state.directive == "wait":
+                yield pause(timer.interval_after_rejection(retry_after))
+
+    def _poll(self, seconds: float) -> tuple[DecisionState, float]:
+        """The state, and how long to leave before the next poll."""
+        try:
+            response = self._api.request("GET", f"{self._path}?wait={seconds:.3f}", wait=seconds)
+        except (Busy, Unreachable):
+            return self.state, 1
+        return decision_state(response.body), response.retry_after if seconds else 1
 
     def report(self, outcome: Outcome, attributes: dict[str, Any] | None = None) -> None:
         """`failure` releases what is held, so it is only for an action that certainly did not happen."""

@@ -2,7 +2,7 @@
 
 import os
 import time
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 
 def new_id() -> str:
@@ -13,3 +13,7 @@ def new_id() -> str:
 def quote_id(id: str) -> str:
     """For a URL's path. HTTP libraries resolve "." and "..", so the server accepts these two with a "~" in front."""
     return f"~{id}" if id in (".", "..") else quote(id, safe=":")
+
+
+def unquote_id(quoted: str) -> str:
+    return quoted[1:] if quoted in ("~.", "~..") else unquote(quoted)

@@ -1,21 +1,28 @@
 """A run, from waiting for a slot to its finish."""
 
 import logging
+import os
 import threading
 import time
 from collections.abc import Callable
+from concurrent.futures import Future
 from contextlib import suppress
-from functools import cached_property, partial
+from copy import copy
+from datetime import UTC, datetime, timedelta
+from functools import partial
 from typing import TYPE_CHECKING, Self, TypeVar, Unpack
 
+from runcap_client import threads
 from runcap_client.api_client import ApiClient
+from runcap_client.batches import Post
 from runcap_client.calls import Amounts, Call, Reservation, as_json
 from runcap_client.current import MeteredRun, current_run
 from runcap_client.errors import ApiError, Busy, RuncapError, SetupError, Skipped, Stopped, Unreachable
+from runcap_client.forks import PerProcess
 from runcap_client.ids import new_id, quote_id
-from runcap_client.polling import LONG_POLL_POSITIONS, PollTimer
+from runcap_client.polling import PollTimer
 from runcap_client.states import Json, RunState, run_state
-from runcap_client.steps import Steps, blocking, pause, run_steps
+from runcap_client.steps import Steps, blocking, pause, run_steps, until_done
 
 if TYPE_CHECKING:
     from runcap_metering.prompts import History
@@ -30,9 +37,16 @@ LEASE_SECONDS = 30
 # A queued run keeps waiting through an outage this short. Otherwise a restart would release the whole queue at once.
 OUTAGE_GRACE_SECONDS = 60.0
 _OUTAGE_POLL_SECONDS = 1
+_TIME_TO_STOP = timedelta(minutes=5)  # as the server gives
+
+# The runs that have waited longest have a long poll each. The others learn of their turn from the batched heartbeats,
+# which are more frequent near the front of a queue, or at once when a long poll passes to them.
+_long_polls = threads.Pool("runcap-queue", 8)
+_FRONT_POSITIONS = 16
+_FRONT_HEARTBEAT_SECONDS = 1
 
 
-class Run:
+class Run(PerProcess):
     """As a context manager it waits for a slot, keeps its lease alive, and finishes."""
 
     def __init__(
@@ -46,7 +60,6 @@ class Run:
     ) -> None:
         self.id = id
         self.state = RunState(id, "new", "wait")
-        self.open_calls: dict[str, Call] = {}
         self._api = api
         self._path = f"/runs/{quote_id(id)}"
         self._trigger = trigger
@@ -56,7 +69,19 @@ class Run:
         self.heartbeat_seconds = min(5, self._lease_seconds / 3)
         self._stop: RunState | None = None
         self._outer: MeteredRun | None = None
-        self._finished = threading.Event()
+        self._is_finished = False
+        self._stopped_in_outage = False
+        self._started_by: int | None = None
+        self.heartbeat = Post(f"{self._path}/heartbeat", {"with_room": True})
+        super().__init__()
+
+    def reset(self) -> None:
+        self.open_calls: dict[str, Call] = {}
+        self._history: History | None = None
+        # While it waits for a slot. Its result is the error that ended the wait, if any.
+        self._turn: Future[RuncapError | None] | None = None
+        self._turn_lock = threading.Lock()
+        self._last_answer_at = time.monotonic()
 
     @property
     def stopped(self) -> RunState | None:
@@ -75,11 +100,12 @@ class Run:
 
         return metered(client, Meter(lambda: self, **options))
 
-    @cached_property
+    @property
     def history(self) -> "History":
         from runcap_metering.prompts import History
 
-        return History()
+        self._history = self._history or History()
+        return self._history
 
     def call(
         self,
@@ -110,34 +136,69 @@ class Run:
     def _request_reservation(self, call: Call, reservation: Json) -> None:
         self._check_open_calls()
         self.check()
-        identity = {"id": call.id, "model": call.model}
+        request = {"id": call.id, "model": call.model, **reservation, "with_room": True}
         try:
-            response = self._api.post(f"{self._path}/calls", identity | reservation)
+            response = self._api.post(f"{self._path}/calls", request)
         except BaseException as error:
-            if not (isinstance(error, Unreachable) and self._api.fails_open()):
-                if not isinstance(error, ApiError | SetupError):
-                    # The server may have reserved although its response never arrived. The call will not be made.
-                    self._api.add_to_spool(f"{self._path}/usage", identity | {"tokens": 0})
-                raise
-        else:
-            state = self._update_state(response)
-            if state.directive == "stop":
-                raise Stopped(self._stop or state)
-            if state.directive != "go":
+            if isinstance(error, Unreachable) and self._api.fails_open():
+                self._reserve_in_outage(call, request)
                 return
+            if not isinstance(error, ApiError | SetupError):
+                self._release_later(call)
+            raise
+        state = self._update_state(response)
+        if state.directive == "stop":
+            raise Stopped(self._stop or state)
+        if state.directive == "go":
             call.output_tokens, call.is_capped = response.get("output_tokens"), state.capped
-        call.open()
+            if call.is_capped:
+                self._api.limits.note_reservation(self.id, request, call.output_tokens)
+            call.open()
+
+    def _reserve_in_outage(self, call: Call, request: Json) -> None:
+        verdict = self._api.limits.call(self.id, request)
+        if verdict.directive == "go":
+            call.output_tokens, call.is_capped = verdict.output_tokens, verdict.is_capped
+            call.open()
+        elif verdict.directive == "stop":
+            self._api.add_to_spool(f"{self._path}/calls", request)  # so that the server records the refusal too
+            self._release_later(call)
+            self.stop_in_outage(verdict.message)
+            self.check()
+        elif request.get("loose"):  # it is asked again under another id
+            self._release_later(call)
+
+    def _release_later(self, call: Call) -> None:
+        """The server may reserve although its answer never arrives. The call will not be made."""
+        self._api.add_to_spool(f"{self._path}/usage", {"id": call.id, "model": call.model, "tokens": 0})
+
+    def close_call(self, id: str) -> None:
+        self.open_calls.pop(id, None)
+        self._api.limits.end_reservation(id)
 
     def report(self, model: str | None = None, *, id: str | None = None, **amounts: Unpack[Amounts]) -> None:
         """Counts usage that was not reserved. It does not raise Stopped: the next call or check does."""
         self.send_usage({**as_json(amounts), "model": model, "id": id or new_id()})
 
     def send_usage(self, body: Json) -> None:
-        if response := self._api.post_or_spool(f"{self._path}/usage", body):
+        if response := self._api.post_or_spool(f"{self._path}/usage", body | {"with_room": True}):
             self._update_state(response)
+            return
+        if (call := self.open_calls.get(body["id"])) and call.model != body["model"]:
+            self._api.limits.note_other_name(call.model, body["model"])
+        for verdict in self._api.limits.runs_to_stop([self.id]).values():
+            self.stop_in_outage(verdict.message)
+
+    def stop_in_outage(self, message: str) -> None:
+        if not (self._stop or self._turn):
+            deadline = (datetime.now(UTC) + _TIME_TO_STOP).isoformat()
+            self._stopped_in_outage = True
+            self._stop = self.state._replace(
+                status="stopping", directive="stop", reason="stopped_by_limit", message=message, stop_deadline=deadline
+            )
 
     def __enter__(self) -> Self:
-        self.start()
+        run_steps(self.start())
         self._outer = current_run.get()
         current_run.set(self)
         return self
@@ -146,15 +207,18 @@ class Run:
         current_run.set(self._outer)
         self.end(error)
 
-    def start(self) -> None:
-        if self._finished.is_set() or self.state.status != "new":
+    def start(self) -> Steps[None]:
+        if self._is_finished or self._started_by:
             raise RuntimeError("A run can be entered only once.")
+        self._started_by = os.getpid()
         try:
-            self._begin()
-        except BaseException as error:
-            self.withdraw(unanswered=not isinstance(error, Exception))
+            yield from self._begin()
+        except GeneratorExit:
+            self._api.heartbeats.remove(self)
             raise
-        threading.Thread(target=self._send_heartbeats, name="runcap-heartbeat", daemon=True).start()
+        except BaseException as error:
+            yield blocking(partial(self._withdraw, unanswered=not isinstance(error, Exception)))
+            raise
 
     def end(self, error: BaseException | None) -> None:
         if error is None or (isinstance(error, SystemExit) and not error.code):
@@ -165,87 +229,141 @@ class Run:
                 self.finish(failed=True, message=f"The job raised {type(error).__name__}.")
 
     def finish(self, *, failed: bool = False, message: str | None = None) -> None:
-        """Leaving the `with` block calls this. Only the first call counts."""
-        if self._finished.is_set():
+        """Leaving the `with` block calls this. Only the first call counts, and none in a forked child."""
+        if self._is_finished or self._started_by not in (None, os.getpid()):
             return
-        self._finished.set()
+        self._is_finished = True
+        if self._stop and self._stopped_in_outage:
+            failed, message = True, self._stop.message
+        body = {"outcome": "failed" if failed else "completed", "message": message}
+        self._api.heartbeats.remove(self)
         for call in list(self.open_calls.values()):
             call.report_estimate()
-        body = {"outcome": "failed" if failed else "completed", "message": message}
         if response := self._api.post_or_spool(f"{self._path}/finish", body, is_final=True):
             self.state = run_state(response)
         else:
             logger.warning("Run %s is kept in %s until Runcap can take it.", self.id, self._api.spool.folder)
+        if not self._api.heartbeats:  # a worker of multiprocessing exits without running atexit
+            self._api.limits.save()
 
-    def withdraw(self, *, unanswered: bool = True) -> None:
+    def _withdraw(self, *, unanswered: bool) -> None:
         """Takes the run out of the queue. With `unanswered`, the request that creates it may still be in flight."""
+        self._api.heartbeats.remove(self)
         with suppress(RuncapError):
             if self.state.status == "new" and unanswered and self._trigger:
                 # Repeating the request waits for the first, and raises Conflict if the id is another runner's.
                 self._update_state(self._api.transport.request("POST", "/runs", self._trigger, retry_seconds=0).body)
             if self.state.status not in ("new", "skipped"):
                 self.finish(failed=True)
-        self._finished.set()
+        self._is_finished = True
 
-    def _begin(self) -> None:
+    def _begin(self) -> Steps[None]:
         try:
-            self._update_state(self._api.post("/runs", self._trigger) if self._trigger else self._heartbeat())
+            yield blocking(self._ask_to_start)
             if self.state.directive == "wait":
-                self._wait_for_slot()
+                yield from self._wait_for_slot()
         except Unreachable:
-            if self._finished.is_set() or not self._api.fails_open():
+            if not self._api.fails_open():
                 raise
-            logger.warning("Run %s goes ahead unchecked. It and its usage are recorded later.", self.id)
-            if self._trigger:
-                self._api.add_to_spool("/runs", self._trigger | {"unchecked": True})
-            self.state = RunState(self.id, "running", "go", unchecked=True)
+            yield blocking(self._start_in_outage, undo=lambda _: self._withdraw_unchecked())
         if self.state.directive != "go":
             raise Skipped(self.state)
+        self._api.heartbeats.add(self)
 
-    def _wait_for_slot(self) -> None:
-        if self._on_wait:
-            self._on_wait(self.state)
-        # Half a lease, so that a run which is released just after a poll learns of it before its lease expires.
-        timer = PollTimer(self._timeout, longest=self._lease_seconds / 2)
-        last_response_at = time.monotonic()
-        while self.state.directive == "wait" and not self._finished.is_set():
-            try:
-                self._poll(timer)
-                last_response_at = time.monotonic()
-            except (Busy, Unreachable) as error:
-                if isinstance(error, Busy):
-                    last_response_at = time.monotonic()
-                elif time.monotonic() - last_response_at > OUTAGE_GRACE_SECONDS and self._api.fails_open():
-                    raise
-                self._finished.wait(min(_OUTAGE_POLL_SECONDS, timer.longest()))
+    def _ask_to_start(self) -> None:
+        api = self._api
+        self._update_state(
+            api.post("/runs", self._trigger) if self._trigger else api.request("POST", *self.heartbeat).body
+        )
 
-    def _poll(self, timer: PollTimer) -> None:
-        """With a heartbeat, which also keeps the run's place in the queue."""
-        position = self.state.queue_position or 1
-        if position > LONG_POLL_POSITIONS:
-            self._finished.wait(timer.interval_at(position))
-            self._update_state(self._heartbeat())
+    def _start_in_outage(self) -> None:
+        if self._trigger and (verdict := self._api.limits.start(self._trigger)).directive == "stop":
+            if self.state.status == "on_hold":
+                self.finish(failed=True, message=verdict.message)
+            self.state = RunState(self.id, "skipped", "stop", "limit_full", verdict.message)
             return
-        seconds = timer.longest()
-        response = self._api.request("POST", f"{self._path}/heartbeat?wait={seconds:.3f}", {}, wait=seconds)
-        if response.body["reason"] != "lease_expired":  # which the next heartbeat undoes
-            self._update_state(response.body)
-        if response.retry_after:
-            self._finished.wait(timer.interval_after_rejection(max(response.retry_after, position / 2)))
+        logger.warning("Run %s goes ahead unchecked. It and its usage are recorded later.", self.id)
+        self._api.flush_later()
+        self.state = RunState(self.id, "running", "go", unchecked=True)
 
-    def _heartbeat(self) -> Json:
-        return self._api.request("POST", f"{self._path}/heartbeat", {}).body
+    def _withdraw_unchecked(self) -> None:
+        """The start was spooled after its caller had been cancelled."""
+        if self.state.unchecked:
+            self._api.add_to_spool(f"{self._path}/finish", {"outcome": "failed"})
 
-    def _send_heartbeats(self) -> None:
-        while not self._finished.wait(self.heartbeat_seconds):
+    def _wait_for_slot(self) -> Steps[None]:
+        timer = PollTimer(self._timeout, longest=3600)
+        turn: Future[RuncapError | None] = Future()
+        self._turn = turn
+        self._last_answer_at = time.monotonic()
+        try:
+            self._api.heartbeats.add(self)
+            if self._on_wait:
+                yield blocking(partial(self._on_wait, self.state))
+            _long_polls.submit(self._poll_while_waiting)
+            while not turn.done():
+                yield until_done(turn, timer.longest())
+        finally:
+            with self._turn_lock:
+                self._turn = None
+        if error := turn.result():
+            raise copy(error)  # all the runs of a batch may be given the same
+
+    def _poll_while_waiting(self) -> None:
+        # Half a lease, so that a run which is released just after a poll learns of it before its lease expires.
+        seconds = min(self._lease_seconds / 2, 15)
+        path = f"{self.heartbeat.path}?wait={seconds:.3f}"
+        while (turn := self._turn) and not turn.done():
+            result: Json | RuncapError
             try:
-                self._check_open_calls()
-                self._update_state(self._heartbeat())
-            except ApiError as error:
-                if error.status in (401, 403):  # no limit could reach this job any more
-                    self._stop = self._stop or self.state._replace(directive="stop", message=str(error))
-            except RuncapError:
-                continue  # a late heartbeat resumes the run
+                result, retry_after = self._api.request("POST", path, {}, wait=seconds)
+            except RuncapError as error:
+                result, retry_after = error, _OUTAGE_POLL_SECONDS
+            self.after_heartbeat(result)
+            with suppress(TimeoutError):
+                turn.result(retry_after)
+
+    @property
+    def heartbeat_interval(self) -> float:
+        if not self._turn:
+            return self.heartbeat_seconds
+        is_near_the_front = (self.state.queue_position or 1) <= _FRONT_POSITIONS
+        return _FRONT_HEARTBEAT_SECONDS if is_near_the_front else self.heartbeat_seconds
+
+    def after_heartbeat(self, result: Json | RuncapError) -> None:
+        with self._turn_lock:
+            if self._turn:
+                self._while_waiting(self._turn, result)
+                return
+        if self._is_finished:
+            return
+        if isinstance(result, ApiError) and result.status in (401, 403):  # no limit could reach this job any more
+            self._stop = self._stop or self.state._replace(directive="stop", message=str(result))
+        elif not isinstance(result, RuncapError) and result["started_at"]:  # or it is from before the start
+            self._update_state(result)
+        for call in list(self.open_calls.values()):
+            call.poll()
+        if any(call.abandoned_at for call in list(self.open_calls.values())):
+            threads.requests.submit(self._report_abandoned_calls)
+
+    def _while_waiting(self, turn: Future[RuncapError | None], result: Json | RuncapError) -> None:
+        if turn.done():
+            return
+        if isinstance(result, Unreachable):
+            if time.monotonic() - self._last_answer_at > OUTAGE_GRACE_SECONDS and self._api.fails_open():
+                turn.set_result(result)
+            return
+        self._last_answer_at = time.monotonic()
+        if isinstance(result, RuncapError):
+            if not isinstance(result, Busy):
+                turn.set_result(result)
+        # The next heartbeat undoes an expiry.
+        elif result["reason"] != "lease_expired" and self._update_state(result).directive != "wait":
+            turn.set_result(None)
+
+    def _report_abandoned_calls(self) -> None:
+        with suppress(RuncapError):
+            self._check_open_calls()
 
     def _check_open_calls(self) -> None:
         for call in list(self.open_calls.values()):
@@ -256,7 +374,7 @@ class Run:
 
     def _update_state(self, response: Json) -> RunState:
         state = run_state(response)
-        if not self._finished.is_set():
+        if not self._is_finished:
             self.state = state
         # A run whose lease ran out is resumed by its next heartbeat or call.
         if state.directive == "stop" and state.reason != "lease_expired":

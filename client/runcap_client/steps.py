@@ -6,11 +6,18 @@ sends its result, or throws its error, back into the generator.
 
 import time
 from collections.abc import Awaitable, Callable, Generator
-from typing import Any, NamedTuple, TypeVar
+from contextlib import suppress
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
-from runcap_client.threads import in_thread
+from runcap_client.threads import Pool, in_thread
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future
 
 T = TypeVar("T")
+
+_long_polls = Pool("runcap-long-poll", 4)
 
 
 class Step(NamedTuple):
@@ -32,6 +39,32 @@ def pause(seconds: float) -> Step:
         return asyncio.sleep(seconds)
 
     return Step(lambda: time.sleep(seconds), sleep)
+
+
+def until_done(future: "Future[Any]", seconds: float) -> Step:
+    """Waits for the future, but no longer than `seconds`. In asyncio that takes no thread."""
+
+    def wait() -> None:
+        with suppress(TimeoutError):
+            future.result(seconds)
+
+    async def await_it() -> None:
+        import asyncio
+
+        await asyncio.wait([asyncio.wrap_future(future)], timeout=seconds)
+
+    return Step(wait, await_it)
+
+
+def long_poll(poll: Callable[[float], T], seconds: float) -> Step:
+    """In asyncio only a few at a time get a thread to wait in. For the others, `poll` is given no time."""
+
+    def in_any_thread() -> Awaitable[T]:
+        if _long_polls.is_full:
+            return in_thread(partial(poll, 0))
+        return in_thread(partial(poll, seconds), pool=_long_polls)
+
+    return Step(partial(poll, seconds), in_any_thread)
 
 
 def run_steps(steps: Steps[T]) -> T:

@@ -1,13 +1,62 @@
-"""Lets asyncio code use the blocking client, so that its logic exists once."""
+"""The few threads that make the client's requests for asyncio code, so that its logic exists once."""
 
+import logging
 import threading
+from collections import deque
 from collections.abc import Callable
+from functools import partial
 from typing import TypeVar
+
+from runcap_client.forks import PerProcess
+
+logger = logging.getLogger(__package__)
 
 T = TypeVar("T")
 
 
-async def in_thread(work: Callable[[], T], undo: Callable[[T], object] | None = None) -> T:
+class Pool(PerProcess):
+    """Unlike a ThreadPoolExecutor, it works after a fork, and a long poll in it does not hold up the exit."""
+
+    def __init__(self, name: str, size: float) -> None:
+        self._name, self._size = name, size
+        super().__init__()
+
+    def reset(self) -> None:
+        self._lock = threading.Lock()
+        self._queue: deque[Callable[[], object]] = deque()
+        self._threads = 0
+
+    @property
+    def is_full(self) -> bool:
+        return self._threads >= self._size
+
+    def submit(self, work: Callable[[], object]) -> None:
+        """Work begins in the order in which it was submitted."""
+        with self._lock:
+            self._queue.append(work)
+            if self.is_full:
+                return
+            threading.Thread(target=self._work_until_idle, name=self._name, daemon=True).start()
+            self._threads += 1
+
+    def _work_until_idle(self) -> None:
+        while True:
+            with self._lock:
+                if not self._queue:
+                    self._threads -= 1
+                    return
+                work = self._queue.popleft()
+            try:
+                work()
+            except Exception:
+                logger.exception("Background work failed.")
+
+
+# Nothing that waits for another run or for a person belongs here, or it could keep the others from finishing.
+requests = Pool("runcap-request", 16)
+
+
+async def in_thread(work: Callable[[], T], undo: Callable[[T], object] | None = None, pool: Pool = requests) -> T:
     """If the caller is cancelled the work still ends, and then `undo` gets its result."""
     import asyncio
     from concurrent.futures import Future
@@ -21,11 +70,13 @@ async def in_thread(work: Callable[[], T], undo: Callable[[T], object] | None = 
         except BaseException as error:
             future.set_exception(error)
 
-    # Not the loop's executor: a few dozen waiting runs would fill it, and stop those that could finish.
-    threading.Thread(target=run, name="runcap-request", daemon=True).start()
+    def undo_result(_: object) -> None:
+        if undo and not future.exception():
+            requests.submit(partial(undo, future.result()))
+
+    pool.submit(run)
     try:
         return await asyncio.wrap_future(future)
     except asyncio.CancelledError:
-        if undo:
-            future.add_done_callback(lambda done: done.exception() or undo(done.result()))
+        future.add_done_callback(undo_result)
         raise

@@ -6,14 +6,14 @@ import random
 import ssl
 import time
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import unquote, urlsplit
 from urllib.request import getproxies, proxy_bypass
 
 import urllib3
 from urllib3 import exceptions
 
-from runcap_client.errors import ApiError, Busy, Conflict, SetupError, Unreachable
+from runcap_client.errors import ApiError, Busy, Conflict, RuncapError, SetupError, Unreachable
 from runcap_client.states import Json
 
 _CONNECT_SECONDS = 3
@@ -91,18 +91,21 @@ class Transport:
         if 200 <= status < 300 and isinstance(body, dict):
             retry_after = response.headers.get("Retry-After", "")
             return ApiResponse(body, int(retry_after) if retry_after.isdecimal() else 0)
+        raise self.error_for(status, body)
+
+    def error_for(self, status: int, body: Any) -> RuncapError:
         try:
             problem = (body or {})["errors"][0]
             code, detail, attr = problem["code"], problem["detail"], problem["attr"]
         except (LookupError, TypeError):  # a proxy's own page
             code, detail, attr = "", f"{self.url} answered {status}, and not as Runcap does.", None
         if code == "busy" or status == 429:
-            raise Busy(detail)
+            return Busy(detail)
         if status in (502, 503, 504):
-            raise Unreachable(detail)
+            return Unreachable(detail)
         if not code and status < 500:
-            raise SetupError(f"{detail} Check RUNCAP_URL.")
-        raise (Conflict if status == 409 else ApiError)(f"{attr}: {detail}" if attr else detail, status, code, attr)
+            return SetupError(f"{detail} Check RUNCAP_URL.")
+        return (Conflict if status == 409 else ApiError)(f"{attr}: {detail}" if attr else detail, status, code, attr)
 
     def _pool(self) -> urllib3.PoolManager:
         # A forked process must not share its parent's connections.

@@ -8,9 +8,10 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
-from runcap_client import Runcap
+from runcap_client import Runcap, api_client, runs, transport
 
 from tests.api import Api
+from tests.client.gateway import Gateway
 from tests.client.provider import Provider
 from tests.events.receiver import serving
 
@@ -80,6 +81,31 @@ def runcap(live):
 
 
 @pytest.fixture
+def gateway(live, monkeypatch):
+    monkeypatch.setattr(transport, "_RECONNECT_PAUSES", (0, 0))
+    monkeypatch.setattr(transport, "_FIRST_BUSY_PAUSE", 0.02)
+    monkeypatch.setattr(runs, "_OUTAGE_POLL_SECONDS", 0.05)
+    with serving(Gateway(live._http)) as gateway:
+        monkeypatch.setenv("RUNCAP_URL", gateway.url)
+        yield gateway
+        for client in list(api_client._shared.values()):  # or it would go on trying a port that is no longer ours
+            for name in client.spool.names():
+                client.spool.remove(name)
+
+
+@pytest.fixture
+def quick_flush(monkeypatch):
+    monkeypatch.setattr(api_client, "_FLUSH_INTERVAL_SECONDS", 0.05)
+
+
+@pytest.fixture
+def seen_before(live, gateway):
+    """The machine has reached the server, so it knows what the workspace wants done in an outage."""
+    with Runcap().run(live.path):
+        pass
+
+
+@pytest.fixture
 def provider(monkeypatch):
     with serving(Provider()) as provider:
         for name, path in (("OPENAI", "/v1"), ("ANTHROPIC", "")):
@@ -140,3 +166,12 @@ def ctl(tmp_path):
         return subprocess.run(command, cwd=tmp_path, input=input, capture_output=True, text=True, timeout=90)
 
     return ctl
+
+
+@pytest.fixture
+def wrap_eagerly(live, spawn):
+    """Starts a script under `runcapctl run`, with heartbeats so frequent that runcapctl learns of a stop at once."""
+    program = (
+        "import sys; from runcap_client.cli import main, run; run._HEARTBEAT_SECONDS = 0.05; sys.exit(main.main())"
+    )
+    return lambda script, *options: spawn("python", "-c", program, "run", *options, live.path, "--", "sh", "-c", script)

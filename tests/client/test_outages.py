@@ -1,64 +1,9 @@
-"""A gateway on loopback stands between the client and a real Runcap, and fails in the ways that networks do."""
-
-import json
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-
 import httpx
 import pytest
 from runcap_client import ApiError, Busy, Runcap, Unreachable, api_client, runs, transport
 
-from tests.events.receiver import serving
 from tests.harness import free_port
 from tests.processes import eventually
-
-
-class Handler(BaseHTTPRequestHandler):
-    def do_POST(self):
-        gateway = self.server
-        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        fault = gateway.faults.pop(0) if gateway.faults else gateway.fault
-        if fault in ("busy", "unavailable", "error"):
-            problem = {"code": fault, "detail": fault, "attr": None}
-            self.answer(500 if fault == "error" else 503, json.dumps({"errors": [problem]}).encode())
-        elif fault == "bad gateway":
-            self.answer(502, b"<html>")
-        elif fault != "down":
-            response = gateway.upstream.request(self.command, self.path.removeprefix("/api/v1"), content=body)
-            if fault != "answer lost":
-                self.answer(response.status_code, response.content)
-
-    do_GET = do_POST
-
-    def answer(self, status, content):
-        self.send_response(status)
-        self.end_headers()
-        self.wfile.write(content)
-
-    def log_message(self, *_):
-        pass
-
-
-@pytest.fixture
-def gateway(live, monkeypatch):
-    monkeypatch.setattr(transport, "_RECONNECT_PAUSES", (0, 0))
-    monkeypatch.setattr(transport, "_FIRST_BUSY_PAUSE", 0.02)
-    monkeypatch.setattr(runs, "_OUTAGE_POLL_SECONDS", 0.05)
-    with serving(ThreadingHTTPServer(("127.0.0.1", 0), Handler)) as gateway:
-        gateway.upstream, gateway.faults, gateway.fault = live._http, [], None
-        monkeypatch.setenv("RUNCAP_URL", f"http://127.0.0.1:{gateway.server_port}")
-        yield gateway
-
-
-@pytest.fixture
-def quick_flush(monkeypatch):
-    monkeypatch.setattr(api_client, "_FLUSH_INTERVAL_SECONDS", 0.05)
-
-
-@pytest.fixture
-def seen_before(live, gateway):
-    """By another process, as far as the next client knows."""
-    with Runcap().run(live.path):
-        pass
 
 
 def job(live, client=None):

@@ -17,15 +17,6 @@ def wrap(live, spawn):
     return lambda script, *options: spawn("runcapctl", "run", *options, live.path, "--", "sh", "-c", script)
 
 
-@pytest.fixture
-def wrap_eagerly(live, spawn):
-    """Like `wrap`, with heartbeats so frequent that runcapctl learns of a stop at once."""
-    program = (
-        "import sys; from runcap_client.cli import main, run; run._HEARTBEAT_SECONDS = 0.05; sys.exit(main.main())"
-    )
-    return lambda script, *options: spawn("python", "-c", program, "run", *options, live.path, "--", "sh", "-c", script)
-
-
 def endings(live):
     return [(run["status"], run["reason"]) for run in live.listed()]
 

@@ -3,10 +3,10 @@
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from runcap_metering.reservations import AMPLE_OUTPUT, CallRates
 
 from apps.limits.matrix import Kind, Period, Scope
 from apps.limits.rules import Cap, Standing, Subject
-from apps.prices.rules import CallRates
 from apps.runs import rules
 
 
@@ -150,5 +150,5 @@ def test_what_is_granted_fits_and_only_the_least_is_ever_refused(limits, input, 
     assert (outcome == rules.Outcome.REFUSE) == (
         rules.on_call(standings, ask.spend(least)).outcome == rules.Outcome.REFUSE
     )
-    if granted < min(ask.output, rules.AMPLE_OUTPUT):
+    if granted < min(ask.output, AMPLE_OUTPUT):
         assert rules.on_call(standings, ask.spend(granted + 1)).outcome == rules.Outcome.REFUSE

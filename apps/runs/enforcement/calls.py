@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from runcap_metering.reservations import AMPLE_OUTPUT
 from runcap_metering.usage import Terms
 
 from apps.engine.commands import require_same
@@ -50,7 +51,7 @@ def decide(ctx: RunContext, run: Run, call_id: str, body: bodies.CallRequest, te
         check = rules.on_call(standings, Spend(tokens or 0, cost.amount))
     else:
         tokens, cost, check = _within_room(ctx, standings, body, terms)
-        is_ample = tokens - body.input_tokens >= min(body.output_tokens or 0, rules.AMPLE_OUTPUT)
+        is_ample = tokens - body.input_tokens >= min(body.output_tokens or 0, AMPLE_OUTPUT)
         if body.loose and (check.outcome in (Outcome.WAIT, Outcome.REFUSE) or not is_ample):
             return {"message": messages.CALL_TOO_LOOSE}
     spend = Spend(tokens or 0, cost.amount)

@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from datetime import datetime
 
+from runcap_metering.reservations import CallRates
 from runcap_metering.usage import Count, Part, Terms
 
 from apps.core.money import LARGEST_COST
 from apps.prices.quotes import Quote, dearest_of
-from apps.prices.rules import CallRates, Cost, Estimated
+from apps.prices.rules import Cost, Estimated
 from apps.runs import bodies, rules
 from apps.runs.enforcement.context import RunContext
 from apps.runs.models import OUTSIZE_COST
@@ -33,16 +34,19 @@ def of_total(ctx: RunContext, model_name: str, tokens: int, terms: Terms) -> Cos
 
 def of_call(ctx: RunContext, body: bodies.CallRequest, terms: Terms) -> tuple[CallRates, Estimated]:
     """The dearest rates that a call can meet, and how its cost is marked if it is never reported."""
-    # "auto" leaves them to the account's own defaults.
-    terms = terms.over(
+    quotes = _possible_quotes(ctx, body.model, dearest_terms(body, terms))
+    rates = dearest_of(*(quote.of_call(body.input_tokens or 0, body.tool_calls, body.features) for quote in quotes))
+    return rates, Estimated.NO_PRICE if quotes[0].source == "fallback" else Estimated.UNREPORTED
+
+
+def dearest_terms(body: bodies.CallRequest, terms: Terms) -> Terms:
+    """Where the request says "auto", which leaves them to the account's own defaults."""
+    return terms.over(
         Terms(
             service_tier="priority" if body.service_tier == "auto" else None,
             inference_geo="us" if body.inference_geo == "auto" else None,
         )
     )
-    quotes = _possible_quotes(ctx, body.model, terms)
-    rates = dearest_of(*(quote.of_call(body.input_tokens or 0, body.tool_calls, body.features) for quote in quotes))
-    return rates, Estimated.NO_PRICE if quotes[0].source == "fallback" else Estimated.UNREPORTED
 
 
 def _possible_quotes(ctx: RunContext, model_name: str, terms: Terms) -> list[Quote]:

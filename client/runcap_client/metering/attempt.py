@@ -16,6 +16,7 @@ from runcap_metering.usage import MOST_TOKENS, Terms, Usage
 from runcap_client.calls import Call
 from runcap_client.current import MeteredRun
 from runcap_client.errors import RuncapError
+from runcap_client.forks import in_forked_child
 from runcap_client.metering import http, sending
 from runcap_client.metering.settings import KnownModel
 from runcap_client.metering.streams import AsyncStream, BlockingStream
@@ -29,6 +30,7 @@ _SECONDS_BETWEEN_FETCHES = 2
 
 # Responses that the provider is still producing in the background, by their id. Any client may fetch them.
 background: "dict[str, Attempt]" = {}
+in_forked_child(background.clear)
 
 
 class Attempt:

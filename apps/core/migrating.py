@@ -25,12 +25,16 @@ Key = tuple[str, str]  # a migration's app and name
 
 # Sent once for each upgrade of a database that has tables, before the first change. A receiver that raises stops it.
 about_to_upgrade = Signal()
+# Sent once the tables are up to date, and again by the next command if a crash cuts its receivers short.
+upgraded = Signal()
 
 _ADVISORY_LOCK = int.from_bytes(b"runcap")
 # Recorded like a migration while the work lasts, so that the next command finishes what a crash cut short.
 # That includes the permissions and built-in models, which are made after the last migration.
 _UNFINISHED = ("runcap", "unfinished")
-_RECORDED = "SELECT app, name FROM django_migrations"
+# The name of this record is `id_floor`. No other table is sure to exist while an old backup is loaded.
+_ID_FLOOR = "runcap_id_floor"
+_RECORDED = f"SELECT app, name FROM django_migrations WHERE app <> '{_ID_FLOOR}'"
 
 
 def migrate() -> None:
@@ -61,6 +65,7 @@ def bring_up_to_date() -> None:
     command: Any = load_command_class("django.core", "migrate")
     with _each_with_its_record() as command.migration_progress_callback:
         call_command(command, verbosity=0, interactive=False, skip_checks=True)
+    upgraded.send(None)
     executor.recorder.record_unapplied(*_UNFINISHED)
 
 
@@ -123,6 +128,17 @@ def mark_unfinished(executor: "MigrationExecutor") -> None:
         executor.recorder.record_applied(*_UNFINISHED)
 
 
+def id_floor() -> int:
+    """In a restored installation, ids up to this may have been given out by the one that it replaces. Otherwise 0."""
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT name FROM django_migrations WHERE app = %s", [_ID_FLOOR])
+        return max((int(name) for (name,) in cursor.fetchall()), default=0)
+
+
+def record_id_floor(floor: int, executor: "MigrationExecutor") -> None:
+    executor.recorder.record_applied(_ID_FLOOR, str(floor))
+
+
 def new_executor() -> "MigrationExecutor":
     """Refuses a database from a newer release."""
     from django.db.migrations.executor import MigrationExecutor
@@ -133,7 +149,7 @@ def new_executor() -> "MigrationExecutor":
 
 
 def applied_migrations(executor: "MigrationExecutor") -> set[Key]:
-    return set(executor.loader.applied_migrations) - {_UNFINISHED}
+    return {key for key in executor.loader.applied_migrations if key != _UNFINISHED and key[0] != _ID_FLOOR}
 
 
 def refuse_newer(what: str, migrations: Iterable[Key], executor: "MigrationExecutor") -> None:

@@ -60,8 +60,20 @@ def _horizon(workspace_id: int) -> int:
 def read(access: Access, after: int, most: int) -> tuple[EventPage, bool]:
     """A page, and whether more follow. Its cursor also passes over events that the reader may not see."""
     newest = newest_id(access.workspace_id)
-    if after > newest or 0 < after < first_id(access.workspace_id):
+    if after and not first_id(access.workspace_id) <= after < first_id(access.workspace_id + 1):
         raise Invalid("This is not a cursor of this workspace's events. Start again without it.", attr="after")
+    # Every cursor past the horizon is the id of an event, unless a restore has undone that event.
+    if (
+        after not in (0, newest)
+        and not Event.objects.filter(pk=after).exists()
+        and after > _horizon(access.workspace_id)
+    ):
+        raise Invalid(
+            "This workspace has no such event. If Runcap gave you this cursor, it has since been restored from an "
+            "earlier backup. Check your runs, and start again without it.",
+            attr="after",
+            code="cursor_expired",
+        )
     given, after = after, after or first_id(access.workspace_id)
     visible = visible_to(access) & Q(pk__lte=newest)
     answers: list[EventAnswer] = []

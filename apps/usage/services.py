@@ -112,7 +112,9 @@ def step(workspace_id: int) -> bool:
 
     # Ids are given out under the lock, so every entry and limit up to this one has been committed.
     newest = peek(workspace_id).last_id
-    last_id = min(newest, cursor.last_id + IDS_PER_STEP)
+    # A restore leaves a gap of billions of ids, so the step begins at the next entry.
+    ahead = LedgerEntry.objects.filter(pk__gt=cursor.last_id, pk__lte=newest).order_by("pk")
+    last_id = min(newest, (ahead.values_list("pk", flat=True).first() or newest) - 1 + IDS_PER_STEP)
     entries = LedgerEntry.objects.filter(pk__gt=cursor.last_id, pk__lte=last_id)
     sums = _sum_entries(workspace, entries, last_id)
     with transaction.atomic():

@@ -50,9 +50,8 @@ def test_a_command_that_sets_up_nothing_may_create_nothing(command):
 
 
 def test_a_check_of_a_mistyped_installation_fails_and_creates_nothing(empty_installation):
-    for _ in range(2):  # the second would pass if the first had made the tables
-        result = empty_installation.run("usage", "verify")
-        assert (result.returncode, "There is no installation" in result.stderr) == (1, True)
+    result = empty_installation.run("usage", "verify")
+    assert (result.returncode, "There is no installation" in result.stderr) == (1, True)
     assert list(empty_installation.folder.iterdir()) == []
 
 

@@ -10,7 +10,7 @@ from django.db.migrations.executor import MigrationExecutor
 
 from apps.core import migrating
 from apps.core.errors import Conflict, Invalid
-from apps.installation.backups import archive, secret_key
+from apps.installation.backups import archive, ids, secret_key
 from apps.installation.backups.databases import present_database
 from apps.installation.backups.tables import Table, hold_data, tables_after
 
@@ -26,6 +26,7 @@ def restore(path: Path) -> tuple[archive.Manifest, str | None]:
         _migrate_to(set(manifest.migrations), executor)
         with _while_empty(tables):
             _load(reader, tables)
+            migrating.record_id_floor(ids.floor_after(manifest), executor)
             warning = secret_key.adopt(manifest)
         present_database().settle(tables)
         migrating.bring_up_to_date()

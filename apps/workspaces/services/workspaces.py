@@ -3,6 +3,7 @@ from typing import Any
 from django.db import IntegrityError, transaction
 
 from apps.core.errors import Conflict, Forbidden
+from apps.core.migrating import id_floor
 from apps.core.validation import apply_changes, check
 from apps.workspaces import signals
 from apps.workspaces.access import Access
@@ -27,7 +28,7 @@ def create_workspace(
         workspace.save_without_historical_record()  # type: ignore[attr-defined]
     except IntegrityError:
         raise Conflict(f"There is already a workspace {slug!r}.", attr="slug") from None
-    WorkspaceLock.objects.create(workspace=workspace, last_id=first_id(workspace.pk))
+    WorkspaceLock.objects.create(workspace=workspace, last_id=first_id(workspace.pk) + id_floor())
 
     with editing(Access(workspace.pk, operator, frozenset(Permission), is_operator=True)):
         workspace.save()  # its first history record, which had to wait for the lock to exist

@@ -67,6 +67,13 @@ def contents(backup):
         }
 
 
+def rows(backup):
+    """What a restore leaves as it was: all but the counters of ids."""
+    return {
+        name: table_rows for name, (table_rows, _) in contents(backup).items() if name != "workspaces_workspacelock"
+    }
+
+
 def _comparable(row):
     """PostgreSQL spaces and orders the JSON in a JSON field in its own way."""
     return json.dumps([json.loads(cell) if str(cell)[:1] in ("{", "[") else cell for cell in row], sort_keys=True)

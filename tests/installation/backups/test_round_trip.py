@@ -12,7 +12,7 @@ from django.apps import apps
 from tests.api import Api
 from tests.events.receiver import Receiver, serving
 from tests.installation.backups.installations import installation_on, refused
-from tests.installation.backups.sample import assert_work_goes_on, contents, furnish
+from tests.installation.backups.sample import assert_work_goes_on, contents, furnish, rows
 from tests.processes import eventually
 
 pytestmark = pytest.mark.slow
@@ -77,7 +77,7 @@ def target(request):
 def test_a_copy_made_under_load_is_the_same_and_work_goes_on(source, target):
     assert "Restored" in target.output("restore", str(source.backup))
     target.output("backup", "again.zip")
-    assert contents(target.folder / "again.zip") == contents(source.backup)
+    assert rows(target.folder / "again.zip") == rows(source.backup)
     target.output("usage", "verify")
 
     server = target.serve("--workers", "1")

@@ -8,6 +8,9 @@ from typing import NamedTuple
 
 from apps.audit.models import AuditEntry, ChainHead
 from apps.core.database import snapshot
+from apps.core.tables import Table
+
+ENTRIES = Table(AuditEntry, database_gives_id=True)
 
 # Stored digests depend on these fields, on `sealed_time` and on `digest_of`: none of them may change.
 SEALED_FIELDS = (
@@ -40,12 +43,13 @@ def digest_of(entry: AuditEntry, previous_digest: str) -> str:
     return hashlib.sha256((previous_digest + text).encode()).hexdigest()
 
 
-def append(entry: AuditEntry) -> None:
-    """The caller holds the workspace's lock."""
-    head, _ = ChainHead.objects.get_or_create(workspace_id=entry.workspace_id)
-    entry.number = head.number = head.number + 1
-    entry.digest = head.digest = digest_of(entry, head.digest)
-    entry.save()
+def append(*entries: AuditEntry) -> None:
+    """They are all of one workspace, whose lock the caller holds."""
+    head, _ = ChainHead.objects.get_or_create(workspace_id=entries[0].workspace_id)
+    for entry in entries:
+        entry.number = head.number = head.number + 1
+        entry.digest = head.digest = digest_of(entry, head.digest)
+    ENTRIES.insert(entries)
     head.save()
 
 

@@ -8,7 +8,7 @@ from apps.ui.form_views import EditPage
 from apps.ui.navigation import settings_tabs
 from apps.workspaces.models import Workspace
 from apps.workspaces.permissions import Permission
-from apps.workspaces.services.workspaces import update_workspace
+from apps.workspaces.services.workspaces import prepare_update, update_workspace
 
 
 class SettingsForm(forms.Form):
@@ -42,6 +42,9 @@ class Settings(EditPage):
 
     def form_arguments(self) -> dict[str, Any]:
         return {"initial": {name: getattr(self.workspace, name) for name in SettingsForm.base_fields}}
+
+    def before_saving(self) -> None:
+        prepare_update(self.access, self.request.POST)
 
     def save(self, form: SettingsForm) -> None:
         update_workspace(self.access, **form.cleaned_data)

@@ -45,10 +45,12 @@ def _placeholders(rows: int, columns: int) -> str:
 
 
 class Table(Generic[M]):
-    def __init__(self, model: type[M]) -> None:
+    def __init__(self, model: type[M], *, database_gives_id: bool = False) -> None:
         self._model = model
         self._name = model._meta.db_table
-        fields = [field for field in model._meta.fields if field.concrete]
+        fields = [
+            field for field in model._meta.fields if field.concrete and not (database_gives_id and field.primary_key)
+        ]
         self._columns = [field.attname for field in fields]
         self._defaults = {field.attname: field.get_default() for field in fields}
         self._values = itemgetter(*self._columns)

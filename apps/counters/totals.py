@@ -75,6 +75,7 @@ def holding(workspace_id: int) -> list[Counter]:
     return [Counter(measure, group) for measure, _, group in (key.partition(":") for key in keys)]
 
 
-def clear(workspace_id: int) -> None:
+def clear(workspace_id: int, *, only_windows: bool = False) -> None:
+    rows = Total.objects.filter(workspace_id=workspace_id)
     with touching_totals():
-        Total.objects.filter(workspace_id=workspace_id).delete()
+        (rows.exclude(ends_at=None) if only_windows else rows).delete()

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any, NamedTuple
 
 import msgspec
@@ -43,6 +43,18 @@ def placed_at(attr: str) -> Iterator[None]:
         yield
     except Refusal as refusal:
         refusal.attr = f"{attr}.{refusal.attr}" if refusal.attr else attr
+        raise
+
+
+@contextmanager
+def naming_refusals(step: Step) -> Iterator[None]:
+    """So that each says which part of the document it is about."""
+    try:
+        with placed_at(step.new.attr) if step.new else nullcontext():
+            yield
+    except Refusal as refusal:
+        if step.new is None:
+            refusal.detail = f"The {step.change.type} “{step.change.key}” cannot be pruned. {refusal.detail}"
         raise
 
 

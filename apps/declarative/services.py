@@ -1,19 +1,15 @@
 """Applies a document through the services that pages and the API use, each of which checks its own permission."""
 
 from collections.abc import Callable
-from contextlib import suppress
-from functools import cached_property
-from itertools import islice
+from contextlib import nullcontext, suppress
+from itertools import groupby, islice
 from typing import Any
 
-from apps.core.errors import Conflict, Invalid, Refusal, TooLarge
+from apps.core.database import snapshot
+from apps.core.errors import Conflict, Invalid, TooLarge
 from apps.declarative import rules, selectors
 from apps.declarative.documents import Config, ConfigDifference
-from apps.limits import services as limits
-from apps.limits.amounts import read_amount
-from apps.limits.configuration import Configuration
-from apps.limits.meter import Reading
-from apps.limits.selectors import subject_named
+from apps.declarative.limits import LimitChanges
 from apps.llm_models import services as llm_models
 from apps.llm_models.warnings import ModelChanges
 from apps.policies import services as policies
@@ -22,8 +18,9 @@ from apps.policies.selectors import visible_policies
 from apps.projects import services as projects
 from apps.projects.selectors import project_by_slug
 from apps.workflows import services as workflows
-from apps.workspaces.access import Access
+from apps.workspaces.access import Access, confirmed
 from apps.workspaces.editing import editing
+from apps.workspaces.locks import locked, peek
 from apps.workspaces.permissions import Permission
 
 # Runs wait while a document is applied.
@@ -38,12 +35,15 @@ _REMOVE: dict[str, Callable[..., None]] = {
     "project": projects.delete_project,
     "workflow": workflows.delete_workflow,
     "model": llm_models.delete_model,
-    "limit": lambda access, limit: limits.delete_limit(access, limit.pk),
     "policy": lambda access, policy: policies.delete_policy(access, policy.slug),
 }
 
 
 class _Undo(Exception):
+    pass
+
+
+class _Outdated(Exception):
     pass
 
 
@@ -55,24 +55,53 @@ def apply(
         detail = "This was exported with a key that sees only part of the workspace, so pruning would remove the rest."
         raise Invalid(detail, attr="partial")
     wanted = rules.items_of(config)
-    with suppress(_Undo), editing(access) as access:
-        present = selectors.export_with_rows(access)
-        needed = rules.steps_between(rules.items_of(present.config), wanted, config, prune=prune)
-        steps = list(islice(needed, MOST_CHANGES))
+    # Twice it is compared without the lock. If others edit the workspace both times, it is compared under the lock.
+    for comparing in (nullcontext(), nullcontext(), locked(access.workspace_id)):
+        with suppress(_Outdated), comparing:
+            with snapshot():
+                plan = _Plan(access, wanted, config, prune=prune)
+            if plan.steps:
+                with suppress(_Undo), locked(access.workspace_id) as lock:
+                    if lock.config_version != plan.config_version:
+                        raise _Outdated
+                    with editing(access) as editor:
+                        plan.carry_out(editor, may_restart=confirm_restart or dry_run)
+                        if dry_run:
+                            raise _Undo
+            break
+    return ConfigDifference(applied=not dry_run, changes=[step.change for step in plan.steps])
+
+
+class _Plan:
+    """All the reading, comparing and checking that needs no lock. It holds for one version of the configuration."""
+
+    def __init__(self, access: Access, wanted: dict[rules.Key, rules.Item], config: Config, *, prune: bool) -> None:
+        lock = peek(access.workspace_id)
+        self.config_version, access = lock.config_version, confirmed(access, lock)
+        self._present = selectors.export_with_rows(access)
+        needed = rules.steps_between(rules.items_of(self._present.config), wanted, config, prune=prune)
+        self.steps = list(islice(needed, MOST_CHANGES))
         if further := sum(1 for _ in needed):  # counted and not kept, since there may be very many
-            raise TooLarge(f"This makes {len(steps) + further:,} changes. Apply at most {MOST_CHANGES:,} at a time.")
-        writer = _Writer(access, present, confirm_restart or dry_run)
-        model_steps = [step for step in steps if step.change.type == "model"]
-        model_changes = ModelChanges(access.workspace_id) if model_steps else None
-        for step in steps:
-            writer.take(step)
+            changes = len(self.steps) + further
+            raise TooLarge(f"This makes {changes:,} changes. Apply at most {MOST_CHANGES:,} at a time.")
+        self._limits = LimitChanges(access, self._present, self._steps_of("limit"))
+
+    def _steps_of(self, type: str) -> list[rules.Step]:
+        return [step for step in self.steps if step.change.type == type]
+
+    def carry_out(self, access: Access, *, may_restart: bool) -> None:
+        writer = _Writer(access, self._present, may_restart)
+        model_changes = ModelChanges(access.workspace_id) if self._steps_of("model") else None
+        for (type, is_removal), steps in groupby(self.steps, lambda step: (step.change.type, step.new is None)):
+            if type == "limit":
+                (self._limits.remove if is_removal else self._limits.save)(access)
+            else:
+                for step in steps:
+                    writer.take(step)
         # Warnings are about the document as a whole, since a later step may undo what an earlier one did.
         warnings = model_changes.warnings() if model_changes else {}
-        for step in model_steps:
+        for step in self._steps_of("model"):
             step.change.warnings = warnings.get(step.change.key, [])
-        if dry_run or not steps:
-            raise _Undo
-    return ConfigDifference(applied=not dry_run, changes=[step.change for step in steps])
 
 
 class _Writer:
@@ -81,28 +110,15 @@ class _Writer:
 
     def take(self, step: rules.Step) -> None:
         row = self.present.rows[id(step.old.entry)] if step.old else None
-        if step.new is None:
-            try:
+        with rules.naming_refusals(step):
+            if step.new is None:
                 _REMOVE[step.change.type](self.access, row)
-            except Refusal as refusal:
-                refusal.detail = f"The {step.change.type} “{step.change.key}” cannot be pruned. {refusal.detail}"
-                raise
-            return
-        item = step.new
-        with rules.placed_at(item.attr):
-            if step.change.type == "policy":
-                self._publish(item)
-            elif step.change.type == "limit":
-                self._save_limit(item, row)
+            elif step.change.type == "policy":
+                self._publish(step.new)
             elif row:
-                _UPDATE[step.change.type](self.access, row, **item.values)
+                _UPDATE[step.change.type](self.access, row, **step.new.values)
             else:
-                self._create(step.change.type, item)
-
-    @cached_property
-    def _configuration(self) -> Configuration:
-        """Read once, since nothing caches it during an edit. Limits are saved after all that they can apply to."""
-        return Reading(self.access.workspace_id).configuration
+                self._create(step.change.type, step.new)
 
     def _create(self, type: str, item: rules.Item) -> None:
         access, entry, values = self.access, item.entry, item.values
@@ -113,16 +129,6 @@ class _Writer:
             workflows.create_workflow(access, project_by_slug(access, item.owner[1]), slug=entry.slug, **values)
         else:
             llm_models.create_model(access, slug=entry.slug, **values)
-
-    def _save_limit(self, item: rules.Item, row: Any) -> None:
-        access, entry = self.access, item.entry
-        values: dict[str, Any] = item.values | {"maximum": read_amount(entry.kind, item.values["maximum"], "maximum")}
-        if row:
-            limits.update_limit(access, row.pk, **values)
-        else:
-            access.require_anywhere(Permission.LIMIT_EDIT)
-            subject = subject_named(self._configuration, entry.scope, entry.subject)
-            limits.create_limit(access, subject, kind=entry.kind.value, period=entry.period or "", **values)
 
     def _publish(self, item: rules.Item) -> None:
         access, slug = self.access, item.entry.slug

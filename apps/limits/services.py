@@ -1,3 +1,4 @@
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -17,59 +18,72 @@ from apps.workflows.models import Workflow
 from apps.workspaces import signals
 from apps.workspaces.access import Access
 from apps.workspaces.editing import editing
-from apps.workspaces.locks import peek
+from apps.workspaces.locks import held_lock, peek
 from apps.workspaces.permissions import Permission
 from apps.workspaces.selectors import fresh, one
 
 
-def create_limit(access: Access, subject: Subject, *, kind: str, period: str, name: str = "", **values: Any) -> Limit:
-    """`values` are the rest of `EDITABLE_FIELDS`. One that is left out takes the model's default."""
+def create_limit(access: Access, subject: Subject, *, kind: str, period: str, **values: Any) -> Limit:
+    """`values` are of `EDITABLE_FIELDS`. One that is left out takes the model's default."""
     with editing(access) as access:
         access.require(Permission.LIMIT_EDIT, editing_project(subject))
-        place = {
-            "workspace_id": access.workspace_id,
-            "kind": kind,
-            "scope": subject.scope.value,
-            "period": period,
-        }
+        place: dict[str, Any] = {"kind": kind, "scope": subject.scope.value, "period": period}
+        limit = new_limit(access, **place, **values)
+        apply_to(access, limit, subject)
         if field := SUBJECT_FIELDS.get(subject.scope):
             rows = Limit._meta.get_field(field).related_model.objects  # type: ignore[union-attr]
             live = rows.filter(pk=subject.id, workspace_id=access.workspace_id, deleted_at=None)
             place[field] = one(live, f"{subject.scope} {subject.path!r}", attr="subject")
-        limit = Limit(
-            **place,
-            **values,
-            name=name or default_name(Kind(kind), subject.name, Period(period)),
-            counts_after=peek(access.workspace_id).last_id,
-        )
-        check(limit)
-        if twin := Limit.objects.filter(**place).first():
+        if twin := Limit.objects.filter(workspace_id=access.workspace_id, **place).first():
             raise Conflict(f"“{twin.name}” already limits this. Edit it instead.", attr="period")
         limit.save()
         return limit
 
 
+def new_limit(access: Access, *, name: str = "", **values: Any) -> Limit:
+    """Checks what can be checked without the lock. Give it a subject with `apply_to` before saving it."""
+    access.require_anywhere(Permission.LIMIT_EDIT)
+    limit = Limit(workspace_id=access.workspace_id, name=name or "Named after its subject", counts_after=0, **values)
+    check(limit)
+    limit.name = name
+    return limit
+
+
+def apply_to(access: Access, limit: Limit, subject: Subject) -> None:
+    access.require(Permission.LIMIT_EDIT, editing_project(subject))
+    if field := SUBJECT_FIELDS.get(subject.scope):
+        setattr(limit, f"{field}_id", subject.id)
+    limit.name = limit.name or default_name(Kind(limit.kind), subject.name, Period(limit.period))
+    limit.counts_after = held_lock(access.workspace_id).last_id
+
+
 def update_limit(access: Access, limit_id: int, **changes: Any) -> Limit:
     with editing(access) as access:
-        limit = _editable(access, limit_id)
-        if apply_changes(limit, changes, EDITABLE_FIELDS):
-            check(limit)
+        limit = fresh(access, Limit(pk=limit_id))
+        if change_limit(access, limit, changes):
             limit.save()
         return limit
 
 
+def change_limit(access: Access, limit: Limit, changes: Mapping[str, Any]) -> bool:
+    """Checks and makes the changes without saving them, and returns whether there were any."""
+    require_editing(access, limit)
+    if changed := bool(apply_changes(limit, changes, EDITABLE_FIELDS)):
+        check(limit)
+    return changed
+
+
 def delete_limit(access: Access, limit_id: int) -> None:
     with editing(access) as access:
-        limit = _editable(access, limit_id)
+        limit = fresh(access, Limit(pk=limit_id))
+        require_editing(access, limit)
         for increase in limit.increases.all():  # one by one, so that each is audited
             increase.delete()
         limit.delete()
 
 
-def _editable(access: Access, limit_id: int) -> Limit:
-    limit = fresh(access, Limit(pk=limit_id))
+def require_editing(access: Access, limit: Limit) -> None:
     access.require(Permission.LIMIT_EDIT, limit.workflow.project_id if limit.workflow else None)
-    return limit
 
 
 @receiver(signals.rerouting)

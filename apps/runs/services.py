@@ -7,9 +7,10 @@ from django.dispatch import receiver
 
 from apps.core.errors import Conflict, NotFound
 from apps.core.validation import check
+from apps.limits.windows import Calendar
 from apps.runs.enforcement import consequences, ledger, reports
 from apps.runs.enforcement.context import RunContext
-from apps.runs.enforcement.recount import rebuild_counters
+from apps.runs.enforcement.recount import rebuild_counters, rebuild_windows, sum_windows_ahead
 from apps.runs.models import LedgerEntry, Run, RunStatus, VoidedReport
 from apps.workspaces import signals
 from apps.workspaces.access import Access
@@ -94,6 +95,11 @@ def _apply_edit(workspace_id: int, **_: Any) -> None:
         consequences.mark_release_due(held_lock(workspace_id))
 
 
+@receiver(signals.calendar_changing)
+def _sum_new_windows(workspace_id: int, timezone: str, week_start: str, **_: Any) -> None:
+    sum_windows_ahead(workspace_id, Calendar(timezone, week_start))
+
+
 @receiver(signals.calendar_changed)
 def _recount_windows(workspace_id: int, **_: Any) -> None:
-    rebuild_totals(workspace_id)
+    rebuild_windows(held_lock(workspace_id))

@@ -56,6 +56,9 @@ class FormPage(WorkspacePage):
         """
         raise NotImplementedError
 
+    def before_saving(self) -> None:
+        """For slow reading that can be done before the lock is taken. Nothing has been loaded or checked yet."""
+
     def after_saving(self) -> HttpResponseBase | None:
         """For slow work such as sending mail, once the lock is released. A response replaces the usual one."""
         return None
@@ -82,6 +85,7 @@ class FormPage(WorkspacePage):
         if not self.wants_to_save():
             return handle()
         self._is_saved = False
+        self.before_saving()
         # All under the lock, so that what is compared with the form is what the form then changes.
         with locked(self.workspace.pk):
             self.workspace.refresh_from_db()

@@ -1,9 +1,13 @@
-"""How an app tells those above it of a change. All are sent inside the change's transaction."""
+"""How an app tells those above it of a change. They are sent inside the change's transaction."""
 
 from django.dispatch import Signal
 
 # An edit is complete. Arguments: workspace_id.
 configuration_changed = Signal()
+
+# The timezone or week start may be about to change. This one is sent before the lock is taken, so that slow reading can
+# be done first. Arguments: workspace_id, timezone, week_start.
+calendar_changing = Signal()
 
 # The timezone or week start changed. Arguments: workspace_id.
 calendar_changed = Signal()

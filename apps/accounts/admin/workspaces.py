@@ -15,7 +15,7 @@ from apps.workspaces.access import Access
 from apps.workspaces.models import Plan, Workspace, WorkspaceLock
 from apps.workspaces.models.tenants import timezone_names
 from apps.workspaces.permissions import Permission
-from apps.workspaces.services.workspaces import create_workspace, update_plan, update_workspace
+from apps.workspaces.services.workspaces import create_workspace, prepare_update, update_plan, update_workspace
 
 
 class WorkspaceForm(ServiceForm):
@@ -45,6 +45,11 @@ class WorkspaceAdmin(ObjectPermissionsAdmin):
 
     def has_add_permission(self, request: HttpRequest) -> bool:
         return visitor_of(request).is_operator
+
+    def changeform_view(self, request: HttpRequest, object_id: str | None = None, *args: Any, **kwargs: Any) -> Any:
+        if object_id and request.method == "POST" and (workspace := self.get_object(request, object_id)):
+            prepare_update(visitor_of(request).access_to(workspace.pk), request.POST)
+        return super().changeform_view(request, object_id, *args, **kwargs)
 
     def create(self, access: Access, values: dict[str, Any]) -> Workspace:
         return create_workspace(access.actor, **values)

@@ -1,22 +1,33 @@
 """What the limits' counters should hold, by the ledger, the open reservations and the runs."""
 
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Hashable
 from contextlib import suppress
+from copy import copy
 from itertools import pairwise
 
-from django.db.models import BigIntegerField, Count, F, OuterRef, Q, Subquery, Sum
+from cachetools import TTLCache
+from django.db.models import BigIntegerField, Count, F, OuterRef, Q, QuerySet, Subquery, Sum
 from django.db.models.expressions import RawSQL
 from django.db.models.functions import Coalesce
 
+from apps.core.clock import TOLERANCE
+from apps.core.database import snapshot
 from apps.core.errors import UsageUnavailable
-from apps.counters import recount
+from apps.counters import recount, totals
+from apps.counters.counter import Counter
 from apps.counters.recount import Recount
 from apps.limits.matrix import CALENDAR_PERIODS
 from apps.limits.meter import Meter
 from apps.limits.rules import Spend
+from apps.limits.windows import Calendar
 from apps.runs.enforcement.counting import HOLDS_A_SLOT, count_executions, count_reserved, count_runs, count_spend
-from apps.runs.models import BacklogCursor, Call, LedgerEntry, Run, RunStatus
-from apps.workspaces.locks import Lock, LockState
+from apps.runs.models import BacklogCursor, Call, LastSweep, LedgerEntry, PendingClockStep, Run, RunStatus
+from apps.workspaces.locks import Lock, LockState, first_id, peek
+
+# By `_basis_of_sums`: the ledger's last id when the windows were summed, and their sums.
+_summed_ahead: TTLCache[Hashable, tuple[int, dict[Counter, int]]] = TTLCache(maxsize=64, ttl=30)
+_summed_ahead_mutex = threading.Lock()
 
 
 def rebuild_counters(lock: Lock, *other_sources: Callable[[LockState], Recount]) -> bool:
@@ -27,6 +38,53 @@ def rebuild_counters(lock: Lock, *other_sources: Callable[[LockState], Recount])
         BacklogCursor.objects.filter(pk=lock.workspace_id).delete()  # it was not kept up with limits that filled
         lock.totals_stale, lock.release_due = False, True
     return not lock.totals_stale
+
+
+def sum_windows_ahead(workspace_id: int, calendar: Calendar) -> None:
+    """Reads the ledger without the lock, so that `rebuild_windows` has only the newer entries to add."""
+    with snapshot():
+        meter = Meter(lock := peek(workspace_id))
+        meter.configuration = copy(meter.configuration)
+        meter.configuration.calendar = calendar
+        is_ahead = lock.latest_time > (lock.now + TOLERANCE).timestamp()
+        if is_ahead or PendingClockStep.objects.filter(workspace_id=workspace_id).exists():
+            return  # entries are about to be given other times
+        basis = _basis_of_sums(meter)
+        with _summed_ahead_mutex:
+            if basis in _summed_ahead:
+                return
+        # Adding 0 keeps the database to the index of times.
+        entries = LedgerEntry.objects.alias(number=F("pk") + 0).filter(number__lte=lock.last_id)
+        _recount_usage(meter, entries.filter(workspace_id=workspace_id))
+    with _summed_ahead_mutex:
+        _summed_ahead[basis] = lock.last_id, meter.counters.settled_changes
+
+
+def rebuild_windows(lock: Lock) -> None:
+    """After a change of calendar. If the totals cannot be used, it marks them as stale."""
+    if lock.totals_stale:
+        return
+    meter, entries = Meter(lock), LedgerEntry.objects.filter(workspace_id=lock.workspace_id)
+    basis = _basis_of_sums(meter)
+    with _summed_ahead_mutex:
+        summed = _summed_ahead.pop(basis, None)
+    if summed:
+        last_id, sums = summed
+        meter.counters.settled_changes.update(sums)
+        entries = LedgerEntry.objects.filter(pk__gt=last_id, pk__lt=first_id(lock.workspace_id + 1))
+    _recount_usage(meter, entries)
+    try:
+        with lock.savepoint():
+            totals.clear(lock.workspace_id, only_windows=True)
+            meter.counters.flush(lock)
+    except UsageUnavailable:
+        lock.totals_stale = True
+
+
+def _basis_of_sums(meter: Meter) -> Hashable:
+    """What a limit counts never changes, and old entries move only when the clock is corrected."""
+    windows = frozenset(counter for counter in meter.counters_of(meter.configuration.caps.values()) if counter.window)
+    return windows, str(LastSweep.objects.values_list("steps", flat=True).first())
 
 
 def differences(lock: LockState, *other_recounts: Recount) -> list[str]:
@@ -52,7 +110,7 @@ def differences(lock: LockState, *other_recounts: Recount) -> list[str]:
 def recount_runs(lock: LockState) -> Recount:
     meter = Meter(lock)
     workflows = meter.configuration.workflows
-    _recount_usage(meter)
+    _recount_usage(meter, LedgerEntry.objects.filter(workspace_id=lock.workspace_id))
 
     calls = Call.objects.filter(workspace_id=lock.workspace_id, due_at__isnull=False)
     reserved = calls.values_list("run__workflow", "llm_model").annotate(Sum("estimate"), Sum("cost"))
@@ -69,7 +127,7 @@ def recount_runs(lock: LockState) -> Recount:
     return Recount(meter.counters, meter.counters_of(meter.configuration.caps.values()))
 
 
-def _recount_usage(meter: Meter) -> None:
+def _recount_usage(meter: Meter, ledger: QuerySet[LedgerEntry]) -> None:
     """Sums the ledger in groups that no limit's creation and no window's edge divides."""
     configuration = meter.configuration
     caps = [cap for cap in configuration.caps.values() if cap.has_window]
@@ -79,9 +137,7 @@ def _recount_usage(meter: Meter) -> None:
     stretch = RawSQL(_first_position_of_stretch(sorted({cap.counts_after for cap in caps})), [], BigIntegerField())
 
     for start, end in pairwise(edges):
-        entries = LedgerEntry.objects.filter(
-            workspace_id=configuration.workspace_id, counted_at__gte=start, counted_at__lt=end
-        )
+        entries = ledger.filter(counted_at__gte=start, counted_at__lt=end)
         groups = entries.annotate(stretch=stretch).values_list("workflow", "llm_model", "stretch")
         for workflow_id, model_id, position, tokens, cost, executions in groups.annotate(
             Sum("tokens"), Sum("cost"), executions=Count("pk", filter=Q(kind=LedgerEntry.Kind.EXECUTION))

@@ -1,3 +1,4 @@
+from collections.abc import Mapping
 from typing import Any
 
 from django.db import IntegrityError, transaction
@@ -11,6 +12,7 @@ from apps.workspaces.actors import Actor
 from apps.workspaces.editing import editing
 from apps.workspaces.locks import first_id
 from apps.workspaces.models import Plan, Role, Workspace, WorkspaceLock
+from apps.workspaces.models.tenants import timezone_names
 from apps.workspaces.permissions import BUILT_IN_ROLES, Permission
 
 _CALENDAR = {"timezone", "week_start"}
@@ -40,7 +42,18 @@ def create_workspace(
     return workspace
 
 
+def prepare_update(access: Access, changes: Mapping[str, Any]) -> None:
+    """For a caller who will hold the lock already when it calls `update_workspace`. The changes may be unchecked."""
+    present = Workspace.objects.values(*_CALENDAR).get(pk=access.workspace_id)
+    timezone = timezone_names().get(changes.get("timezone", present["timezone"]).lower())
+    wanted = {"timezone": timezone, "week_start": changes.get("week_start", present["week_start"])}
+    is_valid = timezone and wanted["week_start"] in Workspace.WeekStart.values
+    if is_valid and wanted != present and access.has(Permission.WORKSPACE_MANAGE) and access.has(Permission.LIMIT_EDIT):
+        signals.calendar_changing.send(sender=Workspace, workspace_id=access.workspace_id, **wanted)
+
+
 def update_workspace(access: Access, **changes: Any) -> Workspace:
+    prepare_update(access, changes)
     with editing(access) as access:
         access.require(Permission.WORKSPACE_MANAGE)
         workspace = Workspace.objects.get(pk=access.workspace_id)

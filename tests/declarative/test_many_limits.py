@@ -1,0 +1,84 @@
+"""A document's limits are checked before the lock is taken, and written together."""
+
+import pytest
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
+
+from apps.audit import chain
+from apps.audit.models import AuditEntry
+from apps.declarative import services
+from apps.limits.models import Limit
+
+WINDOWED = [(kind, period) for kind in ("tokens", "executions") for period in ("day", "week", "month")]
+
+
+def limits_on(subjects, maximum):
+    return [
+        {"kind": kind, "scope": "workflow", "subject": subject, "period": period, "maximum": maximum}
+        for subject in subjects
+        for kind, period in WINDOWED
+    ]
+
+
+def put(api, limits):
+    return api.expect(200, "PUT", "/config?prune=true", {"limits": limits})["changes"]
+
+
+def test_the_number_of_statements_does_not_grow_with_the_limits(api):
+    def statements(subjects):
+        counts = []
+        for limits in (limits_on(subjects, 5), limits_on(subjects, 6), []):
+            with CaptureQueriesContext(connection) as queries:
+                assert len(put(api, limits)) == len(subjects) * len(WINDOWED)
+            counts.append(sum("INSERT" not in query["sql"] for query in queries))  # SQLite takes rows by the twenty
+            assert sum("INSERT" in query["sql"] for query in queries) <= 6
+        return counts
+
+    subjects = [f"core/w{number}" for number in range(10)]
+    for subject in subjects:
+        api.workflow(subject)
+    statements(subjects[:1])  # fills the caches
+    assert statements(subjects) == statements(subjects[:1])
+
+
+def test_it_leaves_the_same_history_and_trail_as_single_edits(api, workspace):
+    def records():
+        entries = AuditEntry.objects.filter(entity_type="usage_limit").order_by("number")
+        unlike = ("id", "number", "digest", "entity_id", "history_id")
+        return [
+            [{name: value for name, value in row.items() if name not in unlike} for row in rows.values()]
+            for rows in (entries, Limit.history.order_by("history_id"))
+        ]
+
+    limit = api.limit(5, subject="core/review")
+    api.edit(limit, maximum=6)
+    api.delete(f"/limits/{limit['id']}")
+    singly = records()
+    for limits in (limits_on(["core/review"], 5)[:1], limits_on(["core/review"], 6)[:1], []):
+        put(api, limits)
+    assert records() == [rows * 2 for rows in singly]
+    assert chain.verify(workspace.pk).first_break is None
+
+
+def test_pruning_a_limit_removes_its_increases_and_thresholds(api):
+    raised, watched, _ = (api.limit(5, period=period) for period in ("day", "week", "month"))
+    api.create(f"/limits/{raised['id']}/increases", amount=1, until="2027-03-18T00:00:00Z")
+    api.create("/alert-thresholds", limit=watched["id"], percent=50)
+    assert len(put(api, [])) == 3
+    removed = AuditEntry.objects.filter(action="removed").values_list("entity_type", flat=True)
+    assert sorted(removed) == ["alert_threshold", "limit_increase", *["usage_limit"] * 3]
+
+
+@pytest.mark.parametrize("edits", [1, 2])
+def test_an_edit_between_comparing_and_writing_is_not_overwritten_or_missed(api, monkeypatch, edits):
+    def plan(*arguments, real=services._Plan, **options):
+        made = real(*arguments, **options)
+        if names:
+            api.edit(limit, name=names.pop())
+        return made
+
+    limit, names = api.limit(5, subject="core/review"), ["Last", "First"][:edits]
+    monkeypatch.setattr(services, "_Plan", plan)
+    (change,) = put(api, limits_on(["core/review"], 6)[:1])
+    assert change["before"]["name"] == "Last"
+    assert (api.standing(limit)["name"], api.standing(limit)["maximum"]) == ("Last", 6)

@@ -36,6 +36,8 @@ class ThresholdAdmin(OfLimitAdmin):
     ordering = ("percent",)
     editable_fields = ("percent",)
     fields = ("workspace", *list_display)
+    update = staticmethod(services.update_threshold)
+    remove = staticmethod(services.delete_threshold)
 
     def visible(self, access: Access) -> Q:
         return selectors.thresholds_visible_to(access)
@@ -43,15 +45,8 @@ class ThresholdAdmin(OfLimitAdmin):
     def may_edit(self, access: Access, row: Any) -> bool:
         return selectors.may_edit_threshold(access, row)
 
-    def create(self, access: Access, values: dict[str, Any]) -> Threshold:
-        limit = values["limit"]
-        return services.create_threshold(access, percent=values["percent"], limit_id=limit and limit.pk)
-
-    def update(self, access: Access, threshold: Threshold, changes: dict[str, Any]) -> Threshold:
-        return services.update_threshold(access, threshold, **changes)
-
-    def remove(self, access: Access, threshold: Threshold) -> None:
-        services.delete_threshold(access, threshold)
+    def create(self, access: Access, percent: int, limit: Any) -> Threshold:
+        return services.create_threshold(access, percent=percent, limit_id=limit and limit.pk)
 
 
 @admin.register(Recipient)
@@ -66,15 +61,9 @@ class RecipientAdmin(AuditedAdmin):
     editable_fields = ("name", "forecasts")
     fields = ("workspace", *list_display)
     removal_note = "Nothing more is sent to it, not even alerts that are waiting for a retry."
-
-    def create(self, access: Access, values: dict[str, Any]) -> Recipient:
-        return services.create_recipient(access, **values)
-
-    def update(self, access: Access, recipient: Recipient, changes: dict[str, Any]) -> Recipient:
-        return services.update_recipient(access, recipient, **changes)
-
-    def remove(self, access: Access, recipient: Recipient) -> None:
-        services.delete_recipient(access, recipient)
+    create = staticmethod(services.create_recipient)
+    update = staticmethod(services.update_recipient)
+    remove = staticmethod(services.delete_recipient)
 
 
 @admin.register(Notification)

@@ -6,7 +6,7 @@ from django.http import HttpRequest
 
 from apps.audit.models import AuditEntry, ChainHead
 from apps.audit.rows import entry_rows
-from apps.ui.admin_site.columns import document
+from apps.ui.admin_site.columns import document, text
 from apps.ui.admin_site.scoped import LogAdmin, ScopedAdmin
 from apps.workspaces.permissions import Permission
 
@@ -21,14 +21,12 @@ class AuditEntryAdmin(LogAdmin):
     fields = ("workspace", "number", *list_display, "values_before", "values_after", "digest")
 
     values_before, values_after = document("before"), document("after")
+    applies_to = text("row.applies_to", "applies to")
 
     def prepare(self, request: HttpRequest, rows: Sequence[Any]) -> None:
         super().prepare(request, rows)
         for entry, row in zip(rows, entry_rows(rows), strict=True):
             entry.row = row
-
-    def applies_to(self, entry: Any) -> str:
-        return str(entry.row.applies_to) or "-"
 
 
 @admin.register(ChainHead)

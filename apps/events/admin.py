@@ -12,7 +12,7 @@ from apps.events.forms import event_types_field
 from apps.events.models import Delivery, Event, Webhook
 from apps.events.visibility import sees_any, visible_to
 from apps.ui.admin_site.audited import AuditedAdmin
-from apps.ui.admin_site.columns import document, preformatted
+from apps.ui.admin_site.columns import document, preformatted, text
 from apps.ui.admin_site.editable import ServiceForm
 from apps.ui.admin_site.scoped import LogAdmin
 from apps.workspaces.access import Access
@@ -35,17 +35,13 @@ class WebhookAdmin(AuditedAdmin):
     add_fields = editable_fields = ("name", "url", "event_types", "enabled")
     fields = ("workspace", *editable_fields, "secret_made_at", "created_at")
     removal_note = "Nothing more is sent to it, not even events that are waiting for a retry."
+    update = staticmethod(services.update_webhook)
+    remove = staticmethod(services.delete_webhook)
 
-    def create(self, access: Access, values: dict[str, Any]) -> Webhook:
+    def create(self, access: Access, **values: Any) -> Webhook:
         webhook = services.create_webhook(access, **values)
         webhook.shown_once = ("Copy the signing secret", webhook.secret)  # type: ignore[attr-defined]
         return webhook
-
-    def update(self, access: Access, webhook: Webhook, changes: dict[str, Any]) -> Webhook:
-        return services.update_webhook(access, webhook, **changes)
-
-    def remove(self, access: Access, webhook: Webhook) -> None:
-        services.delete_webhook(access, webhook)
 
 
 @admin.register(Event)
@@ -75,10 +71,8 @@ class DeliveryAdmin(LogAdmin):
     list_filter = ("webhook",)
     fields = ("workspace", *list_display, "attempt_log")
     attempt_log = document("log")
+    event_type = text("event.type", "event type")
 
     def prepare(self, request: HttpRequest, rows: Sequence[Any]) -> None:
         super().prepare(request, rows)
         prefetch_related_objects(list(rows), Prefetch("event", Event.objects.defer("data")))
-
-    def event_type(self, delivery: Delivery) -> str:
-        return str(delivery.event.type)

@@ -21,7 +21,7 @@ from apps.limits.models import EDITABLE_FIELDS, SUBJECT_FIELDS, Increase, Limit,
 from apps.limits.rules import Standing, figure, used_figure
 from apps.limits.services import create_limit, delete_limit, update_limit
 from apps.ui.admin_site.audited import AuditedAdmin
-from apps.ui.admin_site.columns import status
+from apps.ui.admin_site.columns import status, text
 from apps.ui.admin_site.editable import ServiceForm
 from apps.ui.admin_site.scoped import LogAdmin, ScopedAdmin
 from apps.ui.admin_site.visitor import visitor_of
@@ -68,22 +68,15 @@ class LimitAdmin(AuditedAdmin):
     )
 
     state = status(Status, lambda limit: _standing(limit).status.label)
+    shown_name = text("standing.cap.shown_name", "name", ordering="name")
+    applies_to = text("standing.cap.subject.full_label", "applies to")
 
     def related_history(self, row_id: int) -> QuerySet[Any]:
         increases: QuerySet[Any] = Increase.history.filter(limit_id=row_id)
         return increases
 
     def visible(self, access: Access) -> Q:
-        if any(map(access.has, self.view_permissions)):
-            return Q()
-        configuration = Reading(access.workspace_id).configuration
-        return Q(
-            pk__in=[
-                cap.id
-                for cap in configuration.caps.values()
-                if selectors.may_read(access, cap.subject) or selectors.may_edit(access, cap.subject)
-            ]
-        )
+        return Q() if any(map(access.has, self.view_permissions)) else selectors.visible(access, "pk")
 
     def may_edit(self, access: Access, row: Limit) -> bool:
         return selectors.may_edit(access, _standing(row).cap.subject)
@@ -108,13 +101,6 @@ class LimitAdmin(AuditedAdmin):
     def name_as_choice(self, request: HttpRequest, row: Limit) -> str:
         return label_of(request, row.workspace_id, row.pk)
 
-    @admin.display(description="name", ordering="name")
-    def shown_name(self, limit: Limit) -> str:
-        return _standing(limit).cap.shown_name
-
-    def applies_to(self, limit: Any) -> str:
-        return _standing(limit).cap.subject.full_label
-
     @admin.display(description="period")
     def per(self, limit: Limit) -> str:
         return str(Period(limit.period).label)
@@ -133,7 +119,7 @@ class LimitAdmin(AuditedAdmin):
         moment = _standing(limit).resets_at
         return date(localtime(moment), "DATETIME_FORMAT") if moment else "-"
 
-    def create(self, access: Access, values: dict[str, Any]) -> Limit:
+    def create(self, access: Access, **values: Any) -> Limit:
         scope = Scope(values.pop("scope"))
         subject_id = access.workspace_id
         for owner, field in SUBJECT_FIELDS.items():
@@ -144,7 +130,7 @@ class LimitAdmin(AuditedAdmin):
             subject_id = chosen.pk if chosen else subject_id
         return create_limit(access, Reading(access.workspace_id).configuration.subject(scope, subject_id), **values)
 
-    def update(self, access: Access, limit: Limit, changes: dict[str, Any]) -> Limit:
+    def update(self, access: Access, limit: Limit, **changes: Any) -> Limit:
         return update_limit(access, limit.pk, **changes)
 
     def remove(self, access: Access, limit: Limit) -> None:
@@ -199,15 +185,13 @@ class TotalAdmin(ScopedAdmin):
     icon = "functions"
     list_display = ("key", "counts", "shown_value", "ends_at")
     search_fields = ("key",)
+    counts = text("counts", "counts")
 
     def prepare(self, request: HttpRequest, rows: Sequence[Any]) -> None:
         super().prepare(request, rows)
         configurations = {pk: Reading(pk).configuration for pk in {row.workspace_id for row in rows}}
         for row in rows:
             row.counts, row.kind = describe_total(configurations[row.workspace_id], row.key)
-
-    def counts(self, row: Any) -> str:
-        return str(row.counts)
 
     @admin.display(description="value", ordering="value")
     def shown_value(self, row: Any) -> str:

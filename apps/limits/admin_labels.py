@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-from django.contrib import admin
 from django.http import HttpRequest
 
 from apps.limits.configuration import Configuration
 from apps.limits.meter import Reading
 from apps.ui.admin_site.audited import AuditedAdmin
+from apps.ui.admin_site.columns import text
 
 _SUBJECTS = ("project", "workflow", "workflow__project", "llm_model")
 SEARCH_FIELDS = ("name", *(f"{subject}__{field}" for subject in _SUBJECTS for field in ("name", "slug")))
@@ -39,12 +39,9 @@ class OfLimitAdmin(AuditedAdmin):
     """For rows that have a `limit`. Show it with `limit_label`."""
 
     search_fields = tuple(f"limit__{field}" for field in SEARCH_FIELDS)
+    limit_label = text("limit_label", "limit", ordering="limit__name")
 
     def prepare(self, request: HttpRequest, rows: Sequence[Any]) -> None:
         super().prepare(request, rows)
         for row in rows:
             row.limit_label = label_of(request, row.workspace_id, row.limit_id) if row.limit_id else "Every limit"
-
-    @admin.display(description="limit", ordering="limit__name")
-    def limit_label(self, row: Any) -> str:
-        return str(row.limit_label)

@@ -1,5 +1,7 @@
 from collections.abc import Collection, Iterable
 
+from django.db.models import Q
+
 from apps.core.errors import Invalid, NotFound
 from apps.limits.configuration import Configuration
 from apps.limits.matrix import Scope
@@ -26,6 +28,17 @@ def may_edit(access: Access, subject: Subject) -> bool:
     return access.has(Permission.LIMIT_EDIT, editing_project(subject))
 
 
+def may_see(access: Access, subject: Subject) -> bool:
+    """Whoever may edit a limit may open it, although lists show only what they may read."""
+    return may_read(access, subject) or may_edit(access, subject)
+
+
+def visible(access: Access, id_field: str) -> Q:
+    """A filter for the limits that the actor may see, or for rows that belong to those."""
+    caps = Reading(access.workspace_id).configuration.caps.values()
+    return Q((f"{id_field}__in", [cap.id for cap in caps if may_see(access, cap.subject)]))
+
+
 def subject_named(configuration: Configuration, scope: str, path: str | None) -> Subject:
     if subject := configuration.subject_at(scope, path):
         return subject
@@ -48,7 +61,7 @@ def cap_by_id(configuration: Configuration, limit_id: int) -> Cap:
 
 def readable_cap(access: Access, configuration: Configuration, limit_id: int) -> Cap:
     cap = cap_by_id(configuration, limit_id)
-    if not (may_read(access, cap.subject) or may_edit(access, cap.subject)):
+    if not may_see(access, cap.subject):
         access.require(Permission.LIMIT_READ, cap.subject.project_id)
     return cap
 

@@ -1,5 +1,3 @@
-from typing import Any
-
 from django.contrib import admin
 from django.db.models import Q, QuerySet
 from django.http import HttpRequest
@@ -30,15 +28,15 @@ class LlmModelAdmin(AuditedAdmin):
     fields = ("workspace", "name", "slug", "matches")
     add_fields = editable_fields = ("name", "slug", "matches")
     removal_note = "Its prices and limits go too, with any requests for an increase. Past usage stays."
+    create = staticmethod(create_model)
+    update = staticmethod(update_model)
+    remove = staticmethod(delete_model)
 
     def may_view(self, access: Access) -> bool:
         return bool(access.on_workspace or access.on_projects)
 
     def in_workspace(self, access: Access) -> Q:
         return super().in_workspace(access) | Q(workspace=None)
-
-    def visible(self, access: Access) -> Q:
-        return Q()
 
     def choices(self, request: HttpRequest) -> QuerySet[LlmModel]:
         return super().choices(request).exclude(workspace=None)  # a built-in one cannot be limited
@@ -52,15 +50,6 @@ class LlmModelAdmin(AuditedAdmin):
     @admin.display(boolean=True)
     def built_in(self, model: LlmModel) -> bool:
         return model.built_in
-
-    def create(self, access: Access, values: dict[str, Any]) -> LlmModel:
-        return create_model(access, **values)
-
-    def update(self, access: Access, model: LlmModel, changes: dict[str, Any]) -> LlmModel:
-        return update_model(access, model, **changes)
-
-    def remove(self, access: Access, model: LlmModel) -> None:
-        delete_model(access, model)
 
 
 @admin.register(UnmatchedName)

@@ -16,8 +16,7 @@ from apps.core import clock
 from apps.core.errors import Conflict, Invalid
 from apps.counters.models import RollingTotal, Settlement
 from apps.counters.rolling import moment_at
-from apps.policies import messages as policy_messages
-from apps.policies import selectors, services
+from apps.policies import messages, selectors, services
 from apps.policies.definitions import Definition, checked, definition_from
 from apps.policies.enforcement.lifecycle import as_it_stands
 from apps.policies.lint import warnings_for
@@ -33,7 +32,7 @@ from apps.policies.models import (
 )
 from apps.policies.published import published_at
 from apps.ui.admin_site.audited import AuditedAdmin
-from apps.ui.admin_site.columns import amount, document, preformatted
+from apps.ui.admin_site.columns import amount, document, preformatted, text
 from apps.ui.admin_site.editable import ServiceForm
 from apps.ui.admin_site.scoped import LogAdmin, ScopedAdmin
 from apps.workspaces.access import Access
@@ -97,10 +96,10 @@ class PolicyAdmin(AuditedAdmin):
         url = reverse("policy", args=[policy.workspace.slug, policy.slug])
         return "-" if policy.is_removed else format_html('<a href="{}">Edit, test and publish on its page</a>', url)
 
-    def create(self, access: Access, values: dict[str, Any]) -> Policy:
+    def create(self, access: Access, **values: Any) -> Policy:
         return self._save(access, values["slug"], values["draft"], revision=0)
 
-    def update(self, access: Access, policy: Policy, changes: dict[str, Any]) -> Policy:
+    def update(self, access: Access, policy: Policy, **changes: Any) -> Policy:
         return self._save(access, policy.slug, changes.get("draft", policy.draft), policy.revision)
 
     def _save(self, access: Access, slug: str, draft: Any, revision: int) -> Policy:
@@ -199,6 +198,7 @@ class LargeAttributesAdmin(PolicyLogAdmin):
     icon = "data_object"
     list_display = ("decision",)
     fields = ("workspace", "decision", "as_sent")
+    decision = text("decision", "decision")
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
         return super().get_queryset(request).defer("text")  # each may be a megabyte
@@ -207,9 +207,6 @@ class LargeAttributesAdmin(PolicyLogAdmin):
         ids = dict(Decision.objects.filter(pk__in=[row.pk for row in rows]).values_list("pk", "external_id"))
         for row in rows:
             row.decision = ids[row.pk]
-
-    def decision(self, row: Any) -> str:
-        return str(row.decision)
 
     def as_sent(self, row: LargeAttributes) -> str:
         return preformatted(row.text)
@@ -222,7 +219,7 @@ class PolicyVerdictAdmin(PolicyLogAdmin):
 
 
 def _group_of(total: RollingTotal) -> str:
-    return policy_messages.group(selectors.share_of(total).group) or "Whole workspace"
+    return messages.group(selectors.share_of(total).group) or "Whole workspace"
 
 
 def _name_counters(totals: Sequence[Any]) -> None:
@@ -238,6 +235,7 @@ class RollingTotalAdmin(PolicyLogAdmin):
     list_display = ("counter", "group", "settled_now", "held_now", "changed_at")
 
     settled_now, held_now = amount("live_settled", "settled"), amount("live_held", "held")
+    counter = text("counter", "counter")
 
     def prepare(self, request: HttpRequest, rows: Sequence[Any]) -> None:
         _name_counters(rows)
@@ -245,9 +243,6 @@ class RollingTotalAdmin(PolicyLogAdmin):
             values = selectors.standings(rows[0].workspace_id, list(map(selectors.share_of, rows)))
             for row, now in zip(rows, values, strict=True):
                 row.live_settled, row.live_held = (now.settled, now.held) if now else (None, None)
-
-    def counter(self, row: Any) -> str:
-        return str(row.counter)
 
     def group(self, total: RollingTotal) -> str:
         return _group_of(total)
@@ -259,6 +254,7 @@ class SettlementAdmin(PolicyLogAdmin):
     list_display = ("reported_at", "decision", "counter", "group", "settled")
 
     settled = amount("amount")
+    decision, counter = text("decision_name", "decision"), text("total.counter", "counter")
 
     def prepare(self, request: HttpRequest, rows: Sequence[Any]) -> None:
         names = dict(Decision.objects.filter(pk__in=[row.source_id for row in rows]).values_list("pk", "external_id"))
@@ -266,12 +262,6 @@ class SettlementAdmin(PolicyLogAdmin):
         _name_counters([row.total for row in rows])
         for row in rows:
             row.decision_name = names.get(row.source_id)
-
-    def decision(self, row: Any) -> str | None:
-        return str(row.decision_name) if row.decision_name else None
-
-    def counter(self, row: Any) -> str:
-        return str(row.total.counter)
 
     def group(self, settlement: Settlement) -> str:
         return _group_of(settlement.total)
@@ -299,5 +289,5 @@ class ResolvedHoldAdmin(AuditedAdmin):
 
     counted = document("amounts")
 
-    def create(self, access: Access, values: dict[str, Any]) -> ResolvedHold:
+    def create(self, access: Access, **values: Any) -> ResolvedHold:
         return services.resolve_hold(access, values["decision_external_id"], values["outcome"], values["reason"])

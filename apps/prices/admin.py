@@ -1,7 +1,6 @@
 from typing import Any
 
 from django.contrib import admin
-from django.db.models import Q
 from unfold.widgets import UnfoldAdminTextInputWidget
 
 from apps.llm_models.models import LlmModel
@@ -37,9 +36,6 @@ class RatesAdmin(AuditedAdmin):
     def may_view(self, access: Access) -> bool:
         return selectors.may_read_prices(access)
 
-    def visible(self, access: Access) -> Q:
-        return Q()
-
     def get_fields(self, request: Any, obj: Any = None) -> Any:
         fields = super().get_fields(request, obj)
         if obj is None or self.has_change_permission(request, obj):
@@ -59,6 +55,8 @@ class PriceAdmin(RatesAdmin):
     removal_note = "What has been recorded keeps its cost."
 
     input_shown, output_shown, cache_read_shown, cache_write_shown = map(dollars, Rates._fields)
+    create = staticmethod(services.create_price)
+    remove = staticmethod(services.delete_price)
 
     def formfield_for_dbfield(self, db_field: Any, request: Any, **kwargs: Any) -> Any:
         field = super().formfield_for_dbfield(db_field, request, **kwargs)
@@ -66,15 +64,9 @@ class PriceAdmin(RatesAdmin):
             field.queryset = self.admin_site.get_model_admin(LlmModel).get_queryset(request).filter(deleted_at=None)
         return field
 
-    def create(self, access: Access, values: dict[str, Any]) -> Price:
-        return services.create_price(access, **values)
-
-    def update(self, access: Access, price: Price, changes: dict[str, Any]) -> Price:
+    def update(self, access: Access, price: Price, **changes: Any) -> Price:
         del changes["warn"]  # its model was confirmed when it was created
         return services.update_price(access, price, **changes)
-
-    def remove(self, access: Access, price: Price) -> None:
-        services.delete_price(access, price)
 
 
 @admin.register(FallbackRate)
@@ -85,9 +77,7 @@ class FallbackRateAdmin(RatesAdmin):
     fields = ("workspace", "rate")
 
     rate_shown = dollars("rate")
+    create = staticmethod(services.set_fallback_rate)
 
-    def create(self, access: Access, values: dict[str, Any]) -> FallbackRate:
-        return services.set_fallback_rate(access, values["rate"])
-
-    def update(self, access: Access, row: FallbackRate, changes: dict[str, Any]) -> FallbackRate:
+    def update(self, access: Access, row: FallbackRate, **changes: Any) -> FallbackRate:
         return services.set_fallback_rate(access, changes.get("rate", row.rate))

@@ -1,5 +1,3 @@
-from typing import Any
-
 from django.contrib import admin
 
 from apps.projects.models import Project
@@ -23,18 +21,12 @@ class ProjectAdmin(ObjectPermissionsAdmin):
         "Its workflows, limits, requests for an increase and grants go too, and its waiting runs are cancelled. "
         "Past runs stay."
     )
+    create = staticmethod(create_project)
+    update = staticmethod(update_project)
+    remove = staticmethod(delete_project)
 
     def may_add(self, access: Access) -> bool:
         return access.has(Permission.WORKSPACE_MANAGE)
 
     def may_remove(self, access: Access, row: Project) -> bool:
         return self.may_add(access)
-
-    def create(self, access: Access, values: dict[str, Any]) -> Project:
-        return create_project(access, **values)
-
-    def update(self, access: Access, project: Project, changes: dict[str, Any]) -> Project:
-        return update_project(access, project, **changes)
-
-    def remove(self, access: Access, project: Project) -> None:
-        delete_project(access, project)

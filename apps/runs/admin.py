@@ -5,12 +5,13 @@ from django.contrib import admin
 from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.http import HttpRequest
 
+from apps.limits.admin_labels import label_of
 from apps.limits.meter import Reading
 from apps.runs import selectors
 from apps.runs.models import Call, Intervention, LastSweep, LedgerEntry, Payload, Run, RunStatus, VoidedReport
 from apps.runs.services import void_report
 from apps.ui.admin_site.audited import AuditedAdmin
-from apps.ui.admin_site.columns import amount, document, dollars, preformatted, status
+from apps.ui.admin_site.columns import amount, document, dollars, preformatted, status, text
 from apps.ui.admin_site.scoped import LogAdmin, ScopedAdmin
 from apps.ui.admin_site.visitor import visitor_of
 from apps.workspaces.access import Access
@@ -79,6 +80,7 @@ class PayloadAdmin(ByRunAdmin):
     project_field, run_field = "project_id", "pk"
     list_display = ("run", "size")
     fields = ("workspace", "run", "size", "as_sent")
+    run = text("of_run", "run")
 
     def visible(self, access: Access) -> Q:
         of_runs = super().visible(access)
@@ -91,9 +93,6 @@ class PayloadAdmin(ByRunAdmin):
         runs = Run.objects.in_bulk([payload.pk for payload in rows])
         for payload in rows:
             payload.of_run = runs[payload.pk]
-
-    def run(self, payload: Any) -> str:
-        return str(payload.of_run)
 
     def size(self, payload: Any) -> str:
         return f"{payload.of_run.payload_bytes:,} bytes"
@@ -134,15 +133,12 @@ class InterventionAdmin(LogAdmin):
     icon = "front_hand"
     view_permissions, project_field = (Permission.RUN_READ,), "run__project_id"
     list_display = ("at", "effect", "run", "limit")
+    limit = text("limit_name", "limit")
 
     def prepare(self, request: HttpRequest, rows: Sequence[Any]) -> None:
         super().prepare(request, rows)
-        caps = Reading(rows[0].workspace_id).configuration.caps if rows else {}
         for row in rows:
-            row.limit_name = caps[row.limit_id].label if row.limit_id in caps else "A limit that was removed"
-
-    def limit(self, row: Any) -> str:
-        return str(row.limit_name)
+            row.limit_name = label_of(request, row.workspace_id, row.limit_id)
 
 
 @admin.register(VoidedReport)
@@ -159,7 +155,7 @@ class VoidedReportAdmin(AuditedAdmin):
     def may_add(self, access: Access) -> bool:
         return access.has(Permission.LIMIT_EDIT)
 
-    def create(self, access: Access, values: dict[str, Any]) -> VoidedReport:
+    def create(self, access: Access, **values: Any) -> VoidedReport:
         void_report(access, values["run_external_id"], values["report_id"], values["reason"])
         return VoidedReport.objects.filter(workspace_id=access.workspace_id).latest("pk")
 

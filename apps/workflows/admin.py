@@ -1,5 +1,3 @@
-from typing import Any
-
 from django.contrib import admin
 from django.http import HttpRequest
 
@@ -7,7 +5,6 @@ from apps.ui.admin_site.audited import AuditedAdmin
 from apps.ui.admin_site.scoped import ANY_PERMISSION
 from apps.workflows.models import Workflow
 from apps.workflows.services import create_workflow, delete_workflow, update_workflow
-from apps.workspaces.access import Access
 from apps.workspaces.permissions import Permission
 
 
@@ -24,15 +21,9 @@ class WorkflowAdmin(AuditedAdmin):
     editable_fields = ("name", "slug", "supervisor")
     add_fields = ("project", *editable_fields)
     removal_note = "Its limits and requests for an increase go too, and its waiting runs are cancelled. Past runs stay."
+    create = staticmethod(create_workflow)
+    update = staticmethod(update_workflow)
+    remove = staticmethod(delete_workflow)
 
     def name_as_choice(self, request: HttpRequest, row: Workflow) -> str:
         return row.path
-
-    def create(self, access: Access, values: dict[str, Any]) -> Workflow:
-        return create_workflow(access, **values)
-
-    def update(self, access: Access, workflow: Workflow, changes: dict[str, Any]) -> Workflow:
-        return update_workflow(access, workflow, **changes)
-
-    def remove(self, access: Access, workflow: Workflow) -> None:
-        delete_workflow(access, workflow)

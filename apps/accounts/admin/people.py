@@ -35,15 +35,13 @@ class UserAdmin(AccountAdmin):
     ordering = ("is_key", "email")
     list_display = ("__str__", "name")
     editable_fields = ("name", "is_active", "is_superuser")
+    update = staticmethod(update_person)
 
     def may_view(self, access: Access) -> bool:
         return access.has_anywhere(Permission.WORKSPACE_MANAGE)
 
     def in_workspace(self, access: Access) -> Q:
         return role_holders(access)
-
-    def visible(self, access: Access) -> Q:
-        return Q()
 
     def may_edit(self, access: Access, row: User) -> bool:
         return access.is_operator and not row.is_key
@@ -66,9 +64,6 @@ class UserAdmin(AccountAdmin):
         }
         return super().formfield_for_dbfield(db_field, request, **kwargs, **words.get(db_field.name, {}))
 
-    def update(self, access: Access, person: User, changes: dict[str, Any]) -> User:
-        return update_person(access, person, **changes)
-
 
 @admin.register(Membership)
 class MembershipAdmin(AuditedAdmin):
@@ -82,13 +77,11 @@ class MembershipAdmin(AuditedAdmin):
     ordering = ("user__email",)
     fields = ("workspace", "user", "is_operator")
     removal_note = f"They lose all their roles in the workspace. Their account stays. {OPERATORS_KEEP_ACCESS}"
+    remove = staticmethod(remove_member)
 
     @admin.display(description="operator", boolean=True)
     def is_operator(self, membership: Membership) -> bool:
         return membership.user.is_superuser
-
-    def remove(self, access: Access, membership: Membership) -> None:
-        remove_member(access, membership)
 
 
 @admin.register(Invitation)
@@ -102,18 +95,16 @@ class InvitationAdmin(AuditedAdmin):
     add_fields = ("email", "role")
     autocomplete_fields = ("role",)
     removal_note = "The link stops working."
+    remove = staticmethod(withdraw_invitation)
 
     @admin.display(description="on")
     def on_projects(self, invitation: Invitation) -> str:
         return ", ".join(map(str, invitation.projects())) or "The whole workspace"
 
-    def create(self, access: Access, values: dict[str, Any]) -> Invitation:
+    def create(self, access: Access, **values: Any) -> Invitation:
         invitation, link = invite(access, **values)
         invitation.shown_once = ("Send them this link", link)  # type: ignore[attr-defined]
         return invitation
-
-    def remove(self, access: Access, invitation: Invitation) -> None:
-        withdraw_invitation(access, invitation)
 
 
 @admin.register(UnprovenAddress)

@@ -3,13 +3,13 @@ from typing import Any
 
 from django import forms
 from django.contrib import admin
-from django.db.models import Q
 from django.http import HttpRequest
 from unfold.widgets import UnfoldAdminCheckboxSelectMultipleWidget, UnfoldAdminIntegerFieldWidget
 
 from apps.core import clock
 from apps.projects.models import Project
 from apps.ui.admin_site.audited import AuditedAdmin
+from apps.ui.admin_site.columns import text
 from apps.ui.admin_site.editable import ServiceForm
 from apps.ui.admin_site.scoped import ScopedAdmin
 from apps.workspaces.access import Access
@@ -41,12 +41,11 @@ class RoleAdmin(AuditedAdmin):
     fields = ("workspace", "name", "permissions")
     add_fields = editable_fields = ("name", "permissions")
     removal_note = "Everyone who holds the role loses it, and invitations that offer it are withdrawn."
+    create = staticmethod(create_role)
+    remove = staticmethod(delete_role)
 
     def may_view(self, access: Access) -> bool:
         return access.has_anywhere(_MANAGE)  # whoever manages a project gives out roles on it
-
-    def visible(self, access: Access) -> Q:
-        return Q()
 
     def may_remove(self, access: Access, row: Role) -> bool:
         return self.may_edit(access, row) and not row.built_in
@@ -54,14 +53,8 @@ class RoleAdmin(AuditedAdmin):
     def allows(self, role: Role) -> str:
         return ", ".join(role.permissions)
 
-    def create(self, access: Access, values: dict[str, Any]) -> Role:
-        return create_role(access, **values)
-
-    def update(self, access: Access, role: Role, changes: dict[str, Any]) -> Role:
+    def update(self, access: Access, role: Role, **changes: Any) -> Role:
         return update_role(access, role, **{"name": role.name, "permissions": role.permissions, **changes})
-
-    def remove(self, access: Access, role: Role) -> None:
-        delete_role(access, role)
 
 
 @admin.register(Grant)
@@ -73,17 +66,13 @@ class GrantAdmin(AuditedAdmin):
     search_fields = ("user__email", "user__name")
     fields = ("workspace", "user", "role", "project")
     add_fields = autocomplete_fields = ("user", "role", "project")
+    create = staticmethod(grant_role)
+    remove = staticmethod(revoke_grant)
 
     def formfield_for_foreignkey(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
         if db_field.name == "project":
             kwargs["help_text"] = "Leave it empty to give the role on the whole workspace."
         return super().formfield_for_foreignkey(db_field, request, **kwargs)
-
-    def create(self, access: Access, values: dict[str, Any]) -> Grant:
-        return grant_role(access, **values)
-
-    def remove(self, access: Access, grant: Grant) -> None:
-        revoke_grant(access, grant)
 
 
 class KeyForm(ServiceForm):
@@ -109,6 +98,7 @@ class ApiKeyAdmin(AuditedAdmin):
     fields = ("workspace", "name", "last_characters", "created_at", "last_used_at", "expires_at", "revoked_at")
     add_fields = ("name", "role", "project", "days")
     removal_note = "The key stops working at once. It stays in this list, marked as revoked."
+    remove = staticmethod(revoke_key)
 
     def get_form(self, request: HttpRequest, obj: Any = None, change: bool = False, **kwargs: Any) -> Any:
         form = super().get_form(request, obj, change, **kwargs)
@@ -118,19 +108,11 @@ class ApiKeyAdmin(AuditedAdmin):
                 form.base_fields[name] = grants.formfield_for_dbfield(Grant._meta.get_field(name), request)
         return form
 
-    def create(self, access: Access, values: dict[str, Any]) -> ApiKey:
-        key, secret = create_key(
-            access,
-            name=values["name"],
-            role=values["role"],
-            projects=[values["project"]] if values["project"] else [],
-            expires_at=values["days"] and clock.now() + timedelta(days=values["days"]),
-        )
+    def create(self, access: Access, name: str, role: Role, project: Project | None, days: int | None) -> ApiKey:
+        projects, expires_at = [project] if project else [], clock.now() + timedelta(days=days) if days else None
+        key, secret = create_key(access, name=name, role=role, projects=projects, expires_at=expires_at)
         key.shown_once = ("Copy the new key", secret)  # type: ignore[attr-defined]
         return key
-
-    def remove(self, access: Access, key: ApiKey) -> None:
-        revoke_key(access, key)
 
 
 class HeldPermissionAdmin(ScopedAdmin):
@@ -141,14 +123,11 @@ class HeldPermissionAdmin(ScopedAdmin):
     list_display = ("user", "allows", "place")
     search_fields = ("user__email", "user__name")
     prefetch = ("permission", "content_object")
+    place = text("content_object", "on")
 
     @admin.display(description="permission")
     def allows(self, row: Any) -> str:
         return BY_CODENAME[row.permission.codename].value
-
-    @admin.display(description="on")
-    def place(self, row: Any) -> str:
-        return str(row.content_object)
 
 
 @admin.register(WorkspacePermission)

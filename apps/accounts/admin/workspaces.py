@@ -2,7 +2,6 @@ from typing import Any
 
 from django import forms
 from django.contrib import admin
-from django.db.models import Q
 from django.http import HttpRequest
 from unfold.widgets import UnfoldAdminSelectWidget
 
@@ -40,9 +39,6 @@ class WorkspaceAdmin(ObjectPermissionsAdmin):
     def may_view(self, access: Access) -> bool:
         return True  # to every member
 
-    def visible(self, access: Access) -> Q:
-        return Q()
-
     def has_add_permission(self, request: HttpRequest) -> bool:
         return visitor_of(request).is_operator
 
@@ -51,10 +47,10 @@ class WorkspaceAdmin(ObjectPermissionsAdmin):
             prepare_update(visitor_of(request).access_to(workspace.pk), request.POST)
         return super().changeform_view(request, object_id, *args, **kwargs)
 
-    def create(self, access: Access, values: dict[str, Any]) -> Workspace:
+    def create(self, access: Access, **values: Any) -> Workspace:
         return create_workspace(access.actor, **values)
 
-    def update(self, access: Access, workspace: Workspace, changes: dict[str, Any]) -> Workspace:
+    def update(self, access: Access, workspace: Workspace, **changes: Any) -> Workspace:
         return update_workspace(access, **changes)
 
 
@@ -70,10 +66,7 @@ class PlanAdmin(AuditedAdmin):
     def may_view(self, access: Access) -> bool:
         return access.has_anywhere(Permission.LIMIT_READ)  # it binds every project
 
-    def visible(self, access: Access) -> Q:
-        return Q()
-
-    def update(self, access: Access, plan: Plan, changes: dict[str, Any]) -> Plan:
+    def update(self, access: Access, plan: Plan, **changes: Any) -> Plan:
         return update_plan(access, **changes)
 
 

@@ -43,10 +43,8 @@ class IncreaseAdmin(OfLimitAdmin):
     def adds(self, increase: Increase) -> str:
         return figure(increase.limit.kind, increase.amount, exact=True)
 
-    def create(self, access: Access, values: dict[str, Any]) -> Increase:
-        limit = values.pop("limit")
-        amount = read_typed(limit.kind, values.pop("amount"), "amount")
-        return services.add_increase(access, limit.pk, amount=amount, **values)
+    def create(self, access: Access, limit: Any, amount: str, **values: Any) -> Increase:
+        return services.add_increase(access, limit.pk, amount=read_typed(limit.kind, amount, "amount"), **values)
 
     @admin.action(description="Grant the selected requests", permissions=["add"])
     def grant(self, request: HttpRequest, rows: QuerySet[Increase]) -> None:

@@ -4,12 +4,10 @@ from django.db.models import Q, QuerySet
 
 from apps.core import clock
 from apps.core.errors import Forbidden
-from apps.limits.configuration import Configuration, configuration_at
+from apps.limits import selectors
 from apps.limits.models import Increase
 from apps.limits.rules import Cap
-from apps.limits.selectors import may_edit, may_read
 from apps.workspaces.access import Access
-from apps.workspaces.locks import peek
 from apps.workspaces.permissions import Permission
 from apps.workspaces.selectors import one
 
@@ -18,9 +16,9 @@ refusal_checks: list[Callable[[Access, Cap], bool]] = []
 
 
 def may_request(access: Access, cap: Cap) -> bool:
-    if may_read(access, cap.subject) or may_edit(access, cap.subject):
-        return True
-    return any(sees_a_refusal(access, cap) for sees_a_refusal in refusal_checks)
+    return selectors.may_see(access, cap.subject) or any(
+        sees_a_refusal(access, cap) for sees_a_refusal in refusal_checks
+    )
 
 
 def require_standing_to_request(access: Access, cap: Cap) -> None:
@@ -36,9 +34,7 @@ def visible(access: Access) -> Q:
     """Those of the limits that the actor can see, and their own requests."""
     if access.has(Permission.LIMIT_READ) or access.has(Permission.LIMIT_EDIT):
         return Q()
-    caps = _configuration(access).caps.values()
-    seen = [cap.id for cap in caps if may_read(access, cap.subject) or may_edit(access, cap.subject)]
-    return Q(limit_id__in=seen) | Q(requester_id=access.actor.user_id or 0)
+    return selectors.visible(access, "limit_id") | Q(requester_id=access.actor.user_id or 0)
 
 
 def find_increases(access: Access, *, limit_id: int | None = None, status: str | None = None) -> QuerySet[Increase]:
@@ -63,7 +59,3 @@ def count_awaiting(access: Access) -> int:
     answerable = access.rows_with(Permission.LIMIT_EDIT, "limit__workflow__project_id")
     requests = Increase.objects.filter(answerable, status=Increase.Status.REQUESTED, until__gt=clock.now())
     return requests.exclude(requester_id=access.actor.user_id or 0).count()
-
-
-def _configuration(access: Access) -> Configuration:
-    return configuration_at(peek(access.workspace_id))

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from operator import attrgetter
 from typing import Any
 
 from django.contrib import admin
@@ -23,6 +24,11 @@ def _column(name: str, label: str | None, write: Callable[[Any], str]) -> Any:
         return "-" if value in (None, [], {}) else write(value)
 
     return column
+
+
+def text(path: str, label: str, ordering: str | None = None) -> Any:
+    """An attribute that is no field, such as one that `prepare` has set. The path may have dots."""
+    return admin.display(description=label, ordering=ordering)(lambda _, row: str(attrgetter(path)(row) or "-"))
 
 
 def amount(name: str, label: str | None = None) -> Any:

@@ -92,8 +92,8 @@ class ServiceAdmin(ScopedAdmin):
     form: Any = ServiceForm
     actions: Any = ()
 
-    create: Callable[..., Any]  # (access, values) -> the row
-    update: Callable[..., Any]  # (access, row, the values that differ) -> the row
+    create: Callable[..., Any]  # (access, **values) -> the row
+    update: Callable[..., Any]  # (access, row, **the values that differ) -> the row
     remove: Callable[..., None]  # (access, row)
 
     def may_add(self, access: Access) -> bool:
@@ -182,12 +182,14 @@ class ServiceAdmin(ScopedAdmin):
         values = dict(form.cleaned_data)
         if row is not None:
             changes = {name: values[name] for name in form.changed_data}
-            return self.update(visitor_of(request).access_to(_owner(row)), row, changes | form.service_options())
+            return self.update(visitor_of(request).access_to(_owner(row)), row, **changes, **form.service_options())
         workspace = values.pop(WORKSPACE, None)
         for name, value in values.items():
             if workspace and getattr(value, "workspace_id", None) not in (None, workspace.pk):
                 raise Invalid(f"This is not in the workspace {workspace}.", attr=name)
-        return self.create(visitor_of(request).access_to(workspace and workspace.pk), values | form.service_options())
+        return self.create(
+            visitor_of(request).access_to(workspace and workspace.pk), **values, **form.service_options()
+        )
 
     def formfield_for_dbfield(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
         if not db_field.is_relation:

@@ -49,7 +49,7 @@ class ScopedAdmin(ModelAdmin):
 
     def visible(self, access: Access) -> Q:
         """Which of them."""
-        if any(map(access.has, self.view_permissions)):
+        if self.project_field is None or any(map(access.has, self.view_permissions)):
             return Q()
         projects = [pk for pk, held in access.on_projects.items() if held.intersection(self.view_permissions)]
         return Q((f"{self.project_field}__in", projects))

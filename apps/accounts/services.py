@@ -14,7 +14,7 @@ from apps.accounts.models import INVITATION_LIFE, Invitation, UnprovenAddress
 from apps.core import clock
 from apps.core.errors import Conflict, Forbidden, NotFound
 from apps.core.links import absolute_url
-from apps.core.validation import check
+from apps.core.validation import validate_and_save
 from apps.projects.models import Project
 from apps.workspaces.access import Access, command_access, people_access, person_access
 from apps.workspaces.actors import Actor, ActorKind, Via
@@ -81,8 +81,7 @@ def invite(
 ) -> tuple[Invitation, str]:
     """Returns the invitation and its link, which is not stored. It replaces any other to that address."""
     token, email = secrets.token_hex(24), email.strip().lower()
-    with editing(access) as access:
-        access.require(Permission.WORKSPACE_MANAGE)
+    with editing(access, Permission.WORKSPACE_MANAGE) as access:
         role = fresh(access, role)
         project_ids = [fresh(access, project).pk for project in projects]
         _require_may_offer(access, role, project_ids)
@@ -99,8 +98,7 @@ def invite(
             emailed=emailed,
             expires_at=clock.now() + INVITATION_LIFE,
         )
-        check(invitation)
-        invitation.save()
+        validate_and_save(invitation)
     return invitation, absolute_url(reverse("invitation", args=[token]))
 
 
@@ -110,8 +108,7 @@ def _require_may_offer(access: Access, role: Role, project_ids: Sequence[int]) -
 
 
 def withdraw_invitation(access: Access, invitation: Invitation) -> None:
-    with editing(access) as access:
-        access.require(Permission.WORKSPACE_MANAGE)
+    with editing(access, Permission.WORKSPACE_MANAGE) as access:
         fresh(access, invitation).delete()
 
 

@@ -67,9 +67,6 @@ class Recipient(Removable):
     class Meta:
         verbose_name = "alert recipient"
 
-    def __str__(self) -> str:
-        return self.name
-
     @property
     def audit_project_id(self) -> int | None:
         return self.project_id

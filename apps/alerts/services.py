@@ -13,7 +13,7 @@ from apps.alerts import selectors
 from apps.alerts.models import Notification, Recipient, Threshold
 from apps.core import clock
 from apps.core.errors import Conflict, Invalid
-from apps.core.validation import NAME_LENGTH, apply_changes, check
+from apps.core.validation import NAME_LENGTH, apply_changes, check, validate_and_save
 from apps.events import outbound
 from apps.limits.matrix import CALENDAR_PERIODS
 from apps.limits.models import Limit
@@ -117,8 +117,7 @@ def update_recipient(access: Access, recipient: Recipient, **changes: Any) -> Re
     with editing(access) as access:
         recipient = _managed(access, recipient)
         if apply_changes(recipient, changes, {"name", "forecasts"}):
-            check(recipient)
-            recipient.save()
+            validate_and_save(recipient)
         return recipient
 
 

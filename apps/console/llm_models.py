@@ -10,7 +10,6 @@ from apps.llm_models.forms import PatternsField
 from apps.ui import paging
 from apps.ui.confirming import ConfirmingForm
 from apps.ui.form_views import ConfirmPage, EditPage, FormPage
-from apps.ui.navigation import Link
 from apps.ui.views import WorkspacePage
 from apps.workspaces.permissions import Permission
 
@@ -44,13 +43,12 @@ class Models(WorkspacePage):
 
 
 class ModelFormPage(FormPage):
+    workspace_permission = Permission.WORKSPACE_MANAGE
+    parents = [("LLM models", "models")]
+
     def load(self, model: str = "", **_: Any) -> None:
-        self.access.require(Permission.WORKSPACE_MANAGE)
         if model:
             self.model = selectors.model_by_slug(self.access, model)
-
-    def crumbs(self) -> list[Link]:
-        return [Link("LLM models", self.url("models"))]
 
 
 class AddModel(ModelFormPage):
@@ -87,8 +85,7 @@ class DeleteModel(ModelFormPage, ConfirmPage):
     submit_label = "Delete model"
     success_message = "Model deleted."
 
-    def load(self, model: str = "", **_: Any) -> None:
-        super().load(model)
+    def describe(self) -> None:
         self.description = (
             f"“{self.model.name}” goes, with its limits and prices. Its usage stays readable. "
             f"{dropped_requests(limit__llm_model=self.model)}"

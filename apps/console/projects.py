@@ -64,12 +64,8 @@ class AddProject(FormPage):
     form_class = NamedForm
     submit_label = "Create project"
     success_message = "Project created."
-
-    def load(self, **_: Any) -> None:
-        self.access.require(Permission.WORKSPACE_MANAGE)
-
-    def crumbs(self) -> list[Link]:
-        return [Link("Projects", self.url("projects"))]
+    workspace_permission = Permission.WORKSPACE_MANAGE
+    parents = [("Projects", "projects")]
 
     def save(self, form: NamedForm) -> str:
         values = with_slug(form.cleaned_data, visible_projects(self.access), "project")
@@ -103,8 +99,7 @@ class InProject(WorkspacePage):
 
 
 class ProjectTab(InProject):
-    def load(self, project: str = "", **_: Any) -> None:
-        super().load(project)
+    def describe(self) -> None:
         self.title = self.project.name
 
     def crumbs(self) -> list[Link]:
@@ -140,8 +135,7 @@ class ProjectLimits(ProjectTab):
     template_name = "console/limits/tab.html"
 
     def context(self) -> dict[str, Any]:
-        reading = Reading(self.workspace.pk)
-        return limits_tab(self, reading, reading.configuration.subject(Scope.PROJECT, self.project.pk))
+        return limits_tab(self, Scope.PROJECT, self.project.pk)
 
 
 class SettingsTab(InProject, EditPage):

@@ -2,10 +2,10 @@ from typing import Any
 
 from django import forms
 
+from apps.console import menus
 from apps.console.accounts.forms import timezone_field
 from apps.core.validation import NAME_LENGTH
 from apps.ui.form_views import EditPage
-from apps.ui.navigation import settings_tabs
 from apps.workspaces.models import Workspace
 from apps.workspaces.permissions import Permission
 from apps.workspaces.services.workspaces import prepare_update, update_workspace
@@ -32,13 +32,11 @@ class SettingsForm(forms.Form):
 
 class Settings(EditPage):
     title = "Settings"
-    tab_menu = settings_tabs
+    tab_menu = menus.SETTINGS
     form_class = SettingsForm
     submit_label = "Save settings"
     success_message = "Settings saved."
-
-    def load(self, **_: Any) -> None:
-        self.access.require(Permission.WORKSPACE_MANAGE)
+    workspace_permission = Permission.WORKSPACE_MANAGE
 
     def form_arguments(self) -> dict[str, Any]:
         return {"initial": {name: getattr(self.workspace, name) for name in SettingsForm.base_fields}}

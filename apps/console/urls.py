@@ -3,29 +3,20 @@
 from django.urls import URLPattern, URLResolver, include, path
 
 from apps.console import llm_models, overview, projects, settings, workflows
+from apps.console.alerts import views as alerts
 from apps.console.audit import views as audit
 from apps.console.audit.exceptions import views as exceptions
+from apps.console.events import views as webhooks
 from apps.console.limits import editing as limit_editing
 from apps.console.limits import increases
 from apps.console.limits import views as limits
+from apps.console.policies import approvals, decisions, holds, policies, versions
+from apps.console.policies import editing as policy_editing
+from apps.console.prices import views as prices
 from apps.console.runs import detail as run
 from apps.console.runs import lists as runs
 from apps.console.security import grants, keys, members, roles
-from apps.limits.increases.selectors import count_awaiting
-from apps.ui.navigation import Item, settings_tabs, sidebar
-from apps.workspaces.permissions import Permission
-
-sidebar.add(Item("Overview", "overview", 10, "overview"))
-sidebar.add(Item("Runs", "runs", 20, "runs", [Permission.RUN_READ]))
-sidebar.add(Item("Limits", "limits", 30, "limits", count=count_awaiting))
-sidebar.add(Item("Projects", "projects", 110, "projects"))
-sidebar.add(Item("LLM models", "models", 120, "models"))
-sidebar.add(Item("Audit trail", "audit", 200, "audit", [Permission.AUDIT_READ]))
-sidebar.add(Item("Exceptions", "exceptions", 205, "search", [Permission.AUDIT_READ]))
-sidebar.add(Item("Plan & usage", "plan", 210, "plan", [Permission.LIMIT_READ]))
-sidebar.add(Item("Security", "members", 220, "security", [Permission.WORKSPACE_MANAGE], workspace_wide=True))
-sidebar.add(Item("Settings", "settings", 230, "settings", [Permission.WORKSPACE_MANAGE], workspace_wide=True))
-settings_tabs.add(Item("General", "settings", 10))
+from apps.console.usage import views as usage
 
 _workflow = [
     path("", workflows.WorkflowHistory.as_view(), name="workflow"),
@@ -58,6 +49,31 @@ _security = [
     path("keys/<int:key_id>/revoke/", keys.RevokeKey.as_view(), name="revoke_key"),
 ]
 
+_recipient = [
+    path("", alerts.RecipientPage.as_view(), name="alert_recipient"),
+    path("edit/", alerts.EditRecipient.as_view(), name="edit_alert_recipient"),
+    path("remove/", alerts.RemoveRecipient.as_view(), name="remove_alert_recipient"),
+    path("deliveries/<int:notification>/", alerts.NotificationPage.as_view(), name="alert_delivery"),
+]
+_alerts: list[URLPattern | URLResolver] = [
+    path("", alerts.AlertList.as_view(), name="alerts"),
+    path("thresholds/", alerts.ThresholdList.as_view(), name="alert_thresholds"),
+    path("thresholds/new/", alerts.AddThreshold.as_view(), name="add_alert_threshold"),
+    path("thresholds/<int:threshold>/remove/", alerts.RemoveThreshold.as_view(), name="remove_alert_threshold"),
+    path("recipients/", alerts.RecipientList.as_view(), name="alert_recipients"),
+    path("recipients/new/", alerts.AddRecipient.as_view(), name="add_alert_recipient"),
+    path("recipients/<int:recipient>/", include(_recipient)),
+]
+_webhooks = [
+    path("", webhooks.WebhookList.as_view(), name="webhooks"),
+    path("new/", webhooks.AddWebhook.as_view(), name="add_webhook"),
+    path("<int:webhook>/", webhooks.WebhookPage.as_view(), name="webhook"),
+    path("<int:webhook>/edit/", webhooks.EditWebhook.as_view(), name="edit_webhook"),
+    path("<int:webhook>/secret/", webhooks.ReplaceSecret.as_view(), name="replace_webhook_secret"),
+    path("<int:webhook>/remove/", webhooks.RemoveWebhook.as_view(), name="remove_webhook"),
+    path("<int:webhook>/deliveries/<int:delivery>/", webhooks.DeliveryPage.as_view(), name="webhook_delivery"),
+]
+
 urlpatterns = [
     path("", overview.Overview.as_view(), name="overview"),
     path("runs/", runs.RunsNow.as_view(), name="runs"),
@@ -76,6 +92,35 @@ urlpatterns = [
     path("limits/increases/<int:increase_id>/grant/", increases.GrantIncrease.as_view(), name="grant_increase"),
     path("limits/increases/<int:increase_id>/decline/", increases.DeclineIncrease.as_view(), name="decline_increase"),
     path("limits/increases/<int:increase_id>/end/", increases.EndIncrease.as_view(), name="end_increase"),
+    path("limits/prices/", prices.Prices.as_view(), name="prices"),
+    path("limits/prices/new/", prices.AddPrice.as_view(), name="add_price"),
+    path("limits/prices/fallback/", prices.EditFallbackRate.as_view(), name="edit_fallback_rate"),
+    path("limits/prices/<int:price_id>/", prices.EditPrice.as_view(), name="edit_price"),
+    path("limits/prices/<int:price_id>/remove/", prices.RemovePrice.as_view(), name="remove_price"),
+    path("usage/", usage.UsagePage.as_view(), name="usage"),
+    path("usage/statements/", usage.Statements.as_view(), name="statements"),
+    path("usage/statement.csv", usage.StatementFile.as_view(), name="statement"),
+    path("usage/foresight/", usage.Foresight.as_view(), name="foresight"),
+    path("approvals/", approvals.Approvals.as_view(), name="approvals"),
+    path("policies/", policies.PolicyList.as_view(), name="policies"),
+    path("policies/-/new/", policy_editing.NewPolicy.as_view(), name="policy_new"),
+    path("policies/-/holds/", holds.Holds.as_view(), name="holds"),
+    path("policies/-/decisions/", decisions.DecisionLog.as_view(), name="decisions"),
+    path("policies/-/decisions/<id:id>/", decisions.DecisionPage.as_view(), name="decision"),
+    path("policies/-/decisions/<id:id>/approve/", approvals.Approve.as_view(), name="decision_approve"),
+    path("policies/-/decisions/<id:id>/reject/", approvals.Reject.as_view(), name="decision_reject"),
+    path("policies/-/decisions/<id:id>/resolve/", holds.Resolve.as_view(), name="decision_resolve"),
+    path("policies/<id:slug>/", policies.PolicyOverview.as_view(), name="policy"),
+    path("policies/<id:slug>/edit/", policy_editing.EditPolicy.as_view(), name="policy_edit"),
+    path("policies/<id:slug>/publish/", versions.Publish.as_view(), name="policy_publish"),
+    path("policies/<id:slug>/discard/", versions.DiscardDraft.as_view(), name="policy_discard"),
+    path("policies/<id:slug>/delete/", policies.DeletePolicy.as_view(), name="policy_delete"),
+    path("policies/<id:slug>/decisions/", decisions.PolicyDecisions.as_view(), name="policy_decisions"),
+    path("policies/<id:slug>/versions/", versions.Versions.as_view(), name="policy_versions"),
+    path("policies/<id:slug>/versions/<int:number>/", versions.Version.as_view(), name="policy_version"),
+    path("policies/<id:slug>/versions/<int:number>/restore/", versions.RestoreVersion.as_view(), name="policy_restore"),
+    path("policies/<id:slug>/counters/<id:name>/", policies.CounterGroups.as_view(), name="policy_counter"),
+    path("alerts/", include(_alerts)),
     path("projects/", projects.Projects.as_view(), name="projects"),
     path("projects/-/new/", projects.AddProject.as_view(), name="add_project"),
     path("projects/<id:project>/", include(_project)),
@@ -90,4 +135,5 @@ urlpatterns = [
     path("plan/", overview.PlanAndUsage.as_view(), name="plan"),
     path("security/", include(_security)),
     path("settings/", settings.Settings.as_view(), name="settings"),
+    path("settings/webhooks/", include(_webhooks)),
 ]

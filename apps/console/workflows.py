@@ -46,8 +46,7 @@ class InWorkflow(InProject):
 
 
 class WorkflowTab(InWorkflow):
-    def load(self, project: str = "", workflow: str = "", **_: Any) -> None:
-        super().load(project, workflow)
+    def describe(self) -> None:
         kind = "A supervisor workflow, which no limit holds back." if self.workflow.supervisor else ""
         self.description = f"{kind} Runners call it {self.workflow.path}.".strip()
 
@@ -75,8 +74,7 @@ class WorkflowLimits(WorkflowTab):
     template_name = "console/limits/tab.html"
 
     def context(self) -> dict[str, Any]:
-        reading = Reading(self.workspace.pk)
-        return limits_tab(self, reading, reading.configuration.subject(Scope.WORKFLOW, self.workflow.pk))
+        return limits_tab(self, Scope.WORKFLOW, self.workflow.pk)
 
 
 class WorkflowSettings(WorkflowTab, SettingsTab):
@@ -102,8 +100,7 @@ class DeleteWorkflow(InWorkflow, ConfirmPage):
     submit_label = "Delete workflow"
     success_message = "Workflow deleted."
 
-    def load(self, project: str = "", workflow: str = "", **_: Any) -> None:
-        super().load(project, workflow)
+    def describe(self) -> None:
         self.description = (
             f"“{self.workflow.name}” ({self.workflow.path}) goes, with its limits. "
             f"{waiting_runs(project=self.project, workflow=self.workflow)} "

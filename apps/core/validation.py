@@ -1,13 +1,15 @@
 """The checks that every door applies before a service saves."""
 
 from collections.abc import Collection, Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
 from django.core.validators import RegexValidator
 from django.db import models
 
 from apps.core.errors import Invalid
+
+M = TypeVar("M", bound=models.Model)
 
 LARGEST_AMOUNT = 2**53 - 1  # what a JSON number holds exactly in every language
 NAME_LENGTH = 200
@@ -42,6 +44,12 @@ def check(instance: models.Model) -> None:
         attr, problems = next(iter(error.error_dict.items()))
         detail = " ".join(message for problem in problems for message in problem.messages)
         raise Invalid(detail, attr=None if attr == NON_FIELD_ERRORS else attr, code=problems[0].code) from None
+
+
+def validate_and_save(instance: M) -> M:
+    check(instance)
+    instance.save()
+    return instance
 
 
 def apply_changes(instance: models.Model, changes: Mapping[str, Any], editable: Collection[str]) -> set[str]:

@@ -1,6 +1,6 @@
 from django.db import models
 
-from apps.workspaces.models import hot_reference
+from apps.workspaces.models import NumberedByLock, hot_reference
 
 
 class Total(models.Model):
@@ -24,11 +24,9 @@ def running_sum() -> "models.CharField[str, str]":
     return models.CharField(max_length=40, default="0")
 
 
-class RollingTotal(models.Model):
+class RollingTotal(NumberedByLock):
     """Where one group of one rolling counter stands."""
 
-    id = models.BigIntegerField(primary_key=True)
-    workspace = hot_reference("workspaces.Workspace")
     counter_id = models.BigIntegerField()
     group_key = models.CharField(max_length=32)
     group_json = models.TextField()
@@ -48,11 +46,9 @@ class RollingTotal(models.Model):
         return self.group_json
 
 
-class Settlement(models.Model):
+class Settlement(NumberedByLock):
     """An amount that was settled in a rolling counter."""
 
-    id = models.BigIntegerField(primary_key=True)
-    workspace = hot_reference("workspaces.Workspace")
     total = hot_reference("counters.RollingTotal")
     source_id = models.BigIntegerField()  # of the row that it came from, such as a decision
     at = models.BigIntegerField()  # microseconds since 1970

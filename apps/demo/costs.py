@@ -35,9 +35,11 @@ def set_up(admin: Access) -> None:
 def changes(admin: Access, lead: Access) -> dict[int, Callable[[], object]]:
     """By how many days ago they were made."""
     return {
-        21: lambda: _ask(lead, "800", 4, "Month-end invoice matching", admin),
+        21: lambda: _request_increase(lead, "800", 4, "Month-end invoice matching", admin),
         14: lambda: _price_opus(admin, input="12", output="60", cache_read="1.20", cache_write="15"),
-        8: lambda: _ask(lead, "5000", 30, "Re-run all of last year's disputes", admin, refusal="Try a sample first."),
+        8: lambda: _request_increase(
+            lead, "5000", 30, "Re-run all of last year's disputes", admin, refusal="Try a sample first."
+        ),
         4: lambda: add_increase(
             admin,
             _limit_id(admin, "Platform cost per week"),
@@ -45,7 +47,7 @@ def changes(admin: Access, lead: Access) -> dict[int, Callable[[], object]]:
             until=clock.now().date() + timedelta(days=12),
             reason="Reviews for the framework upgrade",
         ),
-        6: lambda: _ask(lead, "1200", 14, "Chargebacks have doubled since the sale"),
+        6: lambda: _request_increase(lead, "1200", 14, "Chargebacks have doubled since the sale"),
     }
 
 
@@ -54,7 +56,9 @@ def _price_opus(admin: Access, **rates: str) -> None:
     create_price(admin, model_by_slug(admin, "opus"), starts_on=None, warn=None, **amounts)
 
 
-def _ask(lead: Access, dollars: str, days: int, reason: str, admin: Access | None = None, refusal: str = "") -> None:
+def _request_increase(
+    lead: Access, dollars: str, days: int, reason: str, admin: Access | None = None, refusal: str = ""
+) -> None:
     limit_id, until = _limit_id(lead, "Payments cost per month"), clock.now().date() + timedelta(days=days)
     request = request_increase(lead, limit_id, amount=money.parse(dollars), until=until, reason=reason)
     if admin:

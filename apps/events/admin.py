@@ -12,7 +12,7 @@ from apps.events.forms import event_types_field
 from apps.events.models import Delivery, Event, Webhook
 from apps.events.visibility import sees_any, visible_to
 from apps.ui.admin_site.audited import AuditedAdmin
-from apps.ui.admin_site.columns import document, preformatted, text
+from apps.ui.admin_site.columns import document, text, verbatim
 from apps.ui.admin_site.editable import ServiceForm
 from apps.ui.admin_site.scoped import LogAdmin
 from apps.workspaces.access import Access
@@ -51,16 +51,13 @@ class EventAdmin(LogAdmin):
     section, icon = "Events", "notifications"
     list_display = ("id", "type", "at")
     fields = ("workspace", *list_display, "shown_data")
+    shown_data = verbatim("data", lambda event: msgspec.json.format(event.data))
 
     def may_view(self, access: Access) -> bool:
         return sees_any(access)
 
     def visible(self, access: Access) -> Q:
         return visible_to(access)
-
-    @admin.display(description="data")
-    def shown_data(self, event: Event) -> str:
-        return preformatted(msgspec.json.format(event.data))
 
 
 @admin.register(Delivery)

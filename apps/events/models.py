@@ -9,7 +9,7 @@ from django.db.models import OuterRef, Q, Subquery
 from apps.core import clock
 from apps.core.validation import name_field
 from apps.workspaces.access import Access
-from apps.workspaces.models import Removable, hot_reference
+from apps.workspaces.models import NumberedByLock, Removable, hot_reference
 
 URL_LENGTH = 2000
 
@@ -31,11 +31,9 @@ class EventType(models.TextChoices):
 SUBSCRIBABLE = [kind for kind in EventType if kind != EventType.WEBHOOK_TEST]
 
 
-class Event(models.Model):
+class Event(NumberedByLock):
     """Never changed. Its id comes from the workspace's lock, so ids become visible in order."""
 
-    id = models.BigIntegerField(primary_key=True)
-    workspace = hot_reference("workspaces.Workspace")
     type = models.CharField(max_length=40, choices=EventType)
     at = models.DateTimeField()
     data = models.TextField()  # JSON; PostgreSQL's jsonb would reorder its keys and refuse \u0000
@@ -65,9 +63,6 @@ class Webhook(Removable):
     created_at = models.DateTimeField(default=clock.now, editable=False)
     # The newest event that has been considered for delivery.
     cursor = models.BigIntegerField(default=0, editable=False)
-
-    def __str__(self) -> str:
-        return self.name
 
     def audit_values(self) -> dict[str, Any]:
         names = ("name", "destination", "event_types", "enabled")

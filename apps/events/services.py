@@ -7,7 +7,7 @@ from typing import Any
 
 from apps.core import clock
 from apps.core.errors import Conflict, Forbidden, Invalid
-from apps.core.validation import NAME_LENGTH, apply_changes, check
+from apps.core.validation import NAME_LENGTH, apply_changes, validate_and_save
 from apps.events import feed, outbound, selectors
 from apps.events.models import SUBSCRIBABLE, Delivery, EventType, Webhook
 from apps.events.outbox import Outbox
@@ -118,8 +118,7 @@ def _save(access: Access, webhook: Webhook) -> None:
     url = outbound.checked_url(webhook.url)
     webhook.name = webhook.name or (url.host or "")[:NAME_LENGTH]
     webhook.destination = outbound.without_secrets(webhook.url)
-    check(webhook)
-    webhook.save()
+    validate_and_save(webhook)
 
 
 def _new_secret() -> str:

@@ -1,5 +1,6 @@
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from django.contrib import admin, messages
@@ -13,12 +14,12 @@ from apps.core.errors import Invalid
 from apps.counters.models import Total
 from apps.limits import selectors
 from apps.limits.admin_labels import SEARCH_FIELDS, describe_total, label_of
-from apps.limits.forms import amount_field
+from apps.limits.amounts import amount_field
 from apps.limits.increases import admin as _increases  # noqa: F401 - registers it
 from apps.limits.matrix import Period, Scope, Status
 from apps.limits.meter import Reading
 from apps.limits.models import EDITABLE_FIELDS, SUBJECT_FIELDS, Increase, Limit, Overshoot
-from apps.limits.rules import Standing, figure, used_figure
+from apps.limits.rules import figure, used_figure
 from apps.limits.services import create_limit, delete_limit, update_limit
 from apps.ui.admin_site.audited import AuditedAdmin
 from apps.ui.admin_site.columns import status, text
@@ -61,13 +62,14 @@ class LimitAdmin(AuditedAdmin):
     actions = ("turn_on", "turn_off")
     autocomplete_fields = tuple(SUBJECT_FIELDS.values())
     editable_fields = EDITABLE_FIELDS
+    read_only_columns = {"maximum": "most"}
     add_fields = ("kind", "scope", *autocomplete_fields, "period", *_SETTINGS_OF_A_NEW_LIMIT, "name")
     fields = ("workspace", "kind", "applies_to", "per", "used", "state", "resets", *editable_fields)
     removal_note = (
         "Runs that it holds back may then start. Its count is lost, and any requests for an increase are dropped."
     )
 
-    state = status(Status, lambda limit: _standing(limit).status.label)
+    state = status(Status, lambda limit: limit.standing.status.label)
     shown_name = text("standing.cap.shown_name", "name", ordering="name")
     applies_to = text("standing.cap.subject.full_label", "applies to")
 
@@ -78,14 +80,8 @@ class LimitAdmin(AuditedAdmin):
     def visible(self, access: Access) -> Q:
         return Q() if any(map(access.has, self.view_permissions)) else selectors.visible(access, "pk")
 
-    def may_edit(self, access: Access, row: Limit) -> bool:
-        return selectors.may_edit(access, _standing(row).cap.subject)
-
-    def get_fields(self, request: HttpRequest, obj: Any = None) -> Any:
-        fields = super().get_fields(request, obj)
-        if obj is None or self.has_change_permission(request, obj):
-            return fields
-        return ["most" if name == "maximum" else name for name in fields]
+    def may_edit(self, access: Access, row: Any) -> bool:
+        return selectors.may_edit(access, row.standing.cap.subject)
 
     def prepare(self, request: HttpRequest, rows: Sequence[Any]) -> None:
         super().prepare(request, rows)
@@ -107,16 +103,16 @@ class LimitAdmin(AuditedAdmin):
 
     @admin.display(description="maximum", ordering="maximum")
     def most(self, limit: Any) -> str:
-        cap = _standing(limit).cap
+        cap = limit.standing.cap
         text = figure(cap.kind, cap.maximum, exact=True)
         return f"{text}, of which {figure(cap.kind, cap.increase, exact=True)} is temporary" if cap.increase else text
 
     def used(self, limit: Any) -> str:
-        standing = _standing(limit)
+        standing = limit.standing
         return "-" if standing.used is None else used_figure(standing.cap, standing.used)
 
     def resets(self, limit: Any) -> str:
-        moment = _standing(limit).resets_at
+        moment = limit.standing.resets_at
         return date(localtime(moment), "DATETIME_FORMAT") if moment else "-"
 
     def create(self, access: Access, **values: Any) -> Limit:
@@ -144,20 +140,11 @@ class LimitAdmin(AuditedAdmin):
 
     @admin.action(description="Turn the selected limits on", permissions=["change"])
     def turn_on(self, request: HttpRequest, limits: QuerySet[Limit]) -> None:
-        self._switch(request, limits, enabled=True)
+        self.apply_to_each(request, limits, partial(self.update, enabled=True), "Limits turned on")
 
     @admin.action(description="Turn the selected limits off", permissions=["change"])
     def turn_off(self, request: HttpRequest, limits: QuerySet[Limit]) -> None:
-        self._switch(request, limits, enabled=False)
-
-    def _switch(self, request: HttpRequest, limits: QuerySet[Limit], *, enabled: bool) -> None:
-        count = self.apply_to_each(request, limits, lambda access, row: update_limit(access, row.pk, enabled=enabled))
-        self.message_user(request, f"Limits turned {'on' if enabled else 'off'}: {count}.", messages.SUCCESS)
-
-
-def _standing(limit: Any) -> Standing:
-    standing: Standing = limit.standing
-    return standing
+        self.apply_to_each(request, limits, partial(self.update, enabled=False), "Limits turned off")
 
 
 def _in_its_unit(name: str, label: str | None = None) -> Any:

@@ -7,7 +7,8 @@ from apps.core.errors import Invalid
 from apps.core.validation import LARGEST_AMOUNT
 from apps.limits.matrix import Kind
 from apps.ui import amounts
-from apps.ui.money import read_money
+from apps.ui.forms import AmountField
+from apps.ui.money import MoneyField, read_money
 
 
 def read_amount(kind: str, value: Any, attr: str) -> int:
@@ -28,3 +29,7 @@ def read_typed(kind: str, text: str, attr: str) -> int:
         return read_money(text) if kind == Kind.COST else amounts.read_amount(text)
     except ValueError as error:
         raise Invalid(str(error), attr=attr) from None
+
+
+def amount_field(kind: str, **options: Any) -> AmountField:
+    return MoneyField(**options) if kind == Kind.COST else AmountField(**options)

@@ -9,10 +9,10 @@ from typing import Any
 
 from cachetools import LRUCache
 
-from apps.limits.matrix import SPENDING_KINDS, Kind, Mode, Period, Scope
+from apps.limits.matrix import SPENDING_KINDS, Kind, Period, Scope
 from apps.limits.models import Increase, Limit
 from apps.limits.names import names_after_renames
-from apps.limits.rules import Cap, Subject, largest
+from apps.limits.rules import Cap, Subject, cap_of
 from apps.limits.windows import Calendar
 from apps.llm_models.models import LlmModel
 from apps.llm_models.rules import Resolver
@@ -108,22 +108,8 @@ class Configuration:
 
         self.caps: dict[int, Cap] = {}
         for pk, row in self._limit_rows.items():
-            subject = self.subject(row.scope, row.project_id or row.workflow_id or row.llm_model_id or workspace_id)
-            increase = min(self._increases.amounts[pk], largest(row.kind) - row.maximum)
-            self.caps[pk] = Cap(
-                pk,
-                row.name,
-                Kind(row.kind),
-                subject,
-                Period(row.period),
-                row.maximum + increase,
-                row.warning_percent,
-                row.enabled,
-                Mode(row.mode),
-                row.counts_after,
-                increase,
-                tuple(self._increases.lapses[pk].items()) if increase else (),
-            )
+            increase, lapses = self._increases.amounts[pk], self._increases.lapses[pk].items()
+            self.caps[pk] = cap_of(row, self.subject_of(row), increase, lapses)
         for cap, name in names_after_renames(self.caps.values()).items():
             self.caps[cap.id or 0] = replace(cap, name_after_rename=name)
         self._caps_of: dict[tuple[str, int], list[Cap]] = defaultdict(list)
@@ -151,6 +137,11 @@ class Configuration:
     def subject(self, scope: str, subject_id: int) -> Subject:
         """Finds deleted ones too."""
         return self._subjects[scope, subject_id]
+
+    def subject_of(self, limit: Any) -> Subject:
+        return self.subject(
+            limit.scope, limit.project_id or limit.workflow_id or limit.llm_model_id or self.workspace_id
+        )
 
     def subject_at(self, scope: str, path: str | None) -> Subject | None:
         return self._by_path.get((scope, path))

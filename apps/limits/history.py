@@ -7,9 +7,8 @@ from operator import attrgetter
 from typing import Any
 
 from apps.limits.configuration import Configuration
-from apps.limits.matrix import Kind, Mode, Period
 from apps.limits.models import Increase, Limit
-from apps.limits.rules import Cap, largest
+from apps.limits.rules import Cap, cap_of
 
 _REMOVED = "-"
 
@@ -52,16 +51,4 @@ class LimitHistory:
         return self._cap(record, sum(amount for amount, began, ended in increases if began <= moment < ended))
 
     def _cap(self, record: Any, increase: int = 0) -> Cap:
-        subject_id = record.project_id or record.workflow_id or record.llm_model_id or record.workspace_id
-        increase = min(increase, largest(record.kind) - record.maximum)
-        return Cap(
-            record.id,
-            record.name,
-            Kind(record.kind),
-            self._configuration.subject(record.scope, subject_id),
-            Period(record.period),
-            record.maximum + increase,
-            mode=Mode(record.mode),
-            counts_after=record.counts_after,
-            increase=increase,
-        )
+        return cap_of(record, self._configuration.subject_of(record), increase)

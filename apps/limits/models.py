@@ -17,7 +17,7 @@ from apps.limits.rules import Spend, amount, figure, in_api, largest
 from apps.llm_models.models import LlmModel
 from apps.projects.models import Project
 from apps.workflows.models import Workflow
-from apps.workspaces.models import WorkspaceOwned, hot_reference
+from apps.workspaces.models import NumberedByLock, WorkspaceOwned, hot_reference
 
 SUBJECT_FIELDS = {Scope.PROJECT: "project", Scope.WORKFLOW: "workflow", Scope.MODEL: "llm_model"}
 SUBJECT_PATH_LENGTH = 2 * SLUG_LENGTH + 1  # "project/workflow"
@@ -93,9 +93,6 @@ class Limit(WorkspaceOwned):
                 name="one_limit_per_subject_kind_and_period",
             ),
         ]
-
-    def __str__(self) -> str:
-        return self.name
 
     def clean(self) -> None:
         if self.kind not in Kind.values or self.scope not in Scope.values:
@@ -199,16 +196,14 @@ class Increase(WorkspaceOwned):
         }
 
 
-class Overshoot(models.Model):
+class Overshoot(NumberedByLock):
     """A report or a start that counted past a maximum. It names things by value, so that it outlives them.
 
     One whose `excess` is 0 stayed under the maximum, but took room that calls under way had reserved.
     """
 
-    id = models.BigIntegerField(primary_key=True)
-    # Entries with the same key share the row of the first: see `runs.engine.overshoots`.
+    # Entries with the same key share the row of the first: see `runs.enforcement.overshoots`.
     key = models.CharField(max_length=100, unique=True)
-    workspace = hot_reference("workspaces.Workspace")
     project = hot_reference("projects.Project")  # the run's
     at = models.DateTimeField()
 
@@ -265,15 +260,10 @@ class OvershootBackfill(models.Model):
     workspace = models.OneToOneField("workspaces.Workspace", models.PROTECT, primary_key=True, related_name="+")
     last_id = models.BigIntegerField()
 
-    def __str__(self) -> str:
-        return f"Overshoots of workspace {self.workspace_id} up to {self.last_id}"
 
-
-class Refusal(models.Model):
+class Refusal(NumberedByLock):
     """The calls that a limit refused in one window while it was not full."""
 
-    id = models.BigIntegerField(primary_key=True)
-    workspace = hot_reference("workspaces.Workspace")
     limit_id = models.BigIntegerField()  # the limit may since have been removed
     resets_at = models.DateTimeField()
     first_at = models.DateTimeField()
@@ -283,6 +273,3 @@ class Refusal(models.Model):
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["limit_id", "resets_at"], name="one_refusal_per_window")]
-
-    def __str__(self) -> str:
-        return f"Refusals by limit {self.limit_id}"

@@ -1,8 +1,9 @@
 """Limits as plain values, and what can be said of them without a database."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -66,6 +67,25 @@ class Cap:
     @property
     def has_window(self) -> bool:
         return self.period in CALENDAR_PERIODS
+
+
+def cap_of(row: Any, subject: Subject, increase: int = 0, lapses: Iterable[tuple[datetime, int]] = ()) -> Cap:
+    """From the columns of a limit, or of one of its history records."""
+    increase = min(increase, largest(row.kind) - row.maximum)
+    return Cap(
+        row.id,
+        row.name,
+        Kind(row.kind),
+        subject,
+        Period(row.period),
+        row.maximum + increase,
+        row.warning_percent,
+        row.enabled,
+        Mode(row.mode),
+        row.counts_after,
+        increase,
+        tuple(lapses) if increase else (),
+    )
 
 
 class Spend(NamedTuple):

@@ -66,6 +66,12 @@ def readable_cap(access: Access, configuration: Configuration, limit_id: int) ->
     return cap
 
 
+def editable_cap(access: Access, configuration: Configuration, limit_id: int) -> Cap:
+    cap = cap_by_id(configuration, limit_id)
+    access.require(Permission.LIMIT_EDIT, editing_project(cap.subject))
+    return cap
+
+
 def find_limits(
     access: Access,
     reading: Reading,

@@ -7,13 +7,15 @@ from apps.llm_models.forms import PatternsField
 from apps.llm_models.models import LlmModel, UnmatchedName
 from apps.llm_models.services import create_model, delete_model, update_model
 from apps.ui.admin_site.audited import AuditedAdmin
-from apps.ui.admin_site.confirming import ConfirmingServiceForm
+from apps.ui.admin_site.columns import flag
+from apps.ui.admin_site.editable import ServiceForm
 from apps.ui.admin_site.scoped import LogAdmin
+from apps.ui.confirming import ConfirmingForm
 from apps.workspaces.access import Access
 from apps.workspaces.permissions import Permission
 
 
-class LlmModelForm(ConfirmingServiceForm):
+class LlmModelForm(ConfirmingForm, ServiceForm):
     matches = PatternsField(widget=UnfoldAdminTextareaWidget({"rows": 4}))
 
 
@@ -31,6 +33,7 @@ class LlmModelAdmin(AuditedAdmin):
     create = staticmethod(create_model)
     update = staticmethod(update_model)
     remove = staticmethod(delete_model)
+    built_in = flag("built_in", "built in")
 
     def may_view(self, access: Access) -> bool:
         return bool(access.on_workspace or access.on_projects)
@@ -46,10 +49,6 @@ class LlmModelAdmin(AuditedAdmin):
 
     def patterns(self, model: LlmModel) -> str:
         return ", ".join(model.matches)
-
-    @admin.display(boolean=True)
-    def built_in(self, model: LlmModel) -> bool:
-        return model.built_in
 
 
 @admin.register(UnmatchedName)

@@ -1,11 +1,9 @@
-from typing import Any
-
 from django.core.exceptions import ValidationError
 from django.db import models
 from django.db.models.functions import Coalesce
 
 from apps.core.validation import NAME_LENGTH, name_field, slug_field, validate_one_line
-from apps.workspaces.models import Removable, Workspace, hot_reference
+from apps.workspaces.models import NumberedByLock, Removable, Workspace
 
 MOST_PATTERNS = 50
 
@@ -14,6 +12,7 @@ class LlmModel(Removable):
     """A workspace's own model or, with no workspace, a built-in one."""
 
     entity_type = "llm_model"
+    audit_fields = ("slug", "name", "matches")
 
     workspace = models.ForeignKey(Workspace, models.PROTECT, null=True, blank=True, related_name="+")  # type: ignore[assignment]
     slug = slug_field()
@@ -32,9 +31,6 @@ class LlmModel(Removable):
             )
         ]
 
-    def __str__(self) -> str:
-        return self.name
-
     def clean(self) -> None:
         if not isinstance(self.matches, list) or len(self.matches) > MOST_PATTERNS:
             raise ValidationError({"matches": f"Give a list of at most {MOST_PATTERNS} patterns."})
@@ -50,15 +46,10 @@ class LlmModel(Removable):
     def built_in(self) -> bool:
         return self.workspace_id is None
 
-    def audit_values(self) -> dict[str, Any]:
-        return {"slug": self.slug, "name": self.name, "matches": self.matches}
 
-
-class UnmatchedName(models.Model):
+class UnmatchedName(NumberedByLock):
     """A reported name that resolved to no model, kept so that an admin can add one."""
 
-    id = models.BigIntegerField(primary_key=True)
-    workspace = hot_reference("workspaces.Workspace")
     name = models.CharField(max_length=NAME_LENGTH)
     first_seen_at = models.DateTimeField()
 

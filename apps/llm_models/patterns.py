@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
 from itertools import zip_longest
 
-from runcap_metering.usage import CONTEXT_SUFFIX
+from runcap_metering.usage import CONTEXT_SUFFIX, without_context_suffix
 
 # After it, brackets also stand for one of their characters, as in a shell, and a comma is text.
 GLOB = "glob:"
@@ -51,12 +51,8 @@ def shared_names(one: str, other: str) -> Iterator[str]:
     for first in _readings(one):
         for second in _readings(other):
             for name in (first, second, _merged(first, second), _merged(first, second + suffix)):
-                if all(matches(each, name) or matches(each, without_suffix(name)) for each in (one, other)):
+                if all(matches(each, name) or matches(each, without_context_suffix(name)) for each in (one, other)):
                     yield name
-
-
-def without_suffix(name: str) -> str:
-    return CONTEXT_SUFFIX.sub("", name)
 
 
 def without_date(name: str) -> str:

@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
+from runcap_metering.usage import without_context_suffix
+
 from apps.llm_models import patterns
 
 
@@ -39,7 +41,7 @@ class Resolver:
 
     def _resolve(self, name: str) -> KnownModel | None:
         name = name.strip().casefold()
-        plain = patterns.without_suffix(name)
+        plain = without_context_suffix(name)
         if plain != name:
             for pattern, model in self._in_order:
                 if patterns.matches(pattern, name) and not patterns.matches(pattern, plain):

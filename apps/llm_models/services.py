@@ -19,8 +19,7 @@ from apps.workspaces.services import subjects
 def create_model(
     access: Access, *, slug: str, name: str = "", matches: Sequence[str] = (), warn: Warn | None = None
 ) -> LlmModel:
-    with editing(access) as access, _warning(access, warn):
-        access.require(Permission.WORKSPACE_MANAGE)
+    with editing(access, Permission.WORKSPACE_MANAGE) as access, _warning(access, warn):
         model = LlmModel(
             workspace_id=access.workspace_id, slug=slug, name=name or slug, matches=patterns.split(matches)
         )

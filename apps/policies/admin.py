@@ -32,7 +32,7 @@ from apps.policies.models import (
 )
 from apps.policies.published import published_at
 from apps.ui.admin_site.audited import AuditedAdmin
-from apps.ui.admin_site.columns import amount, document, preformatted, text
+from apps.ui.admin_site.columns import amount, document, flag, text, verbatim
 from apps.ui.admin_site.editable import ServiceForm
 from apps.ui.admin_site.scoped import LogAdmin, ScopedAdmin
 from apps.workspaces.access import Access
@@ -81,10 +81,7 @@ class PolicyAdmin(AuditedAdmin):
     removal_note = "Its rules stop applying at once, and its counts are dropped. Its versions and decisions stay."
 
     in_force = document("published", "in force")
-
-    @admin.display(boolean=True)
-    def has_unpublished_changes(self, policy: Policy) -> bool:
-        return policy.has_unpublished_changes
+    has_unpublished_changes = flag("has_unpublished_changes", "has unpublished changes")
 
     @admin.display(description="revision")
     def draft_revision(self, policy: Policy) -> str:
@@ -177,6 +174,8 @@ class DecisionAdmin(PolicyLogAdmin):
         *("workspace", *list_display, "message", "as_sent", "policies", "managed", "due_at", "approved"),
         *("answered_by", "answered_at", "note", "claimed_at", "outcome", "reported_at"),
     )
+    as_sent = verbatim("attributes", selectors.attributes_of)
+    policies = verbatim("policies", lambda decision: msgspec.json.format(decision.verdicts_json))
 
     def matching(self, access: Access, text: str) -> Q:
         return Q(workspace_id=access.workspace_id, external_id=text)
@@ -185,13 +184,6 @@ class DecisionAdmin(PolicyLogAdmin):
         for decision in rows:
             as_it_stands(decision, clock.now())
 
-    @admin.display(description="attributes")
-    def as_sent(self, decision: Decision) -> str:
-        return preformatted(selectors.attributes_of(decision))
-
-    def policies(self, decision: Decision) -> str:
-        return preformatted(msgspec.json.format(decision.verdicts_json))
-
 
 @admin.register(LargeAttributes)
 class LargeAttributesAdmin(PolicyLogAdmin):
@@ -199,6 +191,7 @@ class LargeAttributesAdmin(PolicyLogAdmin):
     list_display = ("decision",)
     fields = ("workspace", "decision", "as_sent")
     decision = text("decision", "decision")
+    as_sent = verbatim("as sent", lambda row: row.text)
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
         return super().get_queryset(request).defer("text")  # each may be a megabyte
@@ -207,9 +200,6 @@ class LargeAttributesAdmin(PolicyLogAdmin):
         ids = dict(Decision.objects.filter(pk__in=[row.pk for row in rows]).values_list("pk", "external_id"))
         for row in rows:
             row.decision = ids[row.pk]
-
-    def as_sent(self, row: LargeAttributes) -> str:
-        return preformatted(row.text)
 
 
 @admin.register(PolicyVerdict)

@@ -10,11 +10,12 @@ from apps.core.validation import NAME_LENGTH, name_field, slug_field
 from apps.policies.definitions import Definition
 from apps.policies.reports import EarlierOutcome, Excess
 from apps.policies.rules import Share, Verdict
-from apps.workspaces.models import Removable, WorkspaceOwned, hot_reference
+from apps.workspaces.models import NumberedByLock, Removable, WorkspaceOwned, hot_reference
 
 
 class Policy(Removable):
     entity_type = "policy"
+    audit_fields = ("slug", "name", "version", "draft", "published")
 
     slug = slug_field()
     name = name_field()
@@ -33,9 +34,6 @@ class Policy(Removable):
             models.UniqueConstraint(fields=["workspace", "slug"], condition=Q(deleted_at=None), name="policy_slug")
         ]
 
-    def __str__(self) -> str:
-        return self.name
-
     @property
     def draft_definition(self) -> Definition:
         return msgspec.convert(self.draft, Definition)
@@ -47,9 +45,6 @@ class Policy(Removable):
     @property
     def has_unpublished_changes(self) -> bool:
         return bool(self.draft != self.published)
-
-    def audit_values(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in ("slug", "name", "version", "draft", "published")}
 
 
 class PolicyVersion(models.Model):
@@ -103,11 +98,9 @@ class Outcome(models.TextChoices):
 EXCEEDED = Q(excesses_json__isnull=False)
 
 
-class Decision(models.Model):
+class Decision(NumberedByLock):
     """Its JSON is kept as text: PostgreSQL's jsonb would reorder keys and refuse \\u0000."""
 
-    id = models.BigIntegerField(primary_key=True)
-    workspace = hot_reference("workspaces.Workspace")
     external_id = models.CharField("id", max_length=128)
     action = models.CharField(max_length=NAME_LENGTH)
     # Blank where they are too large to travel with every change, and lie in LargeAttributes.
@@ -198,11 +191,9 @@ class LargeAttributes(models.Model):
 NOT_ALLOWING = ~Q(verdict=Result.ALLOW.value)
 
 
-class PolicyVerdict(models.Model):
+class PolicyVerdict(NumberedByLock):
     """Finds one policy's decisions without reading everyone else's."""
 
-    id = models.BigIntegerField(primary_key=True)
-    workspace = hot_reference("workspaces.Workspace")
     policy = hot_reference("policies.Policy")
     decision = hot_reference("policies.Decision")
     verdict = models.CharField(max_length=16, choices=Result)

@@ -33,7 +33,7 @@ from apps.policies.published import published_at
 from apps.workspaces.access import Access
 from apps.workspaces.locks import peek
 from apps.workspaces.permissions import Permission
-from apps.workspaces.selectors import time_span
+from apps.workspaces.selectors import one, time_span
 
 
 def may_read_policies(access: Access) -> bool:
@@ -58,10 +58,7 @@ def deleted_policies(access: Access) -> QuerySet[Policy]:
 
 def latest_by_slug(access: Access, slug: str) -> Policy:
     """It may have been deleted."""
-    policy = _policies_ever(access).filter(slug=slug).order_by("pk").last()
-    if policy is None:
-        raise NotFound(f"There is no policy {slug!r}.")
-    return policy
+    return one(_policies_ever(access).filter(slug=slug).order_by("-pk"), f"policy {slug!r}")
 
 
 def versions_of(policy: Policy) -> QuerySet[PolicyVersion]:
@@ -94,10 +91,7 @@ def versions_behind(decisions: Sequence[Decision]) -> dict[tuple[int, str], Poli
 
 
 def policy_by_slug(access: Access, slug: str) -> Policy:
-    policy = visible_policies(access).filter(slug=slug).first()
-    if policy is None:
-        raise NotFound(f"There is no policy {slug!r}.")
-    return policy
+    return one(visible_policies(access).filter(slug=slug), f"policy {slug!r}")
 
 
 def visible_decisions(access: Access) -> QuerySet[Decision]:
@@ -119,10 +113,9 @@ def _readable(access: Access) -> list[Q]:
 
 
 def decision_by_id(access: Access, decision_id: str) -> Decision:
-    decision = visible_decisions(access).filter(external_id=decision_id).first()
-    if decision is None:
-        raise NotFound(f"There is no decision {decision_id!r}.")
-    return lifecycle.as_it_stands(decision, clock.now())
+    return lifecycle.as_it_stands(
+        one(visible_decisions(access).filter(external_id=decision_id), f"decision {decision_id!r}"), clock.now()
+    )
 
 
 def in_state(state: str, now: datetime) -> Q:

@@ -5,7 +5,7 @@ from django.db.models import Max
 
 from apps.core import clock
 from apps.core.errors import Conflict, Invalid, NotFound
-from apps.core.validation import check
+from apps.core.validation import validate_and_save
 from apps.engine.commands import Command
 from apps.engine.dispatch import submit
 from apps.policies import bodies, definitions, operations, selectors
@@ -22,18 +22,6 @@ from apps.workspaces.permissions import Permission
 
 MOST_POLICIES = 200
 MOST_COUNTERS_IN_FORCE = 200
-
-
-def _current(access: Access, slug: str) -> Policy | None:
-    access.require(Permission.POLICY_EDIT)
-    return Policy.objects.filter(workspace_id=access.workspace_id, slug=slug, deleted_at=None).first()
-
-
-def _existing(access: Access, slug: str) -> Policy:
-    policy = _current(access, slug)
-    if policy is None:
-        raise NotFound(f"There is no policy {slug!r}.")
-    return policy
 
 
 def _require_revision(policy: Policy, revision: int | None) -> None:
@@ -56,14 +44,12 @@ def save_draft(
 def _store_draft(
     access: Access, slug: str, definition: definitions.Definition, revision: int | None
 ) -> tuple[Policy, bool]:
-    with editing(access) as access:
-        policy = _current(access, slug) or Policy(workspace_id=access.workspace_id, slug=slug)
+    with editing(access, Permission.POLICY_EDIT) as access:
+        live = selectors.visible_policies(access)
+        policy = live.filter(slug=slug).first() or Policy(workspace_id=access.workspace_id, slug=slug)
         _require_revision(policy, revision)
         created = policy.pk is None
-        if (
-            created
-            and Policy.objects.filter(workspace_id=access.workspace_id, deleted_at=None).count() >= MOST_POLICIES
-        ):
+        if created and live.count() >= MOST_POLICIES:
             raise Invalid(f"A workspace has at most {MOST_POLICIES} policies.")
         if created:  # so that nothing meant for a deleted policy's draft is done to this one
             namesakes = Policy.objects.filter(workspace_id=access.workspace_id, slug=slug)
@@ -77,14 +63,13 @@ def _replace_draft(policy: Policy, definition: definitions.Definition) -> None:
     if draft != policy.draft:
         policy.name, policy.draft = definition.name, draft
         policy.revision += 1
-        check(policy)
-        policy.save()
+        validate_and_save(policy)
 
 
 def discard_draft(access: Access, slug: str, *, revision: int | None = None) -> Policy:
     """Makes the draft the same as the version in force."""
-    with editing(access) as access:
-        policy = _existing(access, slug)
+    with editing(access, Permission.POLICY_EDIT) as access:
+        policy = selectors.policy_by_slug(access, slug)
         _require_revision(policy, revision)
         if (published := policy.published_definition) is None:
             raise Conflict("This policy has never been published, so its draft is all there is. Delete it instead.")
@@ -103,8 +88,8 @@ def restore_version(
 
 
 def publish(access: Access, slug: str, *, confirm_restart: bool = False, revision: int | None = None) -> Policy:
-    with editing(access) as access:
-        policy = _existing(access, slug)
+    with editing(access, Permission.POLICY_EDIT) as access:
+        policy = selectors.policy_by_slug(access, slug)
         _require_revision(policy, revision)
         if not policy.has_unpublished_changes:
             return policy
@@ -141,8 +126,8 @@ def publish(access: Access, slug: str, *, confirm_restart: bool = False, revisio
 
 def delete_policy(access: Access, slug: str) -> None:
     """Its versions and decisions stay readable."""
-    with editing(access) as access:
-        policy = _existing(access, slug)
+    with editing(access, Permission.POLICY_EDIT) as access:
+        policy = selectors.policy_by_slug(access, slug)
         policy.deleted_at = clock.now()
         policy.save()
 
@@ -174,10 +159,7 @@ def resolve_hold(
             reason=reason.strip(),
             resolved_by=access.actor.name,
         )
-        check(record)
-        record.save()
-        return record
+        return validate_and_save(record)
 
-    with editing(access) as access:
-        access.require(Permission.POLICY_EDIT)
+    with editing(access, Permission.POLICY_EDIT) as access:
         return DecisionContext.transact(access.workspace_id, resolve)

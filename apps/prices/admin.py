@@ -10,8 +10,8 @@ from apps.prices.models import FallbackRate, Price
 from apps.prices.rules import Rates
 from apps.ui.admin_site.audited import AuditedAdmin
 from apps.ui.admin_site.columns import dollars
-from apps.ui.admin_site.confirming import ConfirmingServiceForm
 from apps.ui.admin_site.editable import ServiceForm
+from apps.ui.confirming import ConfirmingForm
 from apps.workspaces.access import Access
 from apps.workspaces.permissions import Permission
 
@@ -21,7 +21,7 @@ def _rate(*, required: bool = True) -> RateField:
     return RateField(required=required, help_text=help_text, widget=UnfoldAdminTextInputWidget)
 
 
-class PriceForm(ConfirmingServiceForm):
+class PriceForm(ConfirmingForm, ServiceForm):
     input, output, cache_read, cache_write = _rate(), _rate(), _rate(required=False), _rate(required=False)
 
 
@@ -32,15 +32,10 @@ class FallbackRateForm(ServiceForm):
 class RatesAdmin(AuditedAdmin):
     section, icon = "Configuration", "payments"
     view_permissions, edit_permission = (Permission.LIMIT_READ, Permission.LIMIT_EDIT), Permission.LIMIT_EDIT
+    read_only_columns = {name: f"{name}_shown" for name in ("rate", *Rates._fields)}
 
     def may_view(self, access: Access) -> bool:
         return selectors.may_read_prices(access)
-
-    def get_fields(self, request: Any, obj: Any = None) -> Any:
-        fields = super().get_fields(request, obj)
-        if obj is None or self.has_change_permission(request, obj):
-            return fields
-        return [f"{name}_shown" if hasattr(self, f"{name}_shown") else name for name in fields]
 
 
 @admin.register(Price)

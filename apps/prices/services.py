@@ -8,7 +8,7 @@ from django.dispatch import receiver
 
 from apps.core import clock
 from apps.core.errors import Conflict, Forbidden
-from apps.core.validation import apply_changes, check
+from apps.core.validation import apply_changes, check, validate_and_save
 from apps.llm_models.models import LlmModel
 from apps.llm_models.selectors import models_of
 from apps.llm_models.warnings import Warn
@@ -29,8 +29,7 @@ def create_price(
     access: Access, llm_model: LlmModel, *, starts_on: date | None = None, warn: Warn | None = None, **rates: int | None
 ) -> Price:
     """From today, if no day is given. What the ledger already holds keeps its cost."""
-    with editing(access) as access:
-        access.require(Permission.LIMIT_EDIT)
+    with editing(access, Permission.LIMIT_EDIT) as access:
         model = one(models_of(access.workspace_id).filter(pk=llm_model.pk), f"model {llm_model.slug!r}", attr="model")
         zone = ZoneInfo(Workspace.objects.get(pk=access.workspace_id).timezone)
         starts_on = starts_on or clock.now().astimezone(zone).date()
@@ -55,13 +54,11 @@ def delete_price(access: Access, price: Price) -> None:
 
 
 def set_fallback_rate(access: Access, rate: int) -> FallbackRate:
-    with editing(access) as access:
-        access.require(Permission.LIMIT_EDIT)
+    with editing(access, Permission.LIMIT_EDIT) as access:
         mine = {"workspace_id": access.workspace_id}
         row = FallbackRate.objects.filter(**mine).first() or FallbackRate(**mine)
         if apply_changes(row, {"rate": rate}, {"rate"}):
-            check(row)
-            row.save()
+            validate_and_save(row)
         return row
 
 

@@ -1,5 +1,3 @@
-from typing import Any
-
 from django.db import models
 
 from apps.core.validation import name_field, slug_field
@@ -9,6 +7,7 @@ from apps.workspaces.permissions import MODEL_PERMISSIONS
 
 class Project(Removable):
     entity_type = "project"
+    audit_fields = ("slug", "name")
 
     slug = slug_field()
     name = name_field()
@@ -21,12 +20,6 @@ class Project(Removable):
         ]
         permissions = MODEL_PERMISSIONS
 
-    def __str__(self) -> str:
-        return self.name
-
     @property
     def audit_project_id(self) -> int:
         return self.pk
-
-    def audit_values(self) -> dict[str, Any]:
-        return {"slug": self.slug, "name": self.name}

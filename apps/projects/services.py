@@ -11,8 +11,7 @@ from apps.workspaces.services.grants import drop_project_grants
 
 
 def create_project(access: Access, *, slug: str, name: str = "") -> Project:
-    with editing(access) as access:
-        access.require(Permission.WORKSPACE_MANAGE)
+    with editing(access, Permission.WORKSPACE_MANAGE) as access:
         project = Project(workspace_id=access.workspace_id, slug=slug, name=name or slug)
         subjects.save_with_unique_slug(project, workspace_id=access.workspace_id)
         return project

@@ -6,6 +6,6 @@ class RetentionConfig(AppConfig):
 
     def ready(self) -> None:
         from apps.events import feed
-        from apps.retention.selectors import events_removed_up_to
+        from apps.retention.selectors import EVENTS, pruned_up_to
 
-        feed.horizons.append(events_removed_up_to)
+        feed.horizons.append(lambda workspace_id: pruned_up_to(workspace_id, EVENTS))

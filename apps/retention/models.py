@@ -16,9 +16,6 @@ class Progress(models.Model):
         verbose_name_plural = "progress"
         constraints = [models.UniqueConstraint(fields=["workspace", "kind"], name="one_progress")]
 
-    def __str__(self) -> str:
-        return f"{self.kind} up to {self.last_id}"
-
 
 class Straggler(models.Model):
     """A run or decision that was old enough, but still open or only lately ended."""
@@ -30,6 +27,3 @@ class Straggler(models.Model):
 
     class Meta:
         indexes = [models.Index(fields=["workspace", "kind", "due_at"], name="straggler_due")]
-
-    def __str__(self) -> str:
-        return f"{self.kind} {self.pk}"

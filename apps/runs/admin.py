@@ -11,7 +11,7 @@ from apps.runs import selectors
 from apps.runs.models import Call, Intervention, LastSweep, LedgerEntry, Payload, Run, RunStatus, VoidedReport
 from apps.runs.services import void_report
 from apps.ui.admin_site.audited import AuditedAdmin
-from apps.ui.admin_site.columns import amount, document, dollars, preformatted, status, text
+from apps.ui.admin_site.columns import amount, document, dollars, preformatted, status, text, verbatim
 from apps.ui.admin_site.scoped import LogAdmin, ScopedAdmin
 from apps.ui.admin_site.visitor import visitor_of
 from apps.workspaces.access import Access
@@ -44,6 +44,7 @@ class RunAdmin(ByRunAdmin):
     used, held = amount("tokens"), amount("reserved")
     spent, state = dollars("cost"), status(RunStatus, Run.get_status_display)
     behind, monitored_by = document("limits"), document("monitored")
+    payload = verbatim("payload", lambda run: selectors.payload_of(run) or "-")
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Run]:
         """A list comes from the selector, which knows the index for each filter."""
@@ -69,9 +70,6 @@ class RunAdmin(ByRunAdmin):
     def shown_message(self, run: Run) -> str:
         return preformatted(run.message) if "\n" in run.message else run.message or "-"
 
-    def payload(self, run: Run) -> str:
-        return preformatted(selectors.payload_of(run) or "-")
-
 
 @admin.register(Payload)
 class PayloadAdmin(ByRunAdmin):
@@ -81,6 +79,7 @@ class PayloadAdmin(ByRunAdmin):
     list_display = ("run", "size")
     fields = ("workspace", "run", "size", "as_sent")
     run = text("of_run", "run")
+    as_sent = verbatim("as sent", lambda payload: payload.text)
 
     def visible(self, access: Access) -> Q:
         of_runs = super().visible(access)
@@ -96,9 +95,6 @@ class PayloadAdmin(ByRunAdmin):
 
     def size(self, payload: Any) -> str:
         return f"{payload.of_run.payload_bytes:,} bytes"
-
-    def as_sent(self, payload: Payload) -> str:
-        return preformatted(payload.text)
 
 
 @admin.register(Call)

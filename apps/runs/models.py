@@ -9,7 +9,7 @@ from apps.core import money
 from apps.core.clock import Step
 from apps.core.validation import NAME_LENGTH
 from apps.prices.rules import Estimated
-from apps.workspaces.models import WorkspaceOwned, hot_reference
+from apps.workspaces.models import NumberedByLock, WorkspaceOwned, hot_reference
 
 # More than any one call costs. The few entries beyond it are indexed, so that their sum can be kept in bounds.
 OUTSIZE_COST = 1000 * money.DOLLAR
@@ -38,9 +38,7 @@ class Reason(models.TextChoices):
     WITHDRAWN = "withdrawn", "Withdrawn"
 
 
-class Run(models.Model):
-    id = models.BigIntegerField(primary_key=True)
-    workspace = hot_reference("workspaces.Workspace")
+class Run(NumberedByLock):
     project = hot_reference("projects.Project")
     workflow = hot_reference("workflows.Workflow")
     external_id = models.CharField("id", max_length=128)
@@ -101,11 +99,9 @@ class Payload(models.Model):
         return f"Payload of run {self.pk}"
 
 
-class Call(models.Model):
+class Call(NumberedByLock):
     """An LLM call that was given the go-ahead. Its estimate is reserved for as long as it has a `due_at`."""
 
-    id = models.BigIntegerField(primary_key=True)
-    workspace = hot_reference("workspaces.Workspace")
     run = hot_reference("runs.Run", related_name="calls")
     external_id = models.CharField("id", max_length=128)
     model_name = models.CharField(max_length=NAME_LENGTH)
@@ -135,7 +131,7 @@ class Call(models.Model):
         return None if self.input_tokens is None else (self.estimate or 0) - self.input_tokens
 
 
-class LedgerEntry(models.Model):
+class LedgerEntry(NumberedByLock):
     """Never deleted. A mistake is undone by an entry with the opposite amounts.
 
     Only `counted_at` ever changes, when a wrong clock is corrected.
@@ -148,8 +144,6 @@ class LedgerEntry(models.Model):
         CORRECTION = "correction", "Estimate taken back"
         VOID = "void", "Voided"
 
-    id = models.BigIntegerField(primary_key=True)
-    workspace = hot_reference("workspaces.Workspace")
     project = hot_reference("projects.Project")
     workflow = hot_reference("workflows.Workflow")
     run = hot_reference("runs.Run", related_name="entries")
@@ -210,7 +204,7 @@ class LedgerEntry(models.Model):
         return f"{self.get_kind_display()}: {self.tokens:,} tokens"
 
 
-class Intervention(models.Model):
+class Intervention(NumberedByLock):
     """A limit refused, held or stopped a run, or would have in monitor mode."""
 
     class Effect(models.TextChoices):
@@ -219,8 +213,6 @@ class Intervention(models.Model):
         STOPPED = "stopped"
         MONITORED = "monitored"
 
-    id = models.BigIntegerField(primary_key=True)
-    workspace = hot_reference("workspaces.Workspace")
     run = hot_reference("runs.Run")
     limit_id = models.BigIntegerField()  # the limit may since have been removed
     effect = models.CharField(max_length=16, choices=Effect)

@@ -9,6 +9,10 @@ from apps.core.errors import Conflict, NotFound
 from apps.core.validation import check
 from apps.limits.windows import Calendar
 from apps.runs.enforcement import consequences, ledger, reports
+from apps.core.jobs import send_on_commit
+from apps.core.validation import validate_and_save
+from apps.runs import messages
+from apps.runs.enforcement import consequences, ledger, lifecycle, reports
 from apps.runs.enforcement.context import RunContext
 from apps.runs.enforcement.recount import rebuild_counters, rebuild_windows, sum_windows_ahead
 from apps.runs.models import LedgerEntry, Run, RunStatus, VoidedReport
@@ -75,13 +79,11 @@ def void_report(access: Access, run_id: str, report_id: str, reason: str) -> Non
             cost=sum(entry.cost for entry in standing),
             reason=reason.strip(),
         )
-        check(record)
-        record.save()
+        validate_and_save(record)
         for entry in standing:
             ledger.reverse(ctx, run, entry, _REVERSALS[entry.kind])
 
-    with editing(access) as access:
-        access.require(Permission.LIMIT_EDIT)
+    with editing(access, Permission.LIMIT_EDIT) as access:
         RunContext.transact(access.workspace_id, void)
 
 

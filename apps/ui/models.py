@@ -10,6 +10,3 @@ class Submission(models.Model):
     showed_a_secret = models.BooleanField(default=False)
     # Where the person was sent afterwards.
     location = models.TextField(blank=True)
-
-    def __str__(self) -> str:
-        return f"Form sent at {self.at}"

@@ -1,4 +1,4 @@
-"""The sidebar and the tabs. An app adds its own items from its `urls` module."""
+"""The sidebar and the tabs. `apps.console.menus` lists their items."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -21,8 +21,6 @@ class Link:
 class Item:
     label: str
     url_name: str
-    # Lowest first. In the sidebar, each hundred is a group.
-    order: int
     icon: str = ""
     # Shown to whoever holds any of these anywhere; with none, to everyone.
     permissions: Sequence[Permission] = ()
@@ -30,30 +28,22 @@ class Item:
     count: Callable[[Access], int] | None = None
     # Holding the permission on a project is not enough.
     workspace_wide: bool = False
+    group: int = 0  # the sidebar sets each group apart
 
     def is_for(self, access: Access) -> bool:
         holds = access.has if self.workspace_wide else access.has_anywhere
         return not self.permissions or any(holds(permission) for permission in self.permissions)
 
 
-class Menu:
-    def __init__(self) -> None:
-        self._items: dict[str, Item] = {}
-
-    def add(self, item: Item) -> None:
-        self._items[item.url_name] = item
-
-    def links(self, access: Access, url_of: Callable[[str], str]) -> list[Link]:
-        return [
-            Link(item.label, url_of(item.url_name), item.icon, item.count(access) if item.count else 0, group)
-            for item in sorted(self._items.values(), key=lambda item: item.order)
-            if item.is_for(access)
-            for group in [item.order // 100]
-        ]
+def links_to(items: Sequence[Item], access: Access, url_of: Callable[[str], str]) -> list[Link]:
+    return [
+        Link(item.label, url_of(item.url_name), item.icon, item.count(access) if item.count else 0, item.group)
+        for item in items
+        if item.is_for(access)
+    ]
 
 
-sidebar = Menu()
-settings_tabs = Menu()
+sidebar: list[Item] = []
 
 
 def marking_current(links: Sequence[Link], path: str) -> list[Link]:

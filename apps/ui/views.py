@@ -37,26 +37,32 @@ class WorkspacePage(View):
     description = ""
     # Needed on the workspace or on any project. Selectors and services check the rest.
     permission: Permission | None = None
-    tab_menu: navigation.Menu | None = None
+    workspace_permission: Permission | None = None  # needed on the whole workspace
+    tab_menu: Sequence[navigation.Item] = ()
+    # The breadcrumbs, as labels and URL names. Override `crumbs` for those that depend on what the URL names.
+    parents: Sequence[tuple[str, str]] = ()
 
     person: User
     workspace: Workspace
     access: Access
 
     def load(self, **url_arguments: Any) -> None:
-        """Finds what the URL names, before any method's handler. It may set `title`."""
+        """Finds what the URL names, before any method's handler."""
+
+    def describe(self) -> None:
+        """Sets `title`, `description` and any other words that depend on what `load` found."""
 
     def context(self) -> dict[str, Any]:
         return {}
 
     def crumbs(self) -> Sequence[Link]:
-        return []
+        return [Link(label, self.url(name)) for label, name in self.parents]
 
     def tabs(self) -> Sequence[Link]:
-        return self._links_of(self.tab_menu) if self.tab_menu else []
+        return self._links_of(self.tab_menu)
 
-    def _links_of(self, menu: navigation.Menu) -> list[Link]:
-        return navigation.marking_current(menu.links(self.access, self.url), self.request.path)
+    def _links_of(self, menu: Sequence[navigation.Item]) -> list[Link]:
+        return navigation.marking_current(navigation.links_to(menu, self.access, self.url), self.request.path)
 
     def get(self, request: HttpRequest) -> HttpResponseBase:
         return self.render()
@@ -114,12 +120,15 @@ class WorkspacePage(View):
                     return self._render("ui/sections.html", 200, {})
                 if self.permission:
                     self.access.require_anywhere(self.permission)
+                if self.workspace_permission:
+                    self.access.require(self.workspace_permission)
                 return self._handle(request, url_arguments)
             except Refusal as refusal:
                 return self._refused(refusal)
 
     def _handle(self, request: HttpRequest, url_arguments: dict[str, Any]) -> HttpResponseBase:
         self.load(**url_arguments)
+        self.describe()
         return super().dispatch(request)
 
     def _refused(self, refusal: Refusal) -> HttpResponse:

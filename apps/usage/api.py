@@ -8,7 +8,7 @@ from rest_framework.response import Response
 
 from apps.core.api.serializers import MoneyField, QuerySerializer
 from apps.limits.amounts import read_amount, read_typed
-from apps.limits.matrix import Kind, Scope
+from apps.limits.matrix import NAMED_PERIODS, Kind, Scope
 from apps.limits.meter import Reading
 from apps.limits.rules import in_api
 from apps.limits.selectors import readable_cap
@@ -53,7 +53,9 @@ class UsageDaySerializer(AmountsSerializer):
 
 class UsageGroupSerializer(AmountsSerializer):
     name = serializers.CharField()
-    subject = serializers.CharField(allow_null=True, help_text="A deleted one whose slug another has is `core~7`.")
+    subject = serializers.CharField(
+        source="path", allow_null=True, help_text="A deleted one whose slug another has is `core~7`."
+    )
     deleted = serializers.BooleanField()
     days = UsageDaySerializer(many=True, allow_null=True, help_text=f"For the first {report.CHARTED_GROUPS} groups.")
 
@@ -97,14 +99,8 @@ class UsageView(ApiView):
             "total": found.total,
             "days": _days(found.days),
             "groups": [
-                {
-                    "name": name,
-                    "subject": subject,
-                    "deleted": deleted,
-                    **amounts._asdict(),
-                    "days": days and _days(days),
-                }
-                for (name, subject, deleted), amounts, days in found.groups
+                {**each.name._asdict(), **each.amounts._asdict(), "days": each.days and _days(each.days)}
+                for each in found.groups
             ],
             "dearest_runs": found.dearest,
         }
@@ -121,7 +117,7 @@ class ProposalQuery(QuerySerializer):
     kind = serializers.ChoiceField(proposals.KINDS)
     scope = serializers.ChoiceField(Scope.values)
     subject = serializers.CharField(required=False)
-    period = serializers.ChoiceField(proposals.PERIODS)
+    period = serializers.ChoiceField(NAMED_PERIODS)
 
 
 class ReplayQuery(ProposalQuery):
@@ -140,8 +136,8 @@ class SuggestionSerializer(serializers.Serializer[Any]):
 
 
 class ReplayedWindowSerializer(serializers.Serializer[Any]):
-    starts_at = serializers.DateTimeField()
-    ends_at = serializers.DateTimeField()
+    starts_at = serializers.DateTimeField(source="window.start")
+    ends_at = serializers.DateTimeField(source="window.end")
     used = LimitAmount()
     filled_at = serializers.DateTimeField(allow_null=True)
     skipped = serializers.IntegerField()
@@ -149,13 +145,13 @@ class ReplayedWindowSerializer(serializers.Serializer[Any]):
 
 
 class ReplayedRunSerializer(serializers.Serializer[Any]):
-    id = serializers.CharField()
+    id = serializers.CharField(source="run.external_id")
     effect = serializers.ChoiceField(["skipped", "stopped"])
-    created_at = serializers.DateTimeField()
+    created_at = serializers.DateTimeField(source="run.created_at")
 
 
 class ReplaySerializer(serializers.Serializer[Any]):
-    since = serializers.DateTimeField()
+    since = serializers.DateTimeField(source="span.start")
     skipped = serializers.IntegerField()
     stopped = serializers.IntegerField()
     windows = ReplayedWindowSerializer(many=True)
@@ -198,16 +194,5 @@ class ReplayView(ApiView):
         cap = proposals.proposed(self.access, reading, **query)
         maximum = (read_amount if cap.kind == Kind.COST else read_typed)(cap.kind, text, "maximum")
         found = replay(self.access, reading, replace(cap, maximum=maximum), most_runs)
-        windows = [
-            {
-                **vars(each),
-                "starts_at": each.window.start,
-                "ends_at": each.window.end,
-                "used": in_api(cap.kind, each.used),
-            }
-            for each in found.windows
-        ]
-        runs = [{"id": run.external_id, "effect": effect, "created_at": run.created_at} for run, effect in found.runs]
-        return Response(
-            ReplaySerializer({**vars(found), "since": found.span.start, "windows": windows, "runs": runs}).data
-        )
+        windows = [vars(each) | {"used": in_api(cap.kind, each.used)} for each in found.windows]
+        return Response(ReplaySerializer(vars(found) | {"windows": windows}).data)

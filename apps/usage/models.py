@@ -26,46 +26,36 @@ BLOCK_KEY = ("workspace_id", "scope", "subject_id", "day", "block")
 BLOCK_MEASURES = ("tokens", "executions", "cost", "tokens_reversed", "cost_reversed")
 
 
-class DailyUsage(models.Model):
-    pk = models.CompositePrimaryKey(*KEY)
+class UsageByGrain(models.Model):
     workspace = hot_reference("workspaces.Workspace")
     day = models.DateField()  # in the cursor's timezone
-    grain = models.SmallIntegerField()  # an index into GRAINS
+    grain = models.SmallIntegerField()  # an index into GRAINS, or into NAME_GRAINS
     # 0 or blank where the grain leaves it out, and for entries without a model or a step.
     project_id = models.BigIntegerField(default=0)
     workflow_id = models.BigIntegerField(default=0)
     llm_model_id = models.BigIntegerField(default=0)
     step = models.CharField(max_length=NAME_LENGTH, blank=True)
-    # That of the newest limit that counts these entries, so that no limit's creation divides a row.
-    counts_after = models.BigIntegerField()
+
     tokens = models.BigIntegerField()
     executions = models.BigIntegerField()
     cost = models.BigIntegerField()
     estimated_cost = models.BigIntegerField()  # a part of `cost`
 
-    def __str__(self) -> str:
-        return f"Usage on {self.day}"
+    class Meta:
+        abstract = True
 
 
-class ModelNameUsage(models.Model):
+class DailyUsage(UsageByGrain):
+    pk = models.CompositePrimaryKey(*KEY)
+    # That of the newest limit that counts these entries, so that no limit's creation divides a row.
+    counts_after = models.BigIntegerField()
+
+
+class ModelNameUsage(UsageByGrain):
     """As `DailyUsage`, divided by the model's reported name. Limits and forecasts never need that much detail."""
 
     pk = models.CompositePrimaryKey(*NAME_KEY)
-    workspace = hot_reference("workspaces.Workspace")
-    day = models.DateField()
-    grain = models.SmallIntegerField()  # an index into NAME_GRAINS
-    project_id = models.BigIntegerField(default=0)
-    workflow_id = models.BigIntegerField(default=0)
-    llm_model_id = models.BigIntegerField(default=0)
-    step = models.CharField(max_length=NAME_LENGTH, blank=True)
     model_name = models.CharField(max_length=NAME_LENGTH, blank=True)
-    tokens = models.BigIntegerField()
-    executions = models.BigIntegerField()
-    cost = models.BigIntegerField()
-    estimated_cost = models.BigIntegerField()
-
-    def __str__(self) -> str:
-        return f"Usage of {self.model_name} on {self.day}"
 
 
 class BlockUsage(models.Model):
@@ -83,9 +73,6 @@ class BlockUsage(models.Model):
     # What reversals took away, which bounds how far a total can have swung inside the block.
     tokens_reversed = models.BigIntegerField()
     cost_reversed = models.BigIntegerField()
-
-    def __str__(self) -> str:
-        return f"Usage in block {self.block}"
 
 
 class RunCost(models.Model):
@@ -118,9 +105,6 @@ class SilentRun(models.Model):
     id = models.BigIntegerField(primary_key=True)  # the run's
     workspace = hot_reference("workspaces.Workspace")
 
-    def __str__(self) -> str:
-        return f"Silence of run {self.pk}"
-
 
 class ModelUse(models.Model):
     """The first and last ledger entries in which a run used a model that can be limited."""
@@ -131,9 +115,6 @@ class ModelUse(models.Model):
     run_id = models.BigIntegerField()
     first_id = models.BigIntegerField()
     last_id = models.BigIntegerField()
-
-    def __str__(self) -> str:
-        return f"Use of model {self.llm_model_id} by run {self.run_id}"
 
 
 class Cursor(models.Model):

@@ -9,7 +9,6 @@ from apps.workspaces.access import Access
 from apps.workspaces.permissions import Permission
 
 KINDS = [kind for kind in Kind.values if kind != Kind.PARALLEL]
-PERIODS = [period for period in Period.values if period]
 
 
 def proposed(

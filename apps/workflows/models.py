@@ -24,9 +24,6 @@ class Workflow(Removable):
             )
         ]
 
-    def __str__(self) -> str:
-        return self.name
-
     @property
     def path(self) -> str:
         return f"{self.project.slug}/{self.slug}"

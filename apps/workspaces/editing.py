@@ -8,11 +8,12 @@ from apps.workspaces import signals
 from apps.workspaces.access import BEING_EDITED, Access, confirmed
 from apps.workspaces.actors import editor
 from apps.workspaces.locks import locked
+from apps.workspaces.permissions import Permission
 
 
 @contextmanager
-def editing(access: Access) -> Iterator[Access]:
-    """Locks the workspace, and yields the actor's access as it stands under the lock.
+def editing(access: Access, permission: Permission | None = None) -> Iterator[Access]:
+    """Locks the workspace, and yields the actor's access as it stands under the lock, which must have `permission`.
 
     Edits nest: wrap several services in one, passing them the access it yields, to make them all or nothing.
     """
@@ -21,6 +22,8 @@ def editing(access: Access) -> Iterator[Access]:
         # An inner edit keeps the access confirmed at the start, which the edit itself may be taking away.
         if editor.get() != access.actor:
             access = confirmed(access, lock)
+        if permission:
+            access.require(permission)
         token = editor.set(access.actor)
         try:
             lock.config_version = BEING_EDITED

@@ -10,6 +10,7 @@ from apps.accounts.managing import OPERATORS_KEEP_ACCESS, reset_two_factor, unli
 from apps.accounts.models import Invitation, UnprovenAddress
 from apps.accounts.services import invite, withdraw_invitation
 from apps.ui.admin_site.audited import AuditedAdmin
+from apps.ui.admin_site.columns import flag
 from apps.ui.admin_site.editable import ServiceAdmin
 from apps.ui.admin_site.object_permissions import role_holders
 from apps.ui.admin_site.visitor import visitor_of
@@ -78,10 +79,7 @@ class MembershipAdmin(AuditedAdmin):
     fields = ("workspace", "user", "is_operator")
     removal_note = f"They lose all their roles in the workspace. Their account stays. {OPERATORS_KEEP_ACCESS}"
     remove = staticmethod(remove_member)
-
-    @admin.display(description="operator", boolean=True)
-    def is_operator(self, membership: Membership) -> bool:
-        return membership.user.is_superuser
+    is_operator = flag("user.is_superuser", "operator")
 
 
 @admin.register(Invitation)

@@ -4,6 +4,7 @@ from typing import Any
 from apps.accounts import mail
 from apps.alerts import channels, selectors, services
 from apps.alerts.models import Notification, Recipient, Threshold
+from apps.console import menus
 from apps.console.alerts.forms import RecipientChanges, RecipientForm, ThresholdForm
 from apps.console.events.forms import DeliveryFilters
 from apps.limits.meter import Reading
@@ -11,18 +12,16 @@ from apps.limits.selectors import may_edit
 from apps.projects.selectors import visible_projects
 from apps.ui import paging
 from apps.ui.form_views import ConfirmPage, EditPage, FormPage, PageWithButton
-from apps.ui.navigation import Link, Menu
+from apps.ui.navigation import Link
 from apps.ui.views import WorkspacePage
 from apps.workspaces.permissions import Permission
-
-tabs = Menu()
 
 
 class AlertsTab(WorkspacePage):
     title = "Alerts"
     description = "Sent when a limit reaches a threshold or its maximum, refuses a call, or is forecast to fill."
     permission = Permission.LIMIT_READ
-    tab_menu = tabs
+    tab_menu = menus.ALERTS
 
     def context(self) -> dict[str, Any]:
         recipients = selectors.recipients(self.access).order_by("name", "pk")
@@ -70,9 +69,7 @@ class ThresholdList(AlertsTab):
 
 class UnderThresholds(WorkspacePage):
     permission = Permission.LIMIT_EDIT
-
-    def crumbs(self) -> Sequence[Link]:
-        return [Link("Alerts", self.url("alerts")), Link("Thresholds", self.url("alert_thresholds"))]
+    parents = [("Alerts", "alerts"), ("Thresholds", "alert_thresholds")]
 
 
 class AddThreshold(UnderThresholds, FormPage):
@@ -110,8 +107,7 @@ class RemoveThreshold(UnderThresholds, ConfirmPage):
 
 
 class UnderRecipients(WorkspacePage):
-    def crumbs(self) -> Sequence[Link]:
-        return [Link("Alerts", self.url("alerts")), Link("Recipients", self.url("alert_recipients"))]
+    parents = [("Alerts", "alerts"), ("Recipients", "alert_recipients")]
 
 
 class AddRecipient(UnderRecipients, FormPage):
@@ -192,8 +188,7 @@ class RemoveRecipient(ChangingRecipient, ConfirmPage):
     submit_label = "Remove recipient"
     success_message = "The recipient is removed."
 
-    def load(self, **url_arguments: Any) -> None:
-        super().load(**url_arguments)
+    def describe(self) -> None:
         self.description = (
             f"Nothing more is sent to “{self.recipient.name}”, not even alerts that are waiting for a retry."
         )

@@ -3,12 +3,13 @@ from typing import Any
 
 from django.http import HttpResponseBase
 
+from apps.console import menus
 from apps.console.events.forms import DeliveryFilters, WebhookForm
 from apps.events import selectors, services
 from apps.events.models import Delivery, Webhook
 from apps.ui import paging
 from apps.ui.form_views import ConfirmPage, EditPage, FormPage, PageWithButton
-from apps.ui.navigation import Link, settings_tabs
+from apps.ui.navigation import Link
 from apps.ui.views import WorkspacePage
 from apps.workspaces.permissions import Permission
 
@@ -16,7 +17,7 @@ from apps.workspaces.permissions import Permission
 class WebhookList(WorkspacePage):
     template_name = "console/events/webhooks.html"
     title = "Settings"
-    tab_menu = settings_tabs
+    tab_menu = menus.SETTINGS
 
     def context(self) -> dict[str, Any]:
         webhooks = selectors.webhooks(self.access).order_by("name", "pk")
@@ -24,11 +25,8 @@ class WebhookList(WorkspacePage):
 
 
 class UnderWebhooks(WorkspacePage):
-    def load(self, **_: Any) -> None:
-        self.access.require(Permission.WORKSPACE_MANAGE)
-
-    def crumbs(self) -> Sequence[Link]:
-        return [Link("Settings", self.url("settings")), Link("Webhooks", self.url("webhooks"))]
+    workspace_permission = Permission.WORKSPACE_MANAGE
+    parents = [("Settings", "settings"), ("Webhooks", "webhooks")]
 
     def show_secret(self, webhook: Webhook) -> HttpResponseBase:
         """In the answer to the POST itself, so that it is never put in a session or a URL."""
@@ -58,8 +56,7 @@ class WebhookPage(OfWebhook, PageWithButton):
     template_name = "console/events/webhook.html"
     success_message = "A test event is queued."
 
-    def load(self, **url_arguments: Any) -> None:
-        super().load(**url_arguments)
+    def describe(self) -> None:
         self.title = self.webhook.name
 
     def context(self) -> dict[str, Any]:
@@ -96,8 +93,7 @@ class ReplaceSecret(UnderWebhook, ConfirmPage):
     title = "Replace the signing secret?"
     submit_label = "Replace secret"
 
-    def load(self, **url_arguments: Any) -> None:
-        super().load(**url_arguments)
+    def describe(self) -> None:
         self.description = (
             f"The receiver of “{self.webhook.name}” will refuse events until it has the new one. "
             "Runcap keeps retrying them meanwhile."
@@ -112,8 +108,7 @@ class RemoveWebhook(UnderWebhook, ConfirmPage):
     submit_label = "Remove webhook"
     success_message = "The webhook is removed."
 
-    def load(self, **url_arguments: Any) -> None:
-        super().load(**url_arguments)
+    def describe(self) -> None:
         self.description = (
             f"Nothing more is sent to “{self.webhook.name}”, not even events that are waiting for a retry."
         )

@@ -30,9 +30,7 @@ class LimitFormPage(FormPage):
     template_name = "console/limits/form.html"
     form_class = LimitForm
     permission = Permission.LIMIT_EDIT
-
-    def crumbs(self) -> list[Link]:
-        return [Link("Limits", self.url("limits"))]
+    parents = [("Limits", "limits")]
 
     def wants_to_save(self) -> bool:
         return super().wants_to_save() and "intent" not in self.request.POST
@@ -103,8 +101,7 @@ class AddLimit(LimitFormPage):
 class OnOneLimit(WorkspacePage):
     def load(self, limit_id: int = 0, **_: Any) -> None:
         self.configuration = Reading(self.workspace.pk).configuration
-        self.cap = selectors.cap_by_id(self.configuration, limit_id)
-        self.access.require(Permission.LIMIT_EDIT, selectors.editing_project(self.cap.subject))
+        self.cap = selectors.editable_cap(self.access, self.configuration, limit_id)
 
     def crumbs(self) -> list[Link]:
         return [Link("Limits", self.url("limits")), Link(self.cap.shown_name, self.url("limit", self.cap.id))]

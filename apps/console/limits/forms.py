@@ -7,8 +7,8 @@ from django import forms
 from django.http import QueryDict
 
 from apps.console.limits import wording
+from apps.limits.amounts import amount_field
 from apps.limits.configuration import Configuration
-from apps.limits.forms import amount_field
 from apps.limits.matrix import CALENDAR_PERIODS, MATRIX, Kind, Mode, Period, Scope
 from apps.limits.models import EDITABLE_FIELDS, WARNING_RANGE, Limit
 from apps.limits.rules import Cap, Subject, default_name, lapses_of

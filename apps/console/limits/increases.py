@@ -7,10 +7,10 @@ from typing import Any
 from django import forms
 from django.utils import timezone
 
-from apps.console.limits.tabs import limit_tabs
+from apps.console import menus
 from apps.core.errors import Conflict
+from apps.limits.amounts import amount_field
 from apps.limits.configuration import Configuration
-from apps.limits.forms import amount_field
 from apps.limits.increases import selectors, services
 from apps.limits.matrix import SPENDING_KINDS
 from apps.limits.meter import Reading
@@ -20,7 +20,6 @@ from apps.limits.selectors import cap_by_id, editing_project, may_edit, may_read
 from apps.ui import paging
 from apps.ui.form_views import ConfirmPage, FormPage
 from apps.ui.forms import DateField, FilterForm, filter_field
-from apps.ui.navigation import Link
 from apps.ui.views import WorkspacePage
 from apps.workspaces.permissions import Permission
 
@@ -52,7 +51,7 @@ class Increases(WorkspacePage):
     template_name = "console/increases/list.html"
     title = "Limits"
     description = "A temporary increase adds to one limit until a date, and then lapses by itself."
-    tab_menu = limit_tabs
+    tab_menu = menus.LIMITS
 
     def context(self) -> dict[str, Any]:
         filters = IncreaseFilters(self.request.GET)
@@ -76,18 +75,12 @@ class IncreaseForm(forms.Form):
 class NewIncrease(FormPage):
     form_class = IncreaseForm
     needs_reason = False
+    parents = [("Increases", "increases")]
 
     def load(self, limit_id: int = 0, **_: Any) -> None:
         self.reading = Reading(self.workspace.pk)
         self.limit_id, self.cap = limit_id, cap_by_id(self.reading.configuration, limit_id)
-        self.require_permission()
         self.description = f"“{self.cap.label}” allows {allowance(self.cap)} now. Limits above it still apply."
-
-    def require_permission(self) -> None:
-        raise NotImplementedError
-
-    def crumbs(self) -> list[Link]:
-        return [Link("Increases", self.url("increases"))]
 
     def form_arguments(self) -> dict[str, Any]:
         """It starts on the last day of the limit's window."""
@@ -102,7 +95,8 @@ class AddIncrease(NewIncrease):
     submit_label = "Add increase"
     success_message = "Increase added."
 
-    def require_permission(self) -> None:
+    def load(self, limit_id: int = 0, **_: Any) -> None:
+        super().load(limit_id)
         self.access.require(Permission.LIMIT_EDIT, editing_project(self.cap.subject))
 
     def save(self, form: IncreaseForm) -> None:
@@ -115,7 +109,8 @@ class RequestIncrease(NewIncrease):
     success_message = "Request sent. Someone else who can edit the limit will answer it."
     needs_reason = True
 
-    def require_permission(self) -> None:
+    def load(self, limit_id: int = 0, **_: Any) -> None:
+        super().load(limit_id)
         selectors.require_standing_to_request(self.access, self.cap)
 
     def save(self, form: IncreaseForm) -> None:
@@ -123,21 +118,16 @@ class RequestIncrease(NewIncrease):
 
 
 class OnOneIncrease(FormPage):
+    parents = [("Increases", "increases")]
+
     def load(self, increase_id: int = 0, **_: Any) -> None:
         self.increase = selectors.increase_by_id(self.access, increase_id)
         self.cap = cap_by_id(Reading(self.workspace.pk).configuration, self.increase.limit_id)
         self.amount = amount(self.cap.kind, self.increase.amount)
-        self.describe()
-
-    def describe(self) -> None:
-        raise NotImplementedError
 
     def settled(self) -> Conflict:
         status = self.increase.current_status.label
         return Conflict(f"The increase of “{self.cap.label}” by {self.amount} is {status} now, so nothing was done.")
-
-    def crumbs(self) -> list[Link]:
-        return [Link("Increases", self.url("increases"))]
 
 
 class NoteForm(forms.Form):

@@ -3,22 +3,21 @@ from typing import Any
 
 from apps.audit.rows import entry_rows
 from apps.audit.selectors import find_entries
+from apps.console import menus
 from apps.console.limits.filters import LimitFilters, ParentsFilter
 from apps.console.limits.increases import increase_rows
 from apps.console.limits.rows import LimitRow, in_table_order, ways_to_add
-from apps.console.limits.tabs import limit_tabs
 from apps.console.runs.rows import run_rows
 from apps.core.database import snapshot
 from apps.limits import selectors
 from apps.limits.increases.selectors import find_increases
-from apps.limits.matrix import SPENDING_KINDS, Period
+from apps.limits.matrix import SPENDING_KINDS, Period, Scope
 from apps.limits.meter import Reading
 from apps.limits.models import Limit
-from apps.limits.rules import Subject, allowance
+from apps.limits.rules import allowance
 from apps.runs.models import Intervention
 from apps.ui import paging
 from apps.ui.charts import DayChart, day_chart
-from apps.ui.navigation import Link
 from apps.ui.views import WorkspacePage
 from apps.usage import selectors as usage
 from apps.usage.forecast import forecasts
@@ -33,7 +32,7 @@ class Limits(WorkspacePage):
     title = "Limits"
     description = "Every ceiling that applies in this workspace. A run has to fit under all of those that cover it."
     permission = Permission.LIMIT_READ
-    tab_menu = limit_tabs
+    tab_menu = menus.LIMITS
 
     def context(self) -> dict[str, Any]:
         filters = LimitFilters(self.request.GET)
@@ -45,8 +44,10 @@ class Limits(WorkspacePage):
         return {"filters": filters, "page": page, "rows": rows, "ways_to_add": ways_to_add(self)}
 
 
-def limits_tab(page: WorkspacePage, reading: Reading, subject: Subject) -> dict[str, Any]:
+def limits_tab(page: WorkspacePage, scope: Scope, subject_id: int) -> dict[str, Any]:
     """The context of a project's or a workflow's Limits tab."""
+    reading = Reading(page.workspace.pk)
+    subject = reading.configuration.subject(scope, subject_id)
     page.access.require(Permission.LIMIT_READ, subject.project_id)
     filters = ParentsFilter(page.request.GET)
     found = selectors.find_limits(page.access, reading, subjects=[subject], include_plan=True, **filters.chosen)
@@ -70,6 +71,7 @@ def limits_tab(page: WorkspacePage, reading: Reading, subject: Subject) -> dict[
 
 class LimitPage(WorkspacePage):
     template_name = "console/limits/detail.html"
+    parents = [("Limits", "limits")]
 
     def load(self, limit_id: int = 0, **_: Any) -> None:
         # One moment for both, so that the bars add up to the figure even under traffic.
@@ -81,9 +83,6 @@ class LimitPage(WorkspacePage):
             (self.standing,) = self.reading.standings([self.cap])
         self.title = self.cap.shown_name
         self.description = f"{self.cap.subject.full_label} may use {allowance(self.cap)}."
-
-    def crumbs(self) -> list[Link]:
-        return [Link("Limits", self.url("limits"))]
 
     def context(self) -> dict[str, Any]:
         cap, access = self.cap, self.access

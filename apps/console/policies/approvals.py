@@ -54,8 +54,7 @@ class Approve(DecisionAction):
     states = (State.AWAITING_APPROVAL,)
     approves = True
 
-    def load(self, **url_arguments: Any) -> None:
-        super().load(**url_arguments)
+    def describe(self) -> None:
         action, answer = self.decision.action, "approved" if self.approves else "rejected"
         self.title = f"{self.submit_label} this {action}?"
         self.success_message = f"You {answer} {action} {self.decision.external_id}."

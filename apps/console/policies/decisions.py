@@ -6,8 +6,9 @@ from typing import Any
 
 from django import forms
 
+from apps.console import menus
 from apps.console.policies import explaining
-from apps.console.policies.policies import PoliciesPage, PolicyTab, section_tabs
+from apps.console.policies.policies import PoliciesPage, PolicyTab
 from apps.policies import selectors
 from apps.policies.enforcement.handlers import is_requester
 from apps.policies.enforcement.lifecycle import AWAITING_OUTCOME
@@ -40,7 +41,7 @@ class DecisionLog(PoliciesPage):
     title = "Policies"
     description = "Every request, with its answer and what became of it."
     template_name = "console/policies/decisions.html"
-    tab_menu = section_tabs
+    tab_menu = menus.POLICIES
 
     def context(self) -> dict[str, Any]:
         return _log(self, DecisionFilters(self.request.GET))
@@ -73,15 +74,10 @@ class UnderDecision(PoliciesPage):
     def amounts(self) -> list[selectors.Amount]:
         return selectors.amounts_of(self.workspace.pk, [self.decision])[self.decision.pk]
 
-    def crumbs(self) -> Sequence[Link]:
-        return [Link(self.decision.action, self.url("decision", self.decision.external_id))]
-
 
 class DecisionPage(UnderDecision):
     template_name = "console/policies/decision.html"
-
-    def crumbs(self) -> Sequence[Link]:
-        return [Link("Decisions", self.url("decisions"))]
+    parents = [("Decisions", "decisions")]
 
     def context(self) -> dict[str, Any]:
         decision = self.decision
@@ -104,6 +100,9 @@ class DecisionAction(UnderDecision, FormPage):
 
     template_name = "console/policies/decision_action.html"
     states: Sequence[State]
+
+    def crumbs(self) -> Sequence[Link]:
+        return [Link(self.decision.action, self.url("decision", self.decision.external_id))]
 
     def facts(self) -> Any:
         return self.decision.state, self.decision.outcome, [amount.share for amount in self.amounts]

@@ -1,7 +1,6 @@
 """The pages that hold the editor."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from django.contrib import messages
 from django.db import Error
@@ -19,7 +18,6 @@ from apps.policies import bodies, selectors, services
 from apps.policies.definitions import Definition
 from apps.policies.models import Policy
 from apps.ui.forms import show_refusal
-from apps.ui.navigation import Link
 from apps.workspaces.permissions import Permission
 
 
@@ -111,12 +109,8 @@ class EditorPage(PoliciesPage):
 class NewPolicy(EditorPage):
     title = "New policy"
     is_new = True
-
-    def load(self, **_: Any) -> None:
-        self.access.require(Permission.POLICY_EDIT)
-
-    def crumbs(self) -> Sequence[Link]:
-        return [Link("Policies", self.url("policies"))]
+    workspace_permission = Permission.POLICY_EDIT
+    parents = [("Policies", "policies")]
 
     def first_data(self) -> QueryDict:
         starter = STARTERS.get(self.request.GET.get("template", "blank"))

@@ -5,8 +5,9 @@ from typing import Any
 
 from django import forms
 
+from apps.console import menus
 from apps.console.policies.decisions import DecisionAction
-from apps.console.policies.policies import PoliciesPage, section_tabs
+from apps.console.policies.policies import PoliciesPage
 from apps.core import clock
 from apps.policies import selectors, services
 from apps.policies.attributes import Attributes
@@ -21,7 +22,7 @@ class Holds(PoliciesPage):
     title = "Policies"
     description = "Actions that were allowed but have no final outcome. Each holds its capacity until it gets one."
     template_name = "console/policies/holds.html"
-    tab_menu = section_tabs
+    tab_menu = menus.POLICIES
 
     def context(self) -> dict[str, Any]:
         holds = selectors.find_decisions(self.access, unresolved=True).order_by("pk")
@@ -70,8 +71,7 @@ class Resolve(DecisionAction):
     submit_label = "Resolve hold"
     states = AWAITING_OUTCOME
 
-    def load(self, **url_arguments: Any) -> None:
-        super().load(**url_arguments)
+    def describe(self) -> None:
         self.title = f"Resolve this {self.decision.action}"
         self.success_message = f"The hold of {self.decision.action} {self.decision.external_id} was resolved."
 

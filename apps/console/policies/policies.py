@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 
+from apps.console import menus
 from apps.console.policies import wording
 from apps.console.policies.starters import STARTERS
 from apps.core.errors import Refusal
@@ -24,8 +25,6 @@ from apps.workspaces.permissions import Permission
 _GROUPS_AT_A_GLANCE = 5
 _DELETED_SHOWN = 50
 
-section_tabs = navigation.Menu()
-
 
 class PoliciesPage(WorkspacePage):
     @property
@@ -37,7 +36,7 @@ class PolicyList(PoliciesPage):
     title = "Policies"
     description = "Bound what agents do across requests: allow an action, ask a person first, or block it."
     template_name = "console/policies/list.html"
-    tab_menu = section_tabs
+    tab_menu = menus.POLICIES
 
     def context(self) -> dict[str, Any]:
         policies = selectors.visible_policies(self.access).order_by("name", "slug")
@@ -61,8 +60,7 @@ class UnderPolicy(PoliciesPage):
 
 
 class PolicyTab(UnderPolicy):
-    def load(self, **url_arguments: Any) -> None:
-        super().load(**url_arguments)
+    def describe(self) -> None:
         self.title = self.policy.name
 
     def crumbs(self) -> Sequence[Link]:
@@ -149,8 +147,7 @@ class DraftAction(UnderPolicy, FormPage):
 class DeletePolicy(DraftAction, ConfirmPage):
     submit_label = "Delete policy"
 
-    def load(self, **url_arguments: Any) -> None:
-        super().load(**url_arguments)
+    def describe(self) -> None:
         policy = self.policy
         self.title, self.success_message = f"Delete policy {policy.name}?", f"Policy {policy.name} was deleted."
         self.description = "It has never been published, so no answer changes. Its draft is lost."

@@ -25,8 +25,7 @@ class Publish(DraftAction):
     form_class = PublishForm
     submit_label = "Publish"
 
-    def load(self, **url_arguments: Any) -> None:
-        super().load(**url_arguments)
+    def describe(self) -> None:
         self.title = f"Publish version {selectors.next_version(self.policy)} of {self.policy.name}?"
 
     def show_again(self, form: PublishForm, refusal: Refusal) -> HttpResponse:
@@ -52,8 +51,7 @@ class DiscardDraft(DraftAction, ConfirmPage):
     template_name = "console/policies/replace_draft.html"
     submit_label = "Discard draft"
 
-    def load(self, **url_arguments: Any) -> None:
-        super().load(**url_arguments)
+    def describe(self) -> None:
         self.title = f"Discard the draft of {self.policy.name}?"
         self.description = "The draft becomes the same as the version in force. Nothing changes for agents."
         self.success_message = f"The draft is the same as version {self.policy.version} again."
@@ -103,8 +101,7 @@ class RestoreVersion(UnderVersion, DraftAction):
     template_name = "console/policies/replace_draft.html"
     submit_label = "Restore as draft"
 
-    def load(self, **url_arguments: Any) -> None:
-        super().load(**url_arguments)
+    def describe(self) -> None:
         policy, number = self.policy, self.version.number
         self.title = f"Restore version {number} of {self.version.definition.name}?"
         self.success_message = f"Version {number} is now the draft. It has no effect until it is published."

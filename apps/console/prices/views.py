@@ -1,29 +1,64 @@
-"""The forms that change prices."""
-
 from typing import Any
 
 from django.db.models import F
+from django.db.models.functions import Lower
 from django.utils import timezone
 
+from apps.console import menus
 from apps.console.prices.forms import FallbackRateForm, PriceForm
 from apps.core import clock, money
+from apps.limits.meter import Reading
 from apps.llm_models.selectors import model_by_slug, models_of
 from apps.llm_models.services import create_model_for_name
 from apps.prices import selectors, services
+from apps.runs.selectors import unpriced_names
+from apps.ui import paging
 from apps.ui.form_views import ConfirmPage, EditPage, FormPage
-from apps.ui.navigation import Link
+from apps.ui.forms import FilterForm, search_field
+from apps.ui.views import WorkspacePage
 from apps.workspaces.editing import editing
 from apps.workspaces.permissions import Permission
 
 
+class Lookup(FilterForm):
+    name = search_field("Model name, as it is reported")
+
+
+class Prices(WorkspacePage):
+    template_name = "console/prices/list.html"
+    title = "Limits"
+    description = "Usage is priced as it arrives: at your own price, else the list price, else the fallback rate."
+    tab_menu = menus.LIMITS
+
+    def context(self) -> dict[str, Any]:
+        access, reading = self.access, Reading(self.workspace.pk)
+        prices, resolver = reading.configuration.prices, reading.configuration.resolver
+        own = selectors.prices_of(access).order_by(Lower("llm_model__name"), "-starts_on", "pk")
+        page: Any = paging.numbered(self.request, own)
+        names = unpriced_names(access, reading) if access.has(Permission.LIMIT_READ) else []
+        unpriced = paging.numbered(self.request, names, size=10, parameter="names")
+        lookup = Lookup(self.request.GET)
+        name = lookup.chosen.get("name")
+        return {
+            "page": page,
+            "rows": [(price, prices.own_price(price.llm_model_id, reading.now)) for price in page.items],
+            "unpriced": unpriced,
+            "unpriced_rows": [(name, resolver.resolve(name)) for name in unpriced.items],
+            "fallback_rate": prices.fallback_rate,
+            "filters": lookup,
+            "quote": prices.quote(name, reading.now) if name else None,
+            "may_edit": access.has(Permission.LIMIT_EDIT),
+            "may_add_models": access.has(Permission.WORKSPACE_MANAGE),
+        }
+
+
 class PriceFormPage(FormPage):
+    workspace_permission = Permission.LIMIT_EDIT
+    parents = [("Prices", "prices")]
+
     def load(self, price_id: int | None = None, **_: Any) -> None:
-        self.access.require(Permission.LIMIT_EDIT)
         if price_id is not None:
             self.price = selectors.price_by_id(self.access, price_id)
-
-    def crumbs(self) -> list[Link]:
-        return [Link("Prices", self.url("prices"))]
 
 
 class AddPrice(PriceFormPage):
@@ -65,8 +100,7 @@ class EditPrice(PriceFormPage, EditPage):
     submit_label = "Save price"
     success_message = "Price saved."
 
-    def load(self, price_id: int | None = None, **_: Any) -> None:
-        super().load(price_id)
+    def describe(self) -> None:
         self.title = f"Edit the price of {self.price.llm_model.name}"
 
     def form_arguments(self) -> dict[str, Any]:
@@ -81,8 +115,7 @@ class RemovePrice(PriceFormPage, ConfirmPage):
     submit_label = "Remove price"
     success_message = "Price removed."
 
-    def load(self, price_id: int | None = None, **_: Any) -> None:
-        super().load(price_id)
+    def describe(self) -> None:
         price = self.price
         self.description = (
             f"From {price.starts_on}, a million tokens of “{price.llm_model.name}” cost "

@@ -3,6 +3,7 @@ from typing import Any
 from django import forms
 from django.db.models import F
 
+from apps.console import menus
 from apps.console.runs.rows import activity, run_rows
 from apps.limits.configuration import Configuration
 from apps.limits.matrix import Scope
@@ -12,15 +13,10 @@ from apps.runs.models import Reason, Run, RunStatus
 from apps.runs.selectors import find_runs
 from apps.ui import paging
 from apps.ui.forms import FilterForm, filter_field, search_field
-from apps.ui.navigation import Item, Menu
 from apps.ui.views import WorkspacePage
 from apps.usage.names import names_in
 from apps.workspaces.access import Access
 from apps.workspaces.permissions import Permission
-
-_tabs = Menu()
-_tabs.add(Item("Now", "runs", 1))
-_tabs.add(Item("History", "run_history", 2))
 
 _LIVE_ROWS = 25
 
@@ -74,7 +70,7 @@ def run_history(page: WorkspacePage, reading: Reading, filters: RunFilters, **fi
 class RunsPage(WorkspacePage):
     title = "Runs"
     permission = Permission.RUN_READ
-    tab_menu = _tabs
+    tab_menu = menus.RUNS
 
 
 class RunsNow(RunsPage):

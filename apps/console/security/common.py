@@ -7,32 +7,22 @@ from typing import Any
 from django import forms
 from django.db.models.functions import Lower
 
+from apps.console import menus
 from apps.projects.selectors import visible_projects
-from apps.ui.navigation import Item, Menu
 from apps.ui.views import WorkspacePage
 from apps.ui.widgets import LongChecklist
 from apps.workspaces.access import Access
 from apps.workspaces.models import Grant, Role
 from apps.workspaces.permissions import Permission
 
-_tabs = Menu()
-_tabs.add(Item("Members", "members", 1))
-_tabs.add(Item("Roles", "roles", 2))
-_tabs.add(Item("API keys", "keys", 3))
-
 
 class ManagersOnly(WorkspacePage):
-    def load(self, **url_arguments: Any) -> None:
-        self.access.require(Permission.WORKSPACE_MANAGE)
-        self.find(**url_arguments)
-
-    def find(self, **url_arguments: Any) -> None:
-        """As `load`, once the permission is checked."""
+    workspace_permission = Permission.WORKSPACE_MANAGE
 
 
 class SecurityTab(ManagersOnly):
     title = "Security"
-    tab_menu = _tabs
+    tab_menu = menus.SECURITY
 
 
 class GrantForm(forms.Form):

@@ -19,7 +19,7 @@ class HolderRoles(ManagersOnly, FormPage):
 
     holder: Membership | ApiKey
 
-    def find(self, member_id: int | None = None, key_id: int | None = None, **_: Any) -> None:
+    def load(self, member_id: int | None = None, key_id: int | None = None, **_: Any) -> None:
         self.holder = fresh(self.access, ApiKey(pk=key_id) if member_id is None else Membership(pk=member_id))
         self.title = str(self.holder)
 
@@ -45,13 +45,11 @@ class RevokeGrant(ManagersOnly, ConfirmPage):
     title = "Take this role away?"
     submit_label = "Take role away"
     success_message = "Role taken away."
+    parents = [("Security", "members")]
 
-    def find(self, grant_id: int = 0, **_: Any) -> None:
+    def load(self, grant_id: int = 0, **_: Any) -> None:
         self.grant = grant = fresh(self.access, Grant(pk=grant_id))
         self.description = f"{grant.user} loses the role {grant.role} on {grant.project or 'the whole workspace'}."
-
-    def crumbs(self) -> list[Link]:
-        return [Link("Security", self.url("members"))]
 
     def save(self, form: Any) -> None:
         revoke_grant(self.access, self.grant)

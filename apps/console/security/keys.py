@@ -11,7 +11,6 @@ from apps.core.errors import Conflict
 from apps.core.validation import NAME_LENGTH
 from apps.ui import paging
 from apps.ui.form_views import ConfirmPage, FormPage
-from apps.ui.navigation import Link
 from apps.workspaces.models import ApiKey
 from apps.workspaces.selectors import fresh
 from apps.workspaces.services import keys
@@ -41,8 +40,7 @@ class Keys(SecurityTab):
 
 
 class AboutKeys(ManagersOnly):
-    def crumbs(self) -> list[Link]:
-        return [Link("API keys", self.url("keys"))]
+    parents = [("API keys", "keys")]
 
 
 class AddKey(AboutKeys, FormPage):
@@ -77,7 +75,7 @@ class RevokeKey(AboutKeys, ConfirmPage):
     submit_label = "Revoke key"
     success_message = "Key revoked."
 
-    def find(self, key_id: int = 0, **_: Any) -> None:
+    def load(self, key_id: int = 0, **_: Any) -> None:
         self.key = fresh(self.access, ApiKey(pk=key_id))
         if self.key.revoked_at:
             raise Conflict(f"“{self.key}” is already revoked.")

@@ -12,7 +12,6 @@ from apps.events.outbound import NotSent
 from apps.ui import paging
 from apps.ui.form_views import ConfirmPage, FormPage
 from apps.ui.forms import FilterForm, search_field
-from apps.ui.navigation import Link
 from apps.ui.searching import containing
 from apps.workspaces.models import Membership
 from apps.workspaces.selectors import fresh
@@ -54,8 +53,7 @@ class Members(SecurityTab):
 
 
 class AboutMembers(ManagersOnly):
-    def crumbs(self) -> list[Link]:
-        return [Link("Members", self.url("members"))]
+    parents = [("Members", "members")]
 
 
 class InviteForm(GrantForm):
@@ -117,7 +115,7 @@ class WithdrawInvitation(AboutMembers, ConfirmPage):
     submit_label = "Withdraw invitation"
     success_message = "Invitation withdrawn."
 
-    def find(self, invitation_id: int = 0, **_: Any) -> None:
+    def load(self, invitation_id: int = 0, **_: Any) -> None:
         self.invitation = fresh(self.access, Invitation(pk=invitation_id))
         self.description = f"The link for {self.invitation.email} stops working."
 
@@ -130,7 +128,7 @@ class RemoveMember(AboutMembers, ConfirmPage):
     submit_label = "Remove member"
     success_message = "Member removed."
 
-    def find(self, member_id: int = 0, **_: Any) -> None:
+    def load(self, member_id: int = 0, **_: Any) -> None:
         self.member = fresh(self.access, Membership(pk=member_id))
         self.description = f"{self.member} loses every role here at once. API keys that they created go on working."
         if self.member.user in operators():

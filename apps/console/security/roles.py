@@ -8,7 +8,6 @@ from apps.console.security.common import ManagersOnly, SecurityTab
 from apps.core.validation import NAME_LENGTH
 from apps.ui import paging
 from apps.ui.form_views import ConfirmPage, EditPage, FormPage
-from apps.ui.navigation import Link
 from apps.workspaces.models import Role
 from apps.workspaces.permissions import Permission
 from apps.workspaces.selectors import fresh
@@ -42,12 +41,11 @@ class Roles(SecurityTab):
 
 
 class RoleFormPage(ManagersOnly, FormPage):
-    def find(self, role_id: int | None = None, **_: Any) -> None:
+    parents = [("Roles", "roles")]
+
+    def load(self, role_id: int | None = None, **_: Any) -> None:
         if role_id is not None:
             self.role = fresh(self.access, Role(pk=role_id))
-
-    def crumbs(self) -> list[Link]:
-        return [Link("Roles", self.url("roles"))]
 
 
 class AddRole(RoleFormPage):
@@ -80,8 +78,7 @@ class DeleteRole(RoleFormPage, ConfirmPage):
     submit_label = "Delete role"
     success_message = "Role deleted."
 
-    def find(self, role_id: int | None = None, **_: Any) -> None:
-        super().find(role_id)
+    def describe(self) -> None:
         self.description = f"Every member and key that holds “{self.role}” loses it, and invitations to it end."
 
     def save(self, form: Any) -> None:

@@ -4,6 +4,7 @@ from typing import Any
 
 from django.http import HttpRequest, HttpResponseBase
 
+from apps.console import menus
 from apps.console.usage.chart import OTHERS, stacked_chart
 from apps.console.usage.forms import StatementFilters, UsageFilters
 from apps.core.errors import Invalid, Refusal
@@ -15,7 +16,6 @@ from apps.runs.models import Run
 from apps.runs.selectors import unpriced_names
 from apps.ui import paging
 from apps.ui.money import as_typed
-from apps.ui.navigation import Menu
 from apps.ui.spreadsheets import csv_download
 from apps.ui.views import WorkspacePage
 from apps.usage import proposals, report, statements
@@ -26,7 +26,6 @@ from apps.usage.suggestion import suggest
 from apps.usage.sums import Amounts
 from apps.workspaces.permissions import Permission
 
-usage_tabs = Menu()
 _ROWS = 20
 _REPLAYED_RUNS = 20
 # Choosing a group narrows the page to it with this filter, and divides it further.
@@ -42,7 +41,7 @@ class UsageSection(WorkspacePage):
     title = "Usage"
     description = "What runs have used, counted as the limits count it."
     permission: Permission | None = Permission.LIMIT_READ
-    tab_menu = usage_tabs
+    tab_menu = menus.USAGE
 
     def load(self, **_: Any) -> None:
         self.reading = Reading(self.workspace.pk)

@@ -1,7 +1,8 @@
+from functools import partial
 from typing import Any
 
 from django import forms
-from django.contrib import admin, messages
+from django.contrib import admin
 from django.db.models import Q, QuerySet
 from django.http import HttpRequest
 from unfold.widgets import UnfoldAdminTextInputWidget
@@ -48,20 +49,16 @@ class IncreaseAdmin(OfLimitAdmin):
 
     @admin.action(description="Grant the selected requests", permissions=["add"])
     def grant(self, request: HttpRequest, rows: QuerySet[Increase]) -> None:
-        self._answer(request, rows, approve=True)
+        self.apply_to_each(request, rows, partial(_answer, approve=True), "Requests granted")
 
     @admin.action(description="Decline the selected requests", permissions=["add"])
     def decline(self, request: HttpRequest, rows: QuerySet[Increase]) -> None:
-        self._answer(request, rows, approve=False)
+        self.apply_to_each(request, rows, partial(_answer, approve=False), "Requests declined")
 
     @admin.action(description="End the selected increases now", permissions=["add"])
     def end(self, request: HttpRequest, rows: QuerySet[Increase]) -> None:
-        count = self.apply_to_each(request, rows, lambda access, row: services.end_increase(access, row.pk))
-        self.message_user(request, f"Increases ended: {count}.", messages.SUCCESS)
+        self.apply_to_each(request, rows, lambda access, row: services.end_increase(access, row.pk), "Increases ended")
 
-    def _answer(self, request: HttpRequest, rows: QuerySet[Increase], *, approve: bool) -> None:
-        def answer(access: Access, row: Increase) -> None:
-            services.answer_request(access, row.pk, approve=approve)
 
-        count = self.apply_to_each(request, rows, answer)
-        self.message_user(request, f"Requests {'granted' if approve else 'declined'}: {count}.", messages.SUCCESS)
+def _answer(access: Access, row: Increase, *, approve: bool) -> None:
+    services.answer_request(access, row.pk, approve=approve)

@@ -3,15 +3,14 @@
 from datetime import date, datetime, timedelta
 
 from apps.core.errors import Conflict, Forbidden, Invalid
-from apps.core.validation import check
+from apps.core.validation import validate_and_save
 from apps.limits.increases.selectors import increase_by_id, is_own_request, require_standing_to_request
 from apps.limits.meter import Reading
 from apps.limits.models import Increase
 from apps.limits.rules import Cap, figure, largest
-from apps.limits.selectors import cap_by_id, editing_project
+from apps.limits.selectors import cap_by_id, editable_cap
 from apps.workspaces.access import Access, command_access
 from apps.workspaces.editing import editing
-from apps.workspaces.permissions import Permission
 
 Status = Increase.Status
 
@@ -23,11 +22,10 @@ def add_increase(access: Access, limit_id: int, *, amount: int, until: date | da
     """Until a moment, or to the end of a day in the workspace's timezone."""
     with editing(access) as access:
         reading = Reading(access.workspace_id)
-        cap = cap_by_id(reading.configuration, limit_id)
-        access.require(Permission.LIMIT_EDIT, editing_project(cap.subject))
+        cap = editable_cap(access, reading.configuration, limit_id)
         increase = _new(reading, cap, amount, until, reason)
         increase.status, increase.answered_by = Status.GRANTED, access.actor.name
-        return _saved(increase)
+        return validate_and_save(increase)
 
 
 def request_increase(access: Access, limit_id: int, *, amount: int, until: date | datetime, reason: str) -> Increase:
@@ -43,7 +41,7 @@ def request_increase(access: Access, limit_id: int, *, amount: int, until: date 
             raise Conflict(f"You have {MOST_OPEN_REQUESTS} requests waiting for this limit. Withdraw one first.")
         increase.status = Status.REQUESTED
         increase.requested_by, increase.requester_id = access.actor.name, access.actor.user_id
-        return _saved(increase)
+        return validate_and_save(increase)
 
 
 def answer_request(access: Access, increase_id: int, *, approve: bool, note: str = "") -> Increase:
@@ -51,7 +49,7 @@ def answer_request(access: Access, increase_id: int, *, approve: bool, note: str
         increase = increase_by_id(access, increase_id)
         if is_own_request(access, increase):
             raise Forbidden("Someone else has to answer your request.", code="self_approval")
-        cap = _editable_cap(access, increase)
+        cap = editable_cap(access, Reading(access.workspace_id).configuration, increase.limit_id)
         answer = Status.GRANTED if approve else Status.DECLINED
         if increase.current_status == answer:
             return increase
@@ -60,7 +58,7 @@ def answer_request(access: Access, increase_id: int, *, approve: bool, note: str
         if approve:
             _require_room(cap, increase.amount)
         increase.status, increase.answered_by, increase.note = answer, access.actor.name, note.strip()
-        return _saved(increase)
+        return validate_and_save(increase)
 
 
 def end_increase(access: Access, increase_id: int) -> Increase:
@@ -72,11 +70,11 @@ def end_increase(access: Access, increase_id: int) -> Increase:
                 raise Forbidden("Only whoever made a request can withdraw it. Decline it instead.")
             increase.status = Status.WITHDRAWN
         elif increase.current_status == Status.GRANTED:
-            _editable_cap(access, increase)
+            editable_cap(access, Reading(access.workspace_id).configuration, increase.limit_id)
             increase.status = Status.ENDED
         else:
             return increase
-        return _saved(increase)
+        return validate_and_save(increase)
 
 
 def workspaces_with_lapses(until: datetime) -> set[int]:
@@ -110,15 +108,3 @@ def _new(reading: Reading, cap: Cap, amount: int, until: date | datetime, reason
 def _require_room(cap: Cap, amount: int) -> None:
     if cap.maximum + amount > largest(cap.kind):
         raise Invalid(f"With this the limit would pass {figure(cap.kind, largest(cap.kind))}.", attr="amount")
-
-
-def _editable_cap(access: Access, increase: Increase) -> Cap:
-    cap = cap_by_id(Reading(access.workspace_id).configuration, increase.limit_id)
-    access.require(Permission.LIMIT_EDIT, editing_project(cap.subject))
-    return cap
-
-
-def _saved(increase: Increase) -> Increase:
-    check(increase)
-    increase.save()
-    return increase

@@ -2,6 +2,27 @@
 
 from django.db import migrations, models
 
+ESTIMATED = [
+    ("total_only", "Only a total was known, so it was priced as output"),
+    ("no_price", "The model had no price, so the fallback rate was used"),
+    ("capped", "Too large to count in full"),
+    (
+        "unreported",
+        "The provider's own figures never came, so the call counts as the most it can have used",
+    ),
+    ("incomplete", "May be short: not all of the usage was reported"),
+    ("unlisted_rate", "May be short: a host, service tier or tool that it used has no list price"),
+    ("summed", "May be short: a sum of calls does not show which paid the rates for a long context"),
+    (
+        "unknown_history",
+        "May be too high: the session's total may include usage from before it was resumed or forked",
+    ),
+    (
+        "list_extras",
+        "Your own price, plus the list's extras for its tier, length, cache, media or tools",
+    ),
+]
+
 
 class Migration(migrations.Migration):
     dependencies = [
@@ -43,26 +64,7 @@ class Migration(migrations.Migration):
             model_name="call",
             name="cost_estimated",
             field=models.CharField(
-                choices=[
-                    ("total_only", "Only a total was known, so it was priced as output"),
-                    ("no_price", "The model had no price, so the fallback rate was used"),
-                    ("capped", "Too large to count in full"),
-                    (
-                        "unreported",
-                        "The provider's own figures never came, so the call counts as the most it can have used",
-                    ),
-                    ("incomplete", "May be short: not all of the usage was reported"),
-                    ("unlisted_rate", "May be short: a host, service tier or tool that it used has no list price"),
-                    ("summed", "May be short: a sum of calls does not show which paid the rates for a long context"),
-                    (
-                        "unknown_history",
-                        "May be too high: the session's total may include usage from before it was resumed or forked",
-                    ),
-                    (
-                        "list_extras",
-                        "Your own price, plus the list's extras for its tier, length, cache, media or tools",
-                    ),
-                ],
+                choices=ESTIMATED,
                 max_length=16,
                 null=True,
             ),
@@ -71,26 +73,7 @@ class Migration(migrations.Migration):
             model_name="ledgerentry",
             name="cost_estimated",
             field=models.CharField(
-                choices=[
-                    ("total_only", "Only a total was known, so it was priced as output"),
-                    ("no_price", "The model had no price, so the fallback rate was used"),
-                    ("capped", "Too large to count in full"),
-                    (
-                        "unreported",
-                        "The provider's own figures never came, so the call counts as the most it can have used",
-                    ),
-                    ("incomplete", "May be short: not all of the usage was reported"),
-                    ("unlisted_rate", "May be short: a host, service tier or tool that it used has no list price"),
-                    ("summed", "May be short: a sum of calls does not show which paid the rates for a long context"),
-                    (
-                        "unknown_history",
-                        "May be too high: the session's total may include usage from before it was resumed or forked",
-                    ),
-                    (
-                        "list_extras",
-                        "Your own price, plus the list's extras for its tier, length, cache, media or tools",
-                    ),
-                ],
+                choices=ESTIMATED,
                 max_length=16,
                 null=True,
             ),

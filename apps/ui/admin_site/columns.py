@@ -31,6 +31,15 @@ def text(path: str, label: str, ordering: str | None = None) -> Any:
     return admin.display(description=label, ordering=ordering)(lambda _, row: str(attrgetter(path)(row) or "-"))
 
 
+def flag(path: str, label: str) -> Any:
+    return admin.display(description=label, boolean=True)(lambda _, row: attrgetter(path)(row))
+
+
+def verbatim(label: str, text_of: Callable[[Any], str]) -> Any:
+    """Text that keeps its lines and indents."""
+    return admin.display(description=label)(lambda _, row: preformatted(text_of(row)))
+
+
 def amount(name: str, label: str | None = None) -> Any:
     return _column(name, label, "{:,}".format)
 

@@ -1,6 +1,6 @@
 """An admin that changes things, always by calling a service."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from itertools import groupby
 from typing import Any
@@ -24,6 +24,7 @@ from apps.ui.confirming import (
     CONFIRMED,
     FACTS,
     FACTS_CHANGED,
+    ConfirmingForm,
     Unconfirmed,
     WouldStopRuns,
     counting_stops,
@@ -53,7 +54,7 @@ class ServiceForm(forms.ModelForm[Any]):
 
     def service_options(self) -> dict[str, Any]:
         """Given to the service besides the values."""
-        return {}
+        return {"warn": self.confirm} if isinstance(self, ConfirmingForm) else {}
 
     @property
     def shown_values(self) -> str:
@@ -87,6 +88,7 @@ class ServiceAdmin(ScopedAdmin):
     edit_permission: Permission | None = None
     add_fields: Sequence[str] = ()  # the workspace is asked for as well
     editable_fields: Sequence[str] = ()  # the rest of `fields` is shown read-only
+    read_only_columns: Mapping[str, str] = {}  # what shows an editable field to those who may not change it
     removal_note = ""  # what else a deletion does
 
     form: Any = ServiceForm
@@ -112,7 +114,9 @@ class ServiceAdmin(ScopedAdmin):
     def saved(self, request: HttpRequest, row: Any) -> None:
         """Called after a form's `create` or `update` has succeeded."""
 
-    def apply_to_each(self, request: HttpRequest, rows: Iterable[Any], change: Callable[[Access, Any], object]) -> int:
+    def apply_to_each(
+        self, request: HttpRequest, rows: Iterable[Any], change: Callable[[Access, Any], object], done: str = ""
+    ) -> None:
         """For bulk actions: all or nothing. Workspaces are locked in order, so that two cannot deadlock."""
         ordered = sorted(rows, key=lambda row: (_owner(row) or 0, row.pk))
         stops: list[int] = []
@@ -123,7 +127,8 @@ class ServiceAdmin(ScopedAdmin):
                     for row in group:
                         change(confirmed or access, row)
             require_confirmed_stops(stops, request.POST)
-        return len(ordered)
+        if done:
+            self.message_user(request, f"{done}: {len(ordered)}.", messages.SUCCESS)
 
     # Permissions.
 
@@ -149,7 +154,10 @@ class ServiceAdmin(ScopedAdmin):
     def get_fields(self, request: HttpRequest, obj: Any = None) -> Any:
         if obj is None:
             return [*([WORKSPACE] if self._is_relation(WORKSPACE) else []), *self.add_fields]
-        return super().get_fields(request, obj)
+        fields = super().get_fields(request, obj)
+        if self.has_change_permission(request, obj):
+            return fields
+        return [self.read_only_columns.get(name, name) for name in fields]
 
     def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> Any:
         return [name for name in self.get_fields(request, obj) if name not in self.editable_fields] if obj else []

@@ -1,4 +1,4 @@
-from apps.workspaces.models.base import Audited, Removable, WorkspaceOwned, hot_reference
+from apps.workspaces.models.base import Audited, NumberedByLock, Removable, WorkspaceOwned, hot_reference
 from apps.workspaces.models.people import (
     ApiKey,
     Grant,
@@ -15,6 +15,7 @@ __all__ = [
     "Audited",
     "Grant",
     "Membership",
+    "NumberedByLock",
     "Plan",
     "ProjectPermission",
     "Removable",

@@ -29,6 +29,7 @@ class Audited(models.Model):
 
     entity_type: ClassVar[str]
     unaudited_fields: ClassVar[tuple[str, ...]] = ()
+    audit_fields: ClassVar[tuple[str, ...]]  # or override `audit_values`
     # The audit values that are dollars whenever they are strings.
     dollar_values: ClassVar[tuple[str, ...]] = ()
 
@@ -44,13 +45,17 @@ class Audited(models.Model):
     class Meta:
         abstract = True
 
+    def __str__(self) -> str:
+        """Override this in a model that has no `name`."""
+        return str(self.name)  # type: ignore[attr-defined]
+
     def save(self, *args: Any, **kwargs: Any) -> None:
         _require_edit(self)
         super().save(*args, **kwargs)
 
     def audit_values(self) -> dict[str, Any]:
         """What an auditor sees as before and after: plain JSON, and no secrets."""
-        raise NotImplementedError
+        return {name: getattr(self, name) for name in self.audit_fields}
 
     @property
     def audit_project_id(self) -> int | None:
@@ -101,3 +106,13 @@ def hot_reference(to: str, **options: Any) -> Any:
     )
     field.descriptor_class = DeferredAttribute  # the id never changes, so reading it need not be watched
     return field
+
+
+class NumberedByLock(models.Model):
+    """A row that the engine writes. Its id is from `Lock.next_id`, so ids give the order of events in a workspace."""
+
+    id = models.BigIntegerField(primary_key=True)
+    workspace = hot_reference("workspaces.Workspace")
+
+    class Meta:
+        abstract = True

@@ -33,6 +33,7 @@ class Membership(WorkspaceOwned):
 
 class Role(WorkspaceOwned):
     entity_type = "role"
+    audit_fields = ("name", "permissions")
 
     name = name_field()
     permissions = models.JSONField(default=list, blank=True)
@@ -41,9 +42,6 @@ class Role(WorkspaceOwned):
     class Meta:
         constraints = [models.UniqueConstraint("workspace", Lower("name"), name="role_name")]
 
-    def __str__(self) -> str:
-        return self.name
-
     def clean(self) -> None:
         if unknown := [name for name in self.permissions if name not in Permission.values]:
             raise ValidationError({"permissions": f"There is no permission {unknown[0]!r}."})
@@ -51,9 +49,6 @@ class Role(WorkspaceOwned):
     @property
     def is_admins(self) -> bool:
         return self.built_in and self.name == ADMINS
-
-    def audit_values(self) -> dict[str, Any]:
-        return {"name": self.name, "permissions": self.permissions}
 
 
 class Grant(WorkspaceOwned):
@@ -94,9 +89,6 @@ class ApiKey(WorkspaceOwned):
 
     class Meta:
         verbose_name = "API key"
-
-    def __str__(self) -> str:
-        return self.name
 
     @property
     def is_removed(self) -> bool:

@@ -1,6 +1,5 @@
 import zoneinfo
 from functools import cache
-from typing import Any
 
 from django.core.exceptions import ValidationError
 from django.core.validators import MaxValueValidator
@@ -27,6 +26,7 @@ class Workspace(Audited):
         REFUSE = "refuse"
 
     entity_type = "workspace"
+    audit_fields = ("slug", "name", "timezone", "week_start", "on_check_failure")
 
     slug = slug_field()
     name = name_field()
@@ -38,9 +38,6 @@ class Workspace(Audited):
         constraints = [models.UniqueConstraint(fields=["slug"], name="workspace_slug")]
         permissions = MODEL_PERMISSIONS
 
-    def __str__(self) -> str:
-        return self.name
-
     def clean(self) -> None:
         try:
             self.timezone = timezone_names()[self.timezone.lower()]
@@ -51,27 +48,18 @@ class Workspace(Audited):
     def workspace_id(self) -> int:
         return self.pk
 
-    def audit_values(self) -> dict[str, Any]:
-        names = ("slug", "name", "timezone", "week_start", "on_check_failure")
-        return {name: getattr(self, name) for name in names}
-
 
 class Plan(Audited):
     """What the installation's operator allows one workspace."""
 
     entity_type = "plan"
+    audit_fields = ("name", "parallel_limit")
 
     workspace = models.OneToOneField(Workspace, models.PROTECT, related_name="plan")
     name = name_field()
     parallel_limit = models.PositiveBigIntegerField(
         null=True, blank=True, validators=[MaxValueValidator(LARGEST_AMOUNT)]
     )
-
-    def __str__(self) -> str:
-        return self.name
-
-    def audit_values(self) -> dict[str, Any]:
-        return {"name": self.name, "parallel_limit": self.parallel_limit}
 
 
 class WorkspaceLock(models.Model):

@@ -9,8 +9,7 @@ from apps.workspaces.services.grants import revoke_grant
 
 def add_member(access: Access, email: str) -> Membership:
     """Someone new to the installation gets an account with no password."""
-    with editing(access) as access:
-        access.require(Permission.WORKSPACE_MANAGE)
+    with editing(access, Permission.WORKSPACE_MANAGE) as access:
         person = User(email=email.strip().lower())
         person.set_unusable_password()
         check(person)
@@ -20,8 +19,7 @@ def add_member(access: Access, email: str) -> Membership:
 
 
 def remove_member(access: Access, membership: Membership) -> None:
-    with editing(access) as access:
-        access.require(Permission.WORKSPACE_MANAGE)
+    with editing(access, Permission.WORKSPACE_MANAGE) as access:
         membership = fresh(access, membership)
         for grant in Grant.objects.filter(workspace_id=access.workspace_id, user=membership.user):
             revoke_grant(access, grant)

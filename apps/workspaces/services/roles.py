@@ -18,8 +18,7 @@ def create_role(access: Access, *, name: str, permissions: Iterable[str]) -> Rol
 
 
 def update_role(access: Access, role: Role, *, name: str, permissions: Iterable[str]) -> Role:
-    with editing(access) as access:
-        access.require(Permission.WORKSPACE_MANAGE)
+    with editing(access, Permission.WORKSPACE_MANAGE) as access:
         role = fresh(access, role)
         previous = role.permissions
         changes = {"name": name, "permissions": sorted(set(permissions))}

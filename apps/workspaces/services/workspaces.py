@@ -5,7 +5,7 @@ from django.db import IntegrityError, transaction
 
 from apps.core.errors import Conflict, Forbidden
 from apps.core.migrating import id_floor
-from apps.core.validation import apply_changes, check
+from apps.core.validation import apply_changes, check, validate_and_save
 from apps.workspaces import signals
 from apps.workspaces.access import Access
 from apps.workspaces.actors import Actor
@@ -35,8 +35,7 @@ def create_workspace(
     with editing(Access(workspace.pk, operator, frozenset(Permission), is_operator=True)):
         workspace.save()  # its first history record, which had to wait for the lock to exist
         plan = Plan(workspace=workspace, name="Standard", parallel_limit=parallel_limit)
-        check(plan)
-        plan.save()
+        validate_and_save(plan)
         for role_name, permissions in BUILT_IN_ROLES.items():
             Role.objects.create(workspace=workspace, name=role_name, permissions=sorted(permissions), built_in=True)
     return workspace
@@ -54,15 +53,13 @@ def prepare_update(access: Access, changes: Mapping[str, Any]) -> None:
 
 def update_workspace(access: Access, **changes: Any) -> Workspace:
     prepare_update(access, changes)
-    with editing(access) as access:
-        access.require(Permission.WORKSPACE_MANAGE)
+    with editing(access, Permission.WORKSPACE_MANAGE) as access:
         workspace = Workspace.objects.get(pk=access.workspace_id)
         changed = apply_changes(workspace, changes, {"name", *_AFFECT_LIMITS})
         if changed & _AFFECT_LIMITS:
             access.require(Permission.LIMIT_EDIT)
         if changed:
-            check(workspace)
-            workspace.save()
+            validate_and_save(workspace)
         if changed & _CALENDAR:
             signals.calendar_changed.send(sender=Workspace, workspace_id=workspace.pk)
         return workspace
@@ -74,6 +71,5 @@ def update_plan(access: Access, **changes: Any) -> Plan:
             raise Forbidden("Only the installation's operator can change a plan.")
         plan = Plan.objects.get(workspace_id=access.workspace_id)
         if apply_changes(plan, changes, {"name", "parallel_limit"}):
-            check(plan)
-            plan.save()
+            validate_and_save(plan)
         return plan

@@ -36,12 +36,12 @@ class Category:
     """Its rows are read only when they are sliced or exported."""
 
     key: str
-    total: int
     rows: "Sequence[Any] | QuerySet[Any]"
     describe: Callable[[Any], Finding]
 
     def __post_init__(self) -> None:
         self.label, self.meaning = CATEGORIES[self.key]
+        self.total = self.rows.count() if isinstance(self.rows, QuerySet) else len(self.rows)
 
     def __len__(self) -> int:
         return self.total
@@ -51,14 +51,6 @@ class Category:
 
     def __iter__(self) -> Iterator[Finding]:
         return map(self.describe, self.rows.iterator() if isinstance(self.rows, QuerySet) else self.rows)
-
-
-def _listed(key: str, rows: Sequence[Any], describe: Callable[[Any], Finding]) -> Category:
-    return Category(key, len(rows), rows, describe)
-
-
-def _queried(key: str, rows: QuerySet[Any], describe: Callable[[Any], Finding]) -> Category:
-    return Category(key, rows.count(), rows, describe)
 
 
 class Exceptions:
@@ -85,8 +77,8 @@ class Exceptions:
             *self._unusual_runs(),
             *self._from_audit_trail(),
             self._estimates(),
-            _queried("unauthorized", self._decisions(Q(unauthorized=True)), wording.unauthorized),
-            _queried("exceeded", self._decisions(EXCEEDED), wording.exceeded),
+            Category("unauthorized", self._decisions(Q(unauthorized=True)), wording.unauthorized),
+            Category("exceeded", self._decisions(EXCEEDED), wording.exceeded),
         ]
         return sorted(found, key=lambda category: list(CATEGORIES).index(category.key))
 
@@ -107,7 +99,7 @@ class Exceptions:
 
     def _unusual_runs(self) -> list[Category]:
         flags = ("unchecked", "revived", "supervisor")
-        return [_queried(flag, self._indexed_runs(**{flag: True}), self._run) for flag in flags]
+        return [Category(flag, self._indexed_runs(**{flag: True}), self._run) for flag in flags]
 
     def _silent_runs(self, summary: Summary) -> Category:
         limits = Limit.objects.filter(workspace_id=self._access.workspace_id, kind__in=SPENDING_KINDS)
@@ -119,7 +111,7 @@ class Exceptions:
             finished_at__isnull=False,
             pk__in=candidates.without_reports(summary, self._from_id),
         )
-        return _queried("silent", runs if limits.exists() else runs.none(), self._run)
+        return Category("silent", runs if limits.exists() else runs.none(), self._run)
 
     def _run(self, run: Run) -> Finding:
         path, status = self._path(run.workflow_id), run.get_status_display()
@@ -136,7 +128,7 @@ class Exceptions:
             cause = overshoots.cause_of(row, visible)
             return wording.overshoot(row, cause, self._voids.get((cause.run_external_id, cause.report_id)))
 
-        return _queried("overshoot", rows, describe)
+        return Category("overshoot", rows, describe)
 
     def _estimated_costs(self, summary: Summary) -> Category:
         projects = [pk for (pk,), amounts in summary.sums([PROJECT], self._place).items() if amounts.estimated_cost]
@@ -145,7 +137,7 @@ class Exceptions:
             for (day, workflow_id), amounts in summary.sums([DAY, WORKFLOW], {**self._place, PROJECT: projects}).items()
             if amounts.estimated_cost
         ]
-        return _listed("estimated_cost", sorted(days, reverse=True), self._estimated_cost)
+        return Category("estimated_cost", sorted(days, reverse=True), self._estimated_cost)
 
     def _estimated_cost(self, row: tuple[datetime, int, Amounts]) -> Finding:
         day, workflow_id, amounts = row
@@ -166,7 +158,7 @@ class Exceptions:
             corrected=Exists(same_id.filter(kind=LedgerEntry.Kind.CORRECTION)),
             voided=Exists(same_id.filter(kind=LedgerEntry.Kind.VOID)),
         )
-        return _queried("estimated", rows.select_related("run").order_by("-counted_at", "-pk"), self._estimate)
+        return Category("estimated", rows.select_related("run").order_by("-counted_at", "-pk"), self._estimate)
 
     def _estimate(self, entry: Any) -> Finding:
         is_estimate = entry.kind == LedgerEntry.Kind.ESTIMATE
@@ -196,7 +188,7 @@ class Exceptions:
             for model in (VoidedReport, ResolvedHold, Limit)
         )
         return [
-            _listed("voided", voided, wording.voided),
-            _listed("resolved_hold", holds, wording.resolved_hold),
-            _listed("limit_off", [entry for entry in limits if wording.loosening(entry)], wording.limit_off),
+            Category("voided", voided, wording.voided),
+            Category("resolved_hold", holds, wording.resolved_hold),
+            Category("limit_off", [entry for entry in limits if wording.loosening(entry)], wording.limit_off),
         ]

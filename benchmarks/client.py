@@ -80,7 +80,7 @@ def starts_per_second(server: Server, key: str, seconds: int) -> float:
 
 def release_delays(http: httpx.Client, rounds: int) -> list[float]:
     """From sending a finish to the next run's code running, with ten waiting throughout."""
-    workflow, client = add_project(http, "turns", 1), Runcap()
+    workflow, client = add_project(http, "releases", 1), Runcap()
     began: queue.Queue[tuple[float, str, threading.Event]] = queue.Queue()
     held, ending = threading.Semaphore(0), threading.Event()
 
@@ -98,9 +98,9 @@ def release_delays(http: httpx.Client, rounds: int) -> list[float]:
         held.acquire()
     delays = []
     _, run_id, done = began.get()
-    for turn in range(rounds):
+    for round_number in range(rounds):
         held.acquire()
-        time.sleep(0.1 * turn / rounds)  # so as to meet the server's polling at every phase
+        time.sleep(0.1 * round_number / rounds)  # so as to meet the server's polling at every phase
         sent, previous = time.perf_counter(), done
         http.post(f"/runs/{run_id}/finish", json={"outcome": "completed"}).raise_for_status()
         heard, run_id, done = began.get()

@@ -2,7 +2,7 @@
 
     python -m benchmarks.decisions [--postgresql URL]
 
-Each case is a workspace of its own in one installation, and the cases take turns. Among 100,000 groups every
+Each case is a workspace of its own in one installation, and the cases alternate. Among 100,000 groups every
 request goes to a different one, which is the worst case; elsewhere all go to one. It needs wrk.
 """
 
@@ -54,13 +54,13 @@ def measure(installation: Installation, seconds: int, rounds: int) -> dict[str, 
         assert (answer["result"], seen["settled"]) == ("allow", case.entries_per_group), answer
 
     loads: dict[str, list[Load]] = defaultdict(list)
-    for turn in range(-1, rounds):  # the first only warms the processes up
+    for round_number in range(-1, rounds):  # the first only warms the processes up
         for name, (path, body) in work.items():
-            length, first = 1 if turn < 0 else seconds, (turn + 1) * 20_000 % 80_000
+            length, first = 1 if round_number < 0 else seconds, (round_number + 1) * 20_000 % 80_000
             load = drive(
                 server.url, f"/api/v1{path}", body, key=keys[name], connections=16, seconds=length, first=first
             )
-            loads[name] += [load] if turn >= 0 else []
+            loads[name] += [load] if round_number >= 0 else []
     return {name: median(each) for name, each in loads.items()}
 
 

@@ -2,7 +2,7 @@
 
     python -m benchmarks.enforcement --against REVISION
 
-Each side has its own process and SQLite file, with the same three limits. They take turns in short rounds, so
+Each side has its own process and SQLite file, with the same three limits. They alternate in short rounds, so
 that both meet the same noise. A third side adds a cost limit, which the other revision need not know.
 """
 

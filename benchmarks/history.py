@@ -12,7 +12,7 @@ def insert_rows(count: int, model: Any, where: str, times: int = 1, /, **columns
     with connection.cursor() as cursor:
         cursor.execute(
             f"WITH RECURSIVE numbers(n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM numbers WHERE n < {count - 1}), "
-            f"turns(k) AS (VALUES {', '.join(f'({k})' for k in range(times))}) "
+            f"copies(k) AS (VALUES {', '.join(f'({k})' for k in range(times))}) "
             f"INSERT INTO {model._meta.db_table} ({', '.join(map(connection.ops.quote_name, columns))}) "
-            f"SELECT {', '.join(map(str, columns.values()))} FROM numbers CROSS JOIN turns WHERE {where}"
+            f"SELECT {', '.join(map(str, columns.values()))} FROM numbers CROSS JOIN copies WHERE {where}"
         )

@@ -1,4 +1,4 @@
--- POSTs BODY to PATH_TEMPLATE, with each of KEYS in turn.
+-- POSTs BODY to PATH_TEMPLATE, with each of KEYS round-robin.
 -- In either, {n} becomes the next number from FIRST. In the path it wraps at RUNS.
 local path, body = os.getenv("PATH_TEMPLATE"), os.getenv("BODY")
 local count, runs = tonumber(os.getenv("FIRST")), tonumber(os.getenv("RUNS"))

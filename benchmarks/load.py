@@ -33,7 +33,7 @@ def drive(
 ) -> Load:
     """`{n}` counts up from `first` with each request; in `path` it wraps round at `runs`.
 
-    `key` may be several, with spaces between them, which then take turns. `patient` callers obey Retry-After.
+    `key` may be several, with spaces between them, which are then used round-robin. `patient` callers obey Retry-After.
     """
     wrk = shutil.which("wrk") or sys.exit("This benchmark needs wrk on PATH (Debian: apt-get install wrk).")
     script = Path(__file__).with_name("load.lua")

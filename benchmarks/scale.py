@@ -2,7 +2,7 @@
 
     python -m benchmarks.scale [--postgresql URL] [--ledger-entries N]
 
-An installation with 10 million ledger entries, 10,000 limits, 1,000 workspaces and 100,000 runs On Hold takes turns
+An installation with 10 million ledger entries, 10,000 limits, 1,000 workspaces and 100,000 runs On Hold alternates
 with an empty one. It needs wrk, and about 5 GB of disk.
 """
 
@@ -88,7 +88,7 @@ def compare(postgresql_url: str, ledger_entries: int) -> None:
 
         fill(ledger_entries)
         key = large.output("key", "create", "--workspace=big", "--role=Admins", "--name=benchmark").strip()
-        # The empty one's queue is just long enough to last a turn.
+        # The empty one's queue is just long enough to last a round.
         sides = Side(empty.serve(), empty.new_workspace(), 12_000), Side(large.serve(), key, _MOST_WAITING)
         for _ in range(_ROUNDS):
             for side in sides:

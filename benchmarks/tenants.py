@@ -54,12 +54,12 @@ def show_database_costs(load: Drive, keys: list[str], database_url: str) -> None
             assert server
             return sum(sum(process.cpu_times()[:4]) for process in (server, *server.children())), size
 
-        for turn, (name, path, body, shared) in enumerate(
+        for number, (name, path, body, shared) in enumerate(
             (name, path, body, shared)
             for shared in (keys, keys[:1])
             for name, path, body in (("Starts", "/runs", NAMED_START), ("Reports", "/runs/live{n}/usage", REPORT))
         ):
-            options = {"key": " ".join(shared), "runs": LIVE_RUNS, "first": turn * 10**7}
+            options = {"key": " ".join(shared), "runs": LIVE_RUNS, "first": number * 10**7}
             before = used()
             result = load(f"/api/v1{path}", body, connections=16, seconds=_SECONDS, **options)
             seconds, size = ((now - then) / result.answered for now, then in zip(used(), before, strict=True))

@@ -93,7 +93,7 @@ def measure_runcap(postgresql_url: str, seconds: int, rounds: int) -> Figures:
             f"Starts in batches of {_BATCH_SIZE}": batches,
             _ALONE: partial(load, "/runs", NAMED_START, connections=1),
         }
-        for _ in range(rounds):  # they take turns, so that all meet the same noise and the same history
+        for _ in range(rounds):  # they alternate, so that all meet the same noise and the same history
             for name, measure in measures.items():
                 result = measure()
                 loads[name].append(result)

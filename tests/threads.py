@@ -7,7 +7,7 @@ from django.db import connection
 
 
 def at_once(apis, count, work):
-    """Calls `work(api, n)` in `count` threads that set off together, taking the servers in turn."""
+    """Calls `work(api, n)` in `count` threads that set off together, taking the servers round-robin."""
     barrier = threading.Barrier(count)
 
     def run(n):

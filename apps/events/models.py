@@ -80,7 +80,7 @@ class OutgoingQuerySet(models.QuerySet[Row]):
         return self.filter(status=status) if status else self
 
     def tried(self) -> Self:
-        """These tell how a receiver is doing, which those that wait their turn do not."""
+        """These tell how a receiver is doing, which those that are only queued do not."""
         return self.filter(attempts__gt=0)
 
     def newest_to_each(self, receivers: models.QuerySet[Any], field: str) -> list[tuple[Any, Any]]:

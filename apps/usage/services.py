@@ -89,7 +89,7 @@ class _Sums:
 
 
 def roll_up(seconds: float = float("inf")) -> None:
-    """Brings the workspaces up to date, a step of each in turn, until the time is up."""
+    """Brings the workspaces up to date, round-robin, until the time is up."""
     deadline = time.monotonic() + seconds
     up_to_date = Q(
         usage_cursor__timezone=F("timezone"), usage_cursor__last_id=F("lock__last_id"), usage_cursor__unnamed_to=0

@@ -82,7 +82,7 @@ def _after(moment: datetime, seconds: int) -> datetime:
 
 
 def start_lease(ctx: RunContext, run: Run) -> None:
-    """On Hold only an attended run has one. Without it, each dead waiter in turn would be given a slot."""
+    """On Hold only an attended run has one. Without it, one dead waiter after another would be given a slot."""
     if run.status in (RunStatus.RUNNING, RunStatus.ON_HOLD):
         run.due_at = _after(ctx.now, lease_seconds(run))
         ctx.store.save_run(run)

@@ -30,19 +30,19 @@ def test_they_start_together_stay_exact_and_outlive_each_other(empty_installatio
 
     numbers, answered, under_way = itertools.count(), {}, threading.Event()
 
-    def trigger(turn):
+    def trigger(caller):
         while (number := next(numbers)) < 900:
             if number == 200:
                 under_way.set()
             body = {"workflow": "core/review", "id": f"r{number}"}
             try:
-                answer = apis[turn % 2].request("POST", "/runs", body)
+                answer = apis[caller % 2].request("POST", "/runs", body)
             except httpx.TransportError:
                 answer = apis[1].request("POST", "/runs", body)
             answered[body["id"]] = answer.json()["status"]
 
     with ThreadPoolExecutor(8) as pool:
-        callers = [pool.submit(trigger, turn) for turn in range(8)]
+        callers = [pool.submit(trigger, caller) for caller in range(8)]
         under_way.wait(60)
         os.killpg(servers[0].process.pid, signal.SIGKILL)
         for caller in callers:

@@ -1,7 +1,6 @@
 from typing import Any
 
 from django.contrib import admin
-from django.db.models import Q
 
 from apps.alerts import selectors, services
 from apps.alerts.models import Alert, Notification, Recipient, Threshold
@@ -21,9 +20,7 @@ class AlertAdmin(LogAdmin):
     view_permissions, project_field = _READERS, "project_id"
     list_display = ("title", "reason", "at")
     fields = ("workspace", *list_display, "message")
-
-    def visible(self, access: Access) -> Q:
-        return selectors.alerts_visible_to(access)
+    visible = staticmethod(selectors.alerts_visible_to)
 
 
 @admin.register(Threshold)
@@ -38,12 +35,8 @@ class ThresholdAdmin(OfLimitAdmin):
     fields = ("workspace", *list_display)
     update = staticmethod(services.update_threshold)
     remove = staticmethod(services.delete_threshold)
-
-    def visible(self, access: Access) -> Q:
-        return selectors.thresholds_visible_to(access)
-
-    def may_edit(self, access: Access, row: Any) -> bool:
-        return selectors.may_edit_threshold(access, row)
+    visible = staticmethod(selectors.thresholds_visible_to)
+    may_edit = staticmethod(selectors.may_edit_threshold)
 
     def create(self, access: Access, percent: int, limit: Any) -> Threshold:
         return services.create_threshold(access, percent=percent, limit_id=limit and limit.pk)

@@ -42,8 +42,8 @@ def threshold_by_id(access: Access, threshold_id: int) -> Threshold:
     return one(thresholds(access).filter(pk=threshold_id), f"threshold {threshold_id}")
 
 
-def may_edit_threshold(access: Access, threshold: Threshold) -> bool:
-    return access.has(Permission.LIMIT_EDIT, editing_project(threshold))
+def may_edit_threshold(access: Access, row: Threshold) -> bool:
+    return access.has(Permission.LIMIT_EDIT, editing_project(row))
 
 
 def editing_project(threshold: Threshold) -> int | None:

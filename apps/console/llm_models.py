@@ -48,7 +48,7 @@ class ModelFormPage(FormPage):
 
     def load(self, model: str = "", **_: Any) -> None:
         if model:
-            self.model = selectors.model_by_slug(self.access, model)
+            self.instance = selectors.model_by_slug(self.access, model)
 
 
 class AddModel(ModelFormPage):
@@ -74,22 +74,20 @@ class EditModel(ModelFormPage, EditPage):
     success_message = "Model saved."
 
     def form_arguments(self) -> dict[str, Any]:
-        return {"instance": self.model}
+        return {"instance": self.instance}
 
     def save(self, form: ModelForm) -> None:
-        services.update_model(self.access, self.model, warn=form.confirm, **form.cleaned_data)
+        services.update_model(self.access, self.instance, warn=form.confirm, **form.cleaned_data)
 
 
 class DeleteModel(ModelFormPage, ConfirmPage):
     title = "Delete this model?"
     submit_label = "Delete model"
     success_message = "Model deleted."
+    service = staticmethod(services.delete_model)
 
     def describe(self) -> None:
         self.description = (
-            f"“{self.model.name}” goes, with its limits and prices. Its usage stays readable. "
-            f"{dropped_requests(limit__llm_model=self.model)}"
+            f"“{self.instance.name}” goes, with its limits and prices. Its usage stays readable. "
+            f"{dropped_requests(limit__llm_model=self.instance)}"
         ).strip()
-
-    def save(self, form: Any) -> None:
-        services.delete_model(self.access, self.model)

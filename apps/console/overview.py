@@ -66,8 +66,10 @@ class Overview(WorkspacePage):
             }
         if access.has(Permission.LIMIT_READ):
             days = usage.daily(access, reading, last_days(reading, CHART_DAYS), reading.configuration.workspace)
-            first = days[-1].day.replace(day=1)
-            context["chart"] = day_chart([(day.day, day.tokens) for day in days], "tokens", current_from=first)
+            first = max(days).replace(day=1)
+            context["chart"] = day_chart(
+                [(day, used.tokens) for day, used in days.items()], "tokens", current_from=first
+            )
         return context
 
     def _first_steps(self, reading: Reading) -> dict[str, Any]:

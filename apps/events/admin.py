@@ -3,7 +3,7 @@ from typing import Any
 
 import msgspec
 from django.contrib import admin
-from django.db.models import Prefetch, Q, prefetch_related_objects
+from django.db.models import Prefetch, prefetch_related_objects
 from django.http import HttpRequest
 from unfold.widgets import UnfoldAdminCheckboxSelectMultipleWidget
 
@@ -52,12 +52,8 @@ class EventAdmin(LogAdmin):
     list_display = ("id", "type", "at")
     fields = ("workspace", *list_display, "shown_data")
     shown_data = verbatim("data", lambda event: msgspec.json.format(event.data))
-
-    def may_view(self, access: Access) -> bool:
-        return sees_any(access)
-
-    def visible(self, access: Access) -> Q:
-        return visible_to(access)
+    may_view = staticmethod(sees_any)
+    visible = staticmethod(visible_to)
 
 
 @admin.register(Delivery)

@@ -2,6 +2,9 @@
 
 from typing import Any
 
+from drf_spectacular.utils import extend_schema_field
+from rest_framework import serializers
+
 from apps.core import money
 from apps.core.errors import Invalid
 from apps.core.validation import LARGEST_AMOUNT
@@ -33,3 +36,21 @@ def read_typed(kind: str, text: str, attr: str) -> int:
 
 def amount_field(kind: str, **options: Any) -> AmountField:
     return MoneyField(**options) if kind == Kind.COST else AmountField(**options)
+
+
+@extend_schema_field(
+    {
+        "oneOf": [
+            {"type": "integer", "minimum": 0},
+            {"type": "string", "pattern": f"^{money.DECIMAL_PATTERN}$", "description": "US dollars, for cost."},
+        ]
+    }
+)
+class LimitAmount(serializers.Field[Any, Any, Any, Any]):
+    """Passes the value on as it is, since only the limit's kind says how to read it."""
+
+    def to_internal_value(self, data: Any) -> Any:
+        return data
+
+    def to_representation(self, value: Any) -> Any:
+        return value

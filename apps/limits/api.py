@@ -10,12 +10,11 @@ from apps.core.api.serializers import StrictModelSerializer
 from apps.core.errors import Invalid
 from apps.core.validation import NAME_LENGTH
 from apps.limits import selectors, services
-from apps.limits.amounts import read_amount
+from apps.limits.amounts import LimitAmount, read_amount
 from apps.limits.matrix import NAMED_PERIODS, Kind, Scope, Status
 from apps.limits.meter import Reading
 from apps.limits.models import FIXED_FIELDS, PUBLIC_FIELDS, SUBJECT_PATH_LENGTH, Limit
 from apps.limits.rules import Standing, in_api
-from apps.limits.serializers import LimitAmount
 from apps.workspaces.access import Access
 from apps.workspaces.permissions import Permission
 from apps.workspaces.viewsets import ApiViewSet

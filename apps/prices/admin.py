@@ -33,9 +33,7 @@ class RatesAdmin(AuditedAdmin):
     section, icon = "Configuration", "payments"
     view_permissions, edit_permission = (Permission.LIMIT_READ, Permission.LIMIT_EDIT), Permission.LIMIT_EDIT
     read_only_columns = {name: f"{name}_shown" for name in ("rate", *Rates._fields)}
-
-    def may_view(self, access: Access) -> bool:
-        return selectors.may_read_prices(access)
+    may_view = staticmethod(selectors.may_read_prices)
 
 
 @admin.register(Price)

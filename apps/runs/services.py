@@ -6,13 +6,9 @@ from typing import Any
 from django.dispatch import receiver
 
 from apps.core.errors import Conflict, NotFound
-from apps.core.validation import check
+from apps.core.validation import validate_and_save
 from apps.limits.windows import Calendar
 from apps.runs.enforcement import consequences, ledger, reports
-from apps.core.jobs import send_on_commit
-from apps.core.validation import validate_and_save
-from apps.runs import messages
-from apps.runs.enforcement import consequences, ledger, lifecycle, reports
 from apps.runs.enforcement.context import RunContext
 from apps.runs.enforcement.recount import rebuild_counters, rebuild_windows, sum_windows_ahead
 from apps.runs.models import LedgerEntry, Run, RunStatus, VoidedReport

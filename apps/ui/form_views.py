@@ -1,6 +1,6 @@
 """What every page with a form is built on."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -40,6 +40,9 @@ class FormPage(WorkspacePage):
     submit_label = "Save"
     success_message = ""
     is_dangerous = False
+    # `save` calls this with the access, then the `instance` if `load` has found one, and then the form's values.
+    service: Callable[..., Any]
+    instance: Any = None
 
     def form_arguments(self) -> dict[str, Any]:
         """Passed to the form, as in {"initial": ...}."""
@@ -54,7 +57,8 @@ class FormPage(WorkspacePage):
 
         Returns the URL to go on to if that is not `back_url`, or a response that shows a secret.
         """
-        raise NotImplementedError
+        self.service(self.access, *filter(None, [self.instance]), **form.cleaned_data)
+        return None
 
     def before_saving(self) -> None:
         """For slow reading that can be done before the lock is taken. Nothing has been loaded or checked yet."""
@@ -137,6 +141,9 @@ class EditPage(FormPage):
 
     def facts(self) -> Any:
         return None
+
+    def form_arguments(self) -> dict[str, Any]:
+        return {"initial": {name: getattr(self.instance, name) for name in self.form_class.base_fields}}
 
     def forms_in(self, form: Any) -> Sequence[forms.BaseForm]:
         """The forms that hold stored values, if the page has several."""

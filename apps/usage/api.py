@@ -7,12 +7,11 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from apps.core.api.serializers import MoneyField, QuerySerializer
-from apps.limits.amounts import read_amount, read_typed
+from apps.limits.amounts import LimitAmount, read_amount, read_typed
 from apps.limits.matrix import NAMED_PERIODS, Kind, Scope
 from apps.limits.meter import Reading
 from apps.limits.rules import in_api
 from apps.limits.selectors import readable_cap
-from apps.limits.serializers import LimitAmount
 from apps.runs.models import Run
 from apps.usage import proposals, report
 from apps.usage.forecast import forecasts

@@ -28,13 +28,6 @@ class Share(NamedTuple):
     cost: int
 
 
-class Day(NamedTuple):
-    day: date
-    tokens: int
-    executions: int
-    cost: int
-
-
 def totals(access: Access, reading: Reading, window: Window, by: Scope, within: Subject | None = None) -> list[Share]:
     """Most tokens first, from the projects that the actor may read. Deleted subjects keep their share."""
     place = readable(access, place_of(within))
@@ -76,13 +69,11 @@ def readable_names(access: Access, reading: Reading, scope: Scope) -> dict[int, 
     return {pk: name for pk, name in names.items() if access.has(Permission.LIMIT_READ, subject(scope, pk).project_id)}
 
 
-def daily(access: Access, reading: Reading, window: Window, subject: Subject) -> list[Day]:
+def daily(access: Access, reading: Reading, window: Window, subject: Subject) -> dict[date, Amounts]:
     """Every day of the window, in order."""
     if not may_read(access, subject):
         access.require(Permission.LIMIT_READ, subject.project_id)
-    return [
-        Day(day, each.tokens, each.executions, each.cost) for day, each in _series(reading, window, subject).items()
-    ]
+    return _series(reading, window, subject)
 
 
 def daily_for_limit(access: Access, reading: Reading, window: Window, cap: Cap) -> list[tuple[date, int]]:

@@ -23,15 +23,15 @@ MIDDLEWARE = [
     "config.https.HttpsUnlessToldOtherwise",
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
-    "apps.ui.security.ContentSecurityPolicy",
-    "apps.ui.bounds.BoundedForms",
+    "apps.ui.middleware.ContentSecurityPolicy",
+    "apps.ui.middleware.BoundedForms",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
-    "apps.ui.redirects.HtmxRedirects",
+    "apps.ui.middleware.HtmxRedirects",
     "allauth.account.middleware.AccountMiddleware",
 ]
 

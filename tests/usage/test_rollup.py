@@ -39,13 +39,15 @@ def assert_equals_naive_sum(workspace):
         return +tokens, +executions
 
     def figures(rows):
-        return +Counter({row[0]: row.tokens for row in rows}), +Counter({row[0]: row.executions for row in rows})
+        return tuple(
+            +Counter({key: getattr(row, name) for key, row in rows.items()}) for name in ("tokens", "executions")
+        )
 
     window = last_days(reading, 9)
     for scope, field in FIELDS.items():
         tokens, executions = naive(lambda entry, field=field: getattr(entry, field), window)
         expected = tokens, Counter() if scope == Scope.MODEL else executions
-        assert figures(selectors.totals(access, reading, window, scope)) == expected
+        assert figures({share.id: share for share in selectors.totals(access, reading, window, scope)}) == expected
     for subject in [subject for scope in Scope for subject in configuration.subjects(scope)]:
         assert figures(selectors.daily(access, reading, window, subject)) == naive(
             lambda entry: entry.counted_at.astimezone(zone).date(),
@@ -126,7 +128,7 @@ def test_a_day_ends_at_the_workspaces_own_midnight(api, workspace, clock):
 
     reading = Reading(workspace.pk)
     days = selectors.daily(operator(workspace), reading, last_days(reading, 3), reading.configuration.workspace)
-    assert [day[:3] for day in days] == [
+    assert [(day, used.tokens, used.executions) for day, used in days.items()] == [
         (date(2027, 3, 16), 0, 0),
         (date(2027, 3, 17), 100, 1),
         (date(2027, 3, 18), 7, 0),

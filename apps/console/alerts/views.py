@@ -95,15 +95,13 @@ class RemoveThreshold(UnderThresholds, ConfirmPage):
     title = "Remove this threshold?"
     submit_label = "Remove threshold"
     success_message = "The threshold is removed."
+    service = staticmethod(services.delete_threshold)
 
     def load(self, **url_arguments: Any) -> None:
-        self.threshold = selectors.threshold_by_id(self.access, url_arguments["threshold"])
-        cap = Reading(self.workspace.pk).configuration.caps.get(self.threshold.limit_id or 0)
+        self.instance = selectors.threshold_by_id(self.access, url_arguments["threshold"])
+        cap = Reading(self.workspace.pk).configuration.caps.get(self.instance.limit_id or 0)
         limit = f"“{cap.label}”" if cap else "every limit"
-        self.description = f"No more alerts are sent at {self.threshold.percent}% of {limit}."
-
-    def save(self, form: Any) -> None:
-        services.delete_threshold(self.access, self.threshold)
+        self.description = f"No more alerts are sent at {self.instance.percent}% of {limit}."
 
 
 class UnderRecipients(WorkspacePage):
@@ -132,42 +130,40 @@ class AddRecipient(UnderRecipients, FormPage):
 
 
 class OfRecipient(UnderRecipients):
-    recipient: Recipient
+    instance: Recipient
 
     def load(self, **url_arguments: Any) -> None:
-        self.recipient = selectors.recipient_by_id(self.access, url_arguments["recipient"])
+        self.instance = selectors.recipient_by_id(self.access, url_arguments["recipient"])
 
     def context(self) -> dict[str, Any]:
         return {
-            "recipient": self.recipient,
-            "mail_waits": channels.problem_with(self.recipient),
-            "may_edit": selectors.may_manage_recipients(self.access, self.recipient.project_id),
+            "recipient": self.instance,
+            "mail_waits": channels.problem_with(self.instance),
+            "may_edit": selectors.may_manage_recipients(self.access, self.instance.project_id),
         }
 
 
 class RecipientPage(OfRecipient, PageWithButton):
     template_name = "console/alerts/recipient.html"
     success_message = "A test alert is queued."
+    service = staticmethod(services.send_test)
 
     def context(self) -> dict[str, Any]:
         filters = DeliveryFilters(self.request.GET)
-        notifications = selectors.notifications_of(self.recipient).shown_as(filters.chosen.get("status"))
+        notifications = selectors.notifications_of(self.instance).shown_as(filters.chosen.get("status"))
         page = paging.newest_first(self.request, notifications)
-        return super().context() | {"title": self.recipient.name, "filters": filters, "page": page}
-
-    def save(self, form: Any) -> None:
-        services.send_test(self.access, self.recipient)
+        return super().context() | {"title": self.instance.name, "filters": filters, "page": page}
 
 
 class UnderRecipient(OfRecipient):
     def crumbs(self) -> Sequence[Link]:
-        return [*super().crumbs(), Link(self.recipient.name, self.url("alert_recipient", self.recipient.pk))]
+        return [*super().crumbs(), Link(self.instance.name, self.url("alert_recipient", self.instance.pk))]
 
 
 class ChangingRecipient(UnderRecipient):
     def load(self, **url_arguments: Any) -> None:
         super().load(**url_arguments)
-        selectors.require_managing_recipients(self.access, self.recipient.project_id)
+        selectors.require_managing_recipients(self.access, self.instance.project_id)
 
 
 class EditRecipient(ChangingRecipient, EditPage):
@@ -175,12 +171,7 @@ class EditRecipient(ChangingRecipient, EditPage):
     form_class = RecipientChanges
     submit_label = "Save recipient"
     success_message = "The recipient is saved."
-
-    def form_arguments(self) -> dict[str, Any]:
-        return {"initial": {"name": self.recipient.name, "forecasts": self.recipient.forecasts}}
-
-    def save(self, form: RecipientChanges) -> None:
-        services.update_recipient(self.access, self.recipient, **form.cleaned_data)
+    service = staticmethod(services.update_recipient)
 
 
 class RemoveRecipient(ChangingRecipient, ConfirmPage):
@@ -190,11 +181,11 @@ class RemoveRecipient(ChangingRecipient, ConfirmPage):
 
     def describe(self) -> None:
         self.description = (
-            f"Nothing more is sent to “{self.recipient.name}”, not even alerts that are waiting for a retry."
+            f"Nothing more is sent to “{self.instance.name}”, not even alerts that are waiting for a retry."
         )
 
     def save(self, form: Any) -> str:
-        services.delete_recipient(self.access, self.recipient)
+        services.delete_recipient(self.access, self.instance)
         return self.url("alert_recipients")
 
 
@@ -205,7 +196,7 @@ class NotificationPage(UnderRecipient, FormPage):
 
     def load(self, **url_arguments: Any) -> None:
         super().load(**url_arguments)
-        self.notification = selectors.notification_by_id(self.recipient, url_arguments["notification"])
+        self.notification = selectors.notification_by_id(self.instance, url_arguments["notification"])
         self.title = str(self.notification)
 
     def context(self) -> dict[str, Any]:
@@ -216,4 +207,4 @@ class NotificationPage(UnderRecipient, FormPage):
         }
 
     def save(self, form: Any) -> None:
-        services.send_again(self.access, self.recipient, self.notification.pk)
+        services.send_again(self.access, self.instance, self.notification.pk)

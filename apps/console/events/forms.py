@@ -1,5 +1,3 @@
-from typing import Any
-
 from django import forms
 
 from apps.core.validation import NAME_LENGTH
@@ -18,12 +16,11 @@ class WebhookForm(forms.Form):
     name = forms.CharField(max_length=NAME_LENGTH, required=False, help_text="The URL's host, if left empty.")
     event_types = event_types_field()
 
-    def __init__(self, *args: Any, existing: bool = False, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        if existing:
-            self.fields["enabled"] = forms.BooleanField(
-                label="This webhook is on", required=False, help_text="While it is off, its events wait for it."
-            )
+
+class WebhookChanges(WebhookForm):
+    enabled = forms.BooleanField(
+        label="This webhook is on", required=False, help_text="While it is off, its events wait for it."
+    )
 
 
 class DeliveryFilters(FilterForm):

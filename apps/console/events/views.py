@@ -4,7 +4,7 @@ from typing import Any
 from django.http import HttpResponseBase
 
 from apps.console import menus
-from apps.console.events.forms import DeliveryFilters, WebhookForm
+from apps.console.events.forms import DeliveryFilters, WebhookChanges, WebhookForm
 from apps.events import selectors, services
 from apps.events.models import Delivery, Webhook
 from apps.ui import paging
@@ -48,45 +48,39 @@ class AddWebhook(UnderWebhooks, FormPage):
 
 
 class OfWebhook(UnderWebhooks):
+    instance: Webhook
+
     def load(self, **url_arguments: Any) -> None:
-        self.webhook = selectors.webhook_by_id(self.access, url_arguments["webhook"])
+        self.instance = selectors.webhook_by_id(self.access, url_arguments["webhook"])
 
 
 class WebhookPage(OfWebhook, PageWithButton):
     template_name = "console/events/webhook.html"
     success_message = "A test event is queued."
+    service = staticmethod(services.send_test)
 
     def describe(self) -> None:
-        self.title = self.webhook.name
+        self.title = self.instance.name
 
     def context(self) -> dict[str, Any]:
         filters = DeliveryFilters(self.request.GET)
-        deliveries = selectors.deliveries_of(self.webhook).shown_as(filters.chosen.get("status"))
+        deliveries = selectors.deliveries_of(self.instance).shown_as(filters.chosen.get("status"))
         page = paging.newest_first(self.request, deliveries)
-        latest = Delivery.objects.tried().filter(webhook=self.webhook).order_by("-pk").first()
-        return {"webhook": self.webhook, "filters": filters, "page": page, "latest": latest}
-
-    def save(self, form: Any) -> None:
-        services.send_test(self.access, self.webhook)
+        latest = Delivery.objects.tried().filter(webhook=self.instance).order_by("-pk").first()
+        return {"webhook": self.instance, "filters": filters, "page": page, "latest": latest}
 
 
 class UnderWebhook(OfWebhook):
     def crumbs(self) -> Sequence[Link]:
-        return [*super().crumbs(), Link(self.webhook.name, self.url("webhook", self.webhook.pk))]
+        return [*super().crumbs(), Link(self.instance.name, self.url("webhook", self.instance.pk))]
 
 
 class EditWebhook(UnderWebhook, EditPage):
     title = "Edit webhook"
-    form_class = WebhookForm
+    form_class = WebhookChanges
     submit_label = "Save webhook"
     success_message = "The webhook is saved."
-
-    def form_arguments(self) -> dict[str, Any]:
-        initial = {name: getattr(self.webhook, name) for name in ("url", "name", "event_types", "enabled")}
-        return {"initial": initial, "existing": True}
-
-    def save(self, form: WebhookForm) -> None:
-        services.update_webhook(self.access, self.webhook, **form.cleaned_data)
+    service = staticmethod(services.update_webhook)
 
 
 class ReplaceSecret(UnderWebhook, ConfirmPage):
@@ -95,12 +89,12 @@ class ReplaceSecret(UnderWebhook, ConfirmPage):
 
     def describe(self) -> None:
         self.description = (
-            f"The receiver of “{self.webhook.name}” will refuse events until it has the new one. "
+            f"The receiver of “{self.instance.name}” will refuse events until it has the new one. "
             "Runcap keeps retrying them meanwhile."
         )
 
     def save(self, form: Any) -> HttpResponseBase:
-        return self.show_secret(services.replace_secret(self.access, self.webhook))
+        return self.show_secret(services.replace_secret(self.access, self.instance))
 
 
 class RemoveWebhook(UnderWebhook, ConfirmPage):
@@ -110,11 +104,11 @@ class RemoveWebhook(UnderWebhook, ConfirmPage):
 
     def describe(self) -> None:
         self.description = (
-            f"Nothing more is sent to “{self.webhook.name}”, not even events that are waiting for a retry."
+            f"Nothing more is sent to “{self.instance.name}”, not even events that are waiting for a retry."
         )
 
     def save(self, form: Any) -> str:
-        services.delete_webhook(self.access, self.webhook)
+        services.delete_webhook(self.access, self.instance)
         return self.url("webhooks")
 
 
@@ -125,11 +119,11 @@ class DeliveryPage(UnderWebhook, FormPage):
 
     def load(self, **url_arguments: Any) -> None:
         super().load(**url_arguments)
-        self.delivery = selectors.delivery_by_id(self.webhook, url_arguments["delivery"])
+        self.delivery = selectors.delivery_by_id(self.instance, url_arguments["delivery"])
         self.title = f"Delivery of {self.delivery.event.type}"
 
     def context(self) -> dict[str, Any]:
         return {"delivery": self.delivery, **selectors.bodies_of(self.access, self.delivery)}
 
     def save(self, form: Any) -> None:
-        services.send_again(self.access, self.webhook, self.delivery.pk)
+        services.send_again(self.access, self.instance, self.delivery.pk)

@@ -138,11 +138,10 @@ class RemoveLimit(OnOneLimit, ConfirmPage):
     submit_label = "Remove limit"
     success_message = "Limit removed."
 
-    def load(self, limit_id: int = 0, **_: Any) -> None:
-        super().load(limit_id)
+    def describe(self) -> None:
         self.description = (
             f"“{self.cap.label}” allows {allowance(self.cap)}. It stops applying at once, and its count is lost. "
-            f"To keep the count, turn it off instead. {dropped_requests(limit_id=limit_id)}"
+            f"To keep the count, turn it off instead. {dropped_requests(limit_id=self.cap.id)}"
         ).strip()
 
     def save(self, form: Any) -> str:

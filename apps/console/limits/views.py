@@ -135,4 +135,4 @@ class LimitPage(WorkspacePage):
         if not selectors.may_read(self.access, cap.subject):
             return None
         days = usage.daily(self.access, reading, window, cap.subject)
-        return day_chart([(day.day, getattr(day, unit)) for day in days], unit)
+        return day_chart([(day, amounts.of(unit)) for day, amounts in days.items()], unit)

@@ -58,7 +58,7 @@ class PriceFormPage(FormPage):
 
     def load(self, price_id: int | None = None, **_: Any) -> None:
         if price_id is not None:
-            self.price = selectors.price_by_id(self.access, price_id)
+            self.instance = selectors.price_by_id(self.access, price_id)
 
 
 class AddPrice(PriceFormPage):
@@ -99,32 +99,28 @@ class EditPrice(PriceFormPage, EditPage):
     form_class = PriceForm
     submit_label = "Save price"
     success_message = "Price saved."
+    service = staticmethod(services.update_price)
 
     def describe(self) -> None:
-        self.title = f"Edit the price of {self.price.llm_model.name}"
+        self.title = f"Edit the price of {self.instance.llm_model.name}"
 
     def form_arguments(self) -> dict[str, Any]:
-        return {"initial": {name: getattr(self.price, name) for name in services.EDITABLE}}
-
-    def save(self, form: PriceForm) -> None:
-        services.update_price(self.access, self.price, **form.cleaned_data)
+        return {"initial": {name: getattr(self.instance, name) for name in services.EDITABLE}}
 
 
 class RemovePrice(PriceFormPage, ConfirmPage):
     title = "Remove this price?"
     submit_label = "Remove price"
     success_message = "Price removed."
+    service = staticmethod(services.delete_price)
 
     def describe(self) -> None:
-        price = self.price
+        price = self.instance
         self.description = (
             f"From {price.starts_on}, a million tokens of “{price.llm_model.name}” cost "
             f"{money.show_exact(price.input)} in and {money.show_exact(price.output)} out. "
             "It goes back to your earlier price, or to its list price. Recorded usage keeps its cost."
         )
-
-    def save(self, form: Any) -> None:
-        services.delete_price(self.access, self.price)
 
 
 class EditFallbackRate(PriceFormPage, EditPage):

@@ -46,10 +46,8 @@ class RevokeGrant(ManagersOnly, ConfirmPage):
     submit_label = "Take role away"
     success_message = "Role taken away."
     parents = [("Security", "members")]
+    service = staticmethod(revoke_grant)
 
     def load(self, grant_id: int = 0, **_: Any) -> None:
-        self.grant = grant = fresh(self.access, Grant(pk=grant_id))
+        self.instance = grant = fresh(self.access, Grant(pk=grant_id))
         self.description = f"{grant.user} loses the role {grant.role} on {grant.project or 'the whole workspace'}."
-
-    def save(self, form: Any) -> None:
-        revoke_grant(self.access, self.grant)

@@ -74,12 +74,12 @@ class RevokeKey(AboutKeys, ConfirmPage):
     title = "Revoke this key?"
     submit_label = "Revoke key"
     success_message = "Key revoked."
+    service = staticmethod(keys.revoke_key)
 
     def load(self, key_id: int = 0, **_: Any) -> None:
-        self.key = fresh(self.access, ApiKey(pk=key_id))
-        if self.key.revoked_at:
-            raise Conflict(f"“{self.key}” is already revoked.")
-        self.description = f"Whatever uses “{self.key}” is refused from its next request on. This cannot be undone."
-
-    def save(self, form: Any) -> None:
-        keys.revoke_key(self.access, self.key)
+        self.instance = fresh(self.access, ApiKey(pk=key_id))
+        if self.instance.revoked_at:
+            raise Conflict(f"“{self.instance}” is already revoked.")
+        self.description = (
+            f"Whatever uses “{self.instance}” is refused from its next request on. This cannot be undone."
+        )

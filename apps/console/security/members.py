@@ -114,13 +114,11 @@ class WithdrawInvitation(AboutMembers, ConfirmPage):
     title = "Withdraw this invitation?"
     submit_label = "Withdraw invitation"
     success_message = "Invitation withdrawn."
+    service = staticmethod(services.withdraw_invitation)
 
     def load(self, invitation_id: int = 0, **_: Any) -> None:
-        self.invitation = fresh(self.access, Invitation(pk=invitation_id))
-        self.description = f"The link for {self.invitation.email} stops working."
-
-    def save(self, form: Any) -> None:
-        services.withdraw_invitation(self.access, self.invitation)
+        self.instance = fresh(self.access, Invitation(pk=invitation_id))
+        self.description = f"The link for {self.instance.email} stops working."
 
 
 class RemoveMember(AboutMembers, ConfirmPage):

@@ -45,7 +45,7 @@ class RoleFormPage(ManagersOnly, FormPage):
 
     def load(self, role_id: int | None = None, **_: Any) -> None:
         if role_id is not None:
-            self.role = fresh(self.access, Role(pk=role_id))
+            self.instance = fresh(self.access, Role(pk=role_id))
 
 
 class AddRole(RoleFormPage):
@@ -53,9 +53,7 @@ class AddRole(RoleFormPage):
     form_class = RoleForm
     submit_label = "Create role"
     success_message = "Role created."
-
-    def save(self, form: RoleForm) -> None:
-        roles.create_role(self.access, **form.cleaned_data)
+    service = staticmethod(roles.create_role)
 
 
 class EditRole(RoleFormPage, EditPage):
@@ -65,21 +63,17 @@ class EditRole(RoleFormPage, EditPage):
     form_class = RoleForm
     submit_label = "Save role"
     success_message = "Role saved."
+    service = staticmethod(roles.update_role)
 
     def form_arguments(self) -> dict[str, Any]:
-        return {"role": self.role}
-
-    def save(self, form: RoleForm) -> None:
-        roles.update_role(self.access, self.role, **form.cleaned_data)
+        return {"role": self.instance}
 
 
 class DeleteRole(RoleFormPage, ConfirmPage):
     title = "Delete this role?"
     submit_label = "Delete role"
     success_message = "Role deleted."
+    service = staticmethod(roles.delete_role)
 
     def describe(self) -> None:
-        self.description = f"Every member and key that holds “{self.role}” loses it, and invitations to it end."
-
-    def save(self, form: Any) -> None:
-        roles.delete_role(self.access, self.role)
+        self.description = f"Every member and key that holds “{self.instance}” loses it, and invitations to it end."

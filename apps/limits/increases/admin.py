@@ -3,7 +3,7 @@ from typing import Any
 
 from django import forms
 from django.contrib import admin
-from django.db.models import Q, QuerySet
+from django.db.models import QuerySet
 from django.http import HttpRequest
 from unfold.widgets import UnfoldAdminTextInputWidget
 
@@ -37,9 +37,7 @@ class IncreaseAdmin(OfLimitAdmin):
     fields = ("workspace", "limit_label", "adds", "until", "state", "reason", "requested_by", "answered_by", "note")
 
     state = status(Increase.Status, lambda increase: increase.current_status.label)
-
-    def visible(self, access: Access) -> Q:
-        return selectors.visible(access)
+    visible = staticmethod(selectors.visible)
 
     def adds(self, increase: Increase) -> str:
         return figure(increase.limit.kind, increase.amount, exact=True)

@@ -12,13 +12,12 @@ from rest_framework.response import Response
 from apps.core.api import filters
 from apps.core.api.json import Body, read_body
 from apps.core.api.serializers import StrictSerializer, parse_day_or_time
-from apps.limits.amounts import read_amount
+from apps.limits.amounts import LimitAmount, read_amount
 from apps.limits.increases import selectors, services
 from apps.limits.meter import Reading
 from apps.limits.models import Increase
 from apps.limits.rules import in_api
 from apps.limits.selectors import cap_by_id
-from apps.limits.serializers import LimitAmount
 from apps.workspaces.viewsets import ApiViewSet, ListViewSet
 
 
@@ -99,7 +98,7 @@ class NewIncreaseViewSet(ApiViewSet):
 
     @extend_schema("request_increase")
     @action(["post"], detail=True, url_path="increase-requests")
-    def ask(self, request: Request, id: int) -> Response:
+    def request_increase(self, request: Request, id: int) -> Response:
         """Asks for an increase, which someone else answers."""
         return self._create(services.request_increase, id)
 

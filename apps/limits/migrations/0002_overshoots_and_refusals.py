@@ -6,6 +6,10 @@ import django.db.models.deletion
 from django.db import migrations, models
 
 
+def reference(to: str) -> Any:
+    return models.ForeignKey(to, models.DO_NOTHING, db_constraint=False, db_index=False, related_name="+")
+
+
 def ask_for_backfill(apps: Any, schema_editor: Any) -> None:
     """A job reads the ledger, so that a long one does not hold up the upgrade."""
     backfill = apps.get_model("limits", "OvershootBackfill")
@@ -88,26 +92,8 @@ class Migration(migrations.Migration):
                 ("call_id", models.BigIntegerField(null=True)),
                 ("reserved", models.BigIntegerField(null=True)),
                 ("server_tools", models.BooleanField(default=False)),
-                (
-                    "project",
-                    models.ForeignKey(
-                        db_constraint=False,
-                        db_index=False,
-                        on_delete=django.db.models.deletion.DO_NOTHING,
-                        related_name="+",
-                        to="projects.project",
-                    ),
-                ),
-                (
-                    "workspace",
-                    models.ForeignKey(
-                        db_constraint=False,
-                        db_index=False,
-                        on_delete=django.db.models.deletion.DO_NOTHING,
-                        related_name="+",
-                        to="workspaces.workspace",
-                    ),
-                ),
+                ("project", reference("projects.project")),
+                ("workspace", reference("workspaces.workspace")),
             ],
             options={
                 "indexes": [
@@ -125,16 +111,7 @@ class Migration(migrations.Migration):
                 ("first_at", models.DateTimeField()),
                 ("calls", models.BigIntegerField()),
                 ("room", models.BigIntegerField()),
-                (
-                    "workspace",
-                    models.ForeignKey(
-                        db_constraint=False,
-                        db_index=False,
-                        on_delete=django.db.models.deletion.DO_NOTHING,
-                        related_name="+",
-                        to="workspaces.workspace",
-                    ),
-                ),
+                ("workspace", reference("workspaces.workspace")),
             ],
             options={
                 "constraints": [

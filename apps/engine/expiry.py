@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from apps.core import clock
 from apps.engine.unit_of_work import Context
 
-_MOST_AT_ONCE = 1000
+_MOST_AT_ONCE = 250
 
 
 class Expiry(NamedTuple):

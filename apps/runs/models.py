@@ -285,6 +285,8 @@ class PendingClockStep(models.Model):
     after = models.DateTimeField()
     undone_before = models.DateTimeField(null=True)
     undone_after = models.DateTimeField(null=True)
+    # The runs up to this one have followed it.
+    last_run_id = models.BigIntegerField(default=0)
 
     class Meta:
         indexes = [models.Index(fields=["workspace", "id"], name="clock_step_workspace")]

@@ -14,7 +14,7 @@ from apps.runs.clock_steps import SWEEP_INTERVAL
 from apps.runs.enforcement import lifecycle
 from apps.runs.enforcement.context import RunContext
 from apps.runs.enforcement.store import CALLS
-from apps.runs.models import LedgerEntry, PendingClockStep, RunStatus
+from apps.runs.models import LedgerEntry, PendingClockStep, Run, RunStatus
 from apps.workspaces.signals import clock_stepped
 
 ENTRIES_PER_TRANSACTION = 2000
@@ -23,53 +23,46 @@ ENTRIES_PER_TRANSACTION = 2000
 entries_moved = Signal()
 
 
-def apply_clock_steps(workspace_id: int) -> None:
-    while RunContext.transact(workspace_id, _apply_some):
-        pass
+def follow_the_clock(workspace_id: int) -> None:
+    """Does one brief transaction's worth of the workspace's first pending step."""
+    RunContext.transact(workspace_id, _apply_some)
 
 
-def _apply_some(ctx: RunContext) -> bool:
-    """Returns whether there is more to do."""
-    pending = list(PendingClockStep.objects.filter(workspace_id=ctx.lock.workspace_id).order_by("pk")[:2])
-    if not pending:  # another schedule came first
-        return False
-    step = pending[0].step
-    if step.undoes and _move_entries(ctx, step, step.undoes):
-        return True
+def _apply_some(ctx: RunContext) -> None:
+    workspace_id = ctx.lock.workspace_id
+    if not (pending := PendingClockStep.objects.filter(workspace_id=workspace_id).order_by("pk").first()):
+        return  # another schedule came first
+    step = pending.step
+    if runs := ctx.store.with_deadlines(after=pending.last_run_id, at_most=rules.MOST_RUNS_AT_ONCE):
+        for run in runs:
+            if run.due_at and (due_at := _new_deadline(run, run.due_at, step, ctx.now)) != run.due_at:
+                run.due_at = due_at
+                ctx.store.save_run(run)
+        pending.last_run_id = runs[-1].pk
+    if len(runs) == rules.MOST_RUNS_AT_ONCE or (step.undoes and _move_entries(ctx, step, step.undoes)):
+        pending.save()
+        return
     if step.is_back or step.undoes:
-        _move_deadlines(ctx, step)
+        for call in CALLS.where("workspace_id = %s AND due_at IS NOT NULL", workspace_id):
+            call.due_at = call.due_at and step.moved(call.due_at, ctx.now + rules.RESERVATION_LIFE)
+            ctx.store.save_call(call)
         clock_stepped.send(sender=None, lock=ctx.lock, step=step)
         ctx.lock.latest_time = int(ctx.now.timestamp())
-    if not step.is_back:
-        _extend_leases(ctx, down_since=step.before, until=step.after - SWEEP_INTERVAL)
-    pending[0].delete()
-    return len(pending) > 1
+    pending.delete()
 
 
-def _extend_leases(ctx: RunContext, down_since: datetime, until: datetime) -> None:
-    """Runners could not renew their leases while Runcap was down, so that time is given back."""
-    for run in ctx.store.leased():
-        if run.due_at and run.due_at > down_since:
-            lease = timedelta(seconds=lifecycle.lease_seconds(run))
-            # A renewal shows that Runcap was still answering then, although no sweep ran.
-            unheard_since = max(down_since, run.due_at - lease)
-            if unheard_since < until:
-                run.due_at += until - unheard_since
-                ctx.store.save_run(run)
-
-
-def _move_deadlines(ctx: RunContext, step: Step) -> None:
-    workspace_id = ctx.lock.workspace_id
-    runs = ctx.store.runs_where("workspace_id = %s AND status = 'stopping'", workspace_id)
-    for run in runs + (ctx.store.leased() if step.is_back else []):
-        lease = timedelta(seconds=lifecycle.lease_seconds(run))
-        length = rules.TIME_TO_STOP if run.status == RunStatus.STOPPING else lease
-        if run.due_at and (moved := step.moved(run.due_at, ctx.now + length)) != run.due_at:
-            run.due_at = moved
-            ctx.store.save_run(run)
-    for call in CALLS.where("workspace_id = %s AND due_at IS NOT NULL", workspace_id):
-        call.due_at = call.due_at and step.moved(call.due_at, ctx.now + rules.RESERVATION_LIFE)
-        ctx.store.save_call(call)
+def _new_deadline(run: Run, due_at: datetime, step: Step, now: datetime) -> datetime:
+    if run.status == RunStatus.STOPPING:
+        return step.moved(due_at, now + rules.TIME_TO_STOP)
+    lease = timedelta(seconds=lifecycle.lease_seconds(run))
+    if step.is_back:
+        return step.moved(due_at, now + lease)
+    if due_at <= step.before:
+        return due_at
+    # Runners could not renew their leases while Runcap was down, so that time is given back. A renewal shows that
+    # Runcap was still answering then, although no sweep ran.
+    unheard_since = max(step.before, due_at - lease)
+    return due_at + max(step.after - SWEEP_INTERVAL - unheard_since, timedelta())
 
 
 def _move_entries(ctx: RunContext, step: Step, undone: Step) -> bool:

@@ -15,7 +15,7 @@ from apps.runs.clock_steps import confirmed_time, read_clock
 from apps.runs.enforcement import consequences, ledger, lifecycle
 from apps.runs.enforcement.context import RunContext
 from apps.runs.models import Call, PendingClockStep, Run
-from apps.runs.redating import apply_clock_steps
+from apps.runs.redating import follow_the_clock
 from apps.runs.services import release_waiting_runs
 from apps.workspaces.locks import waiting_at_most
 from apps.workspaces.models import WorkspaceLock
@@ -40,7 +40,8 @@ class _Sweep:
         # All is judged by this one reading, so a step that comes meanwhile expires nothing before it is noticed.
         now = read_clock()
         confirmed = min(now, confirmed_time(_TIME_TO_CORRECT_THE_CLOCK))
-        self._for_each(PendingClockStep.objects.values_list("workspace_id", flat=True).distinct(), apply_clock_steps)
+        while pending := set(PendingClockStep.objects.values_list("workspace_id", flat=True)) - self._failed:
+            self._for_each(pending, follow_the_clock)
         self._for_each(workspaces_with_lapses(confirmed), partial(record_lapses, until=confirmed))
         for expiry in expiries:
             for workspace_id, expire in expiry.overdue(confirmed if expiry.is_final else now, skipped=self._failed):

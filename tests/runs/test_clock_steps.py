@@ -7,8 +7,8 @@ from django.contrib.sessions.models import Session
 
 from apps.core.clock import now
 from apps.retention.tasks import prune, tidy
-from apps.runs import redating
-from apps.runs.models import LedgerEntry, PendingClockStep
+from apps.runs import redating, rules
+from apps.runs.models import LedgerEntry, PendingClockStep, Run
 from apps.runs.sweeping import sweep
 from apps.usage.models import DailyUsage
 from apps.usage.services import roll_up
@@ -98,6 +98,17 @@ def test_deadlines_keep_their_length_when_the_clock_goes_back(api, step, time_pa
     assert (seconds_left(api.run(dead)), seconds_left(api.run(stopping), "stop_deadline")) == (20, 290)
     time_passes(890)
     assert (api.statuses([dead, stopping]), api.run(reserving)["tokens"]) == (["failed", "failed"], 5)
+
+
+def test_many_leases_are_extended_a_few_at_a_time_and_once_each(api, step, monkeypatch):
+    monkeypatch.setattr(rules, "MOST_RUNS_AT_ONCE", 2)
+    api.limit(3, "parallel", "core")
+    runs = [api.start(lease_seconds=30, attended=True) for _ in range(6)]
+    api.finish(runs[0])
+    step(2)
+    step(601)
+    leased = Run.objects.exclude(due_at=None).order_by("pk")
+    assert [(run.due_at - now()).total_seconds() for run in leased] == [27, 27, 27, 57, 57]
 
 
 def test_schedules_whose_clocks_differ_a_little_do_not_keep_a_dead_runs_lease_alive(api, step):

@@ -11,6 +11,7 @@ from decimal import Decimal
 
 import pytest
 
+from apps.core.clock import Step
 from apps.limits import rules as limit_rules
 from apps.runs import redating, rules, services, tasks
 from apps.runs.enforcement import consequences, counting, lifecycle, queue, reports
@@ -311,7 +312,7 @@ FAULTS = {
     "a retry counts twice": (reports, "record", under_a_new_id),
     "a dead runner keeps its slot": (lifecycle, "time_out", ignore),
     "usage stays in a wrong clock's window": (redating, "_move_entries", ignore),
-    "a lease stays in a wrong clock's future": (redating, "_move_deadlines", ignore),
+    "a lease stays in a wrong clock's future": (Step, "moved", lambda self, deadline, latest: deadline),
     "full means over": (limit_rules.Standing, "is_full", property(lambda self: (self.used or 0) > self.cap.maximum)),
 }
 

@@ -59,10 +59,15 @@ class Store:
         """Those that have been read or added so far."""
         return [run for run in self._runs.known.values() if run]
 
-    def leased(self) -> list[Run]:
-        """Those that lapse without a heartbeat: Running ones, and attended ones On Hold."""
-        condition = "workspace_id = %s AND status IN ('running', 'on_hold') AND due_at IS NOT NULL"
-        return self.runs_where(condition, self._lock.workspace_id)
+    def with_deadlines(self, after: int, at_most: int) -> list[Run]:
+        """In order of id. Each status is read by itself, since only then does the index give that order."""
+        condition = "workspace_id = %s AND status = %s AND id > %s AND due_at IS NOT NULL ORDER BY id LIMIT %s"
+        runs = [
+            run
+            for status in ("running", "on_hold", "stopping")
+            for run in self.runs_where(condition, self._lock.workspace_id, status, after, at_most)
+        ]
+        return sorted(runs, key=lambda run: run.id)[:at_most]
 
     def payload(self, run: Run) -> str | None:
         self._work.flush_rows()

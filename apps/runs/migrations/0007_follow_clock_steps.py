@@ -24,6 +24,7 @@ class Migration(migrations.Migration):
                 ("after", models.DateTimeField()),
                 ("undone_before", models.DateTimeField(null=True)),
                 ("undone_after", models.DateTimeField(null=True)),
+                ("last_run_id", models.BigIntegerField(default=0)),
                 (
                     "workspace",
                     models.ForeignKey(

@@ -1,5 +1,6 @@
 """Setting up thresholds and recipients."""
 
+from collections.abc import Sequence
 from datetime import timedelta
 from email.utils import getaddresses
 from typing import Any
@@ -151,8 +152,8 @@ def _delete_with_limit(instance: Limit, **_: Any) -> None:
 
 
 @receiver(signals.removing, sender=Project)
-def _delete_with_project(instance: Project, **_: Any) -> None:
-    for recipient in Recipient.objects.filter(project=instance, deleted_at=None):
+def _delete_with_project(instances: Sequence[Project], **_: Any) -> None:
+    for recipient in Recipient.objects.filter(project__in=instances, deleted_at=None):
         _remove(recipient)
 
 

@@ -33,13 +33,13 @@ def name_field() -> "models.CharField[str, str]":
     return models.CharField(max_length=NAME_LENGTH, validators=[validate_one_line])
 
 
-def check(instance: models.Model) -> None:
+def check(instance: models.Model, *, unchecked: Collection[str] = ()) -> None:
     """Raises the model's first complaint. Services check uniqueness themselves, to say what it clashes with."""
     # Each would cost a query to learn that a row exists which the service has just found.
     references = [field for field in instance._meta.fields if field.is_relation and getattr(instance, field.attname)]
     found = [field.name for field in references if field.name == "workspace" or field.is_cached(instance)]  # type: ignore[attr-defined]
     try:
-        instance.full_clean(found, validate_unique=False, validate_constraints=False)
+        instance.full_clean([*found, *unchecked], validate_unique=False, validate_constraints=False)
     except ValidationError as error:
         attr, problems = next(iter(error.error_dict.items()))
         detail = " ".join(message for problem in problems for message in problem.messages)

@@ -45,7 +45,9 @@ def export_with_rows(access: Access) -> Export:
         for project in _by_slug(visible_projects(access))
     }
     config.projects = list(projects.values())
-    for workflow in _by_slug(Workflow.objects.filter(access.rows_with(None), deleted_at=None)):
+    for workflow in _by_slug(
+        Workflow.objects.filter(access.rows_with(None), deleted_at=None).select_related("project")
+    ):
         entry = WorkflowEntry(slug=workflow.slug, name=workflow.name, supervisor=workflow.supervisor)
         projects[workflow.project_id].workflows.append(found.add(entry, workflow))
     config.models = [

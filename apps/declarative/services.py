@@ -1,6 +1,5 @@
 """Applies a document through the services that pages and the API use, each of which checks its own permission."""
 
-from collections.abc import Callable
 from contextlib import nullcontext, suppress
 from itertools import groupby, islice
 from typing import Any
@@ -10,14 +9,12 @@ from apps.core.errors import Conflict, Invalid, TooLarge
 from apps.declarative import rules, selectors
 from apps.declarative.documents import Config, ConfigDifference
 from apps.declarative.limits import LimitChanges
+from apps.declarative.projects import ProjectChanges
 from apps.llm_models import services as llm_models
 from apps.llm_models.warnings import ModelChanges
 from apps.policies import services as policies
-from apps.policies.definitions import definition_from
+from apps.policies.definitions import checked, definition_from
 from apps.policies.selectors import visible_policies
-from apps.projects import services as projects
-from apps.projects.selectors import project_by_slug
-from apps.workflows import services as workflows
 from apps.workspaces.access import Access, confirmed
 from apps.workspaces.editing import editing
 from apps.workspaces.locks import locked, peek
@@ -25,18 +22,6 @@ from apps.workspaces.permissions import Permission
 
 # Runs wait while a document is applied.
 MOST_CHANGES = 2500
-
-_UPDATE: dict[str, Callable[..., Any]] = {
-    "project": projects.update_project,
-    "workflow": workflows.update_workflow,
-    "model": llm_models.update_model,
-}
-_REMOVE: dict[str, Callable[..., None]] = {
-    "project": projects.delete_project,
-    "workflow": workflows.delete_workflow,
-    "model": llm_models.delete_model,
-    "policy": lambda access, policy: policies.delete_policy(access, policy.slug),
-}
 
 
 class _Undo(Exception):
@@ -84,61 +69,57 @@ class _Plan:
         if further := sum(1 for _ in needed):  # counted and not kept, since there may be very many
             changes = len(self.steps) + further
             raise TooLarge(f"This makes {changes:,} changes. Apply at most {MOST_CHANGES:,} at a time.")
+        self._projects = ProjectChanges(access, self._present, self._steps_of("project", "workflow"))
         self._limits = LimitChanges(access, self._present, self._steps_of("limit"))
+        for _, _, item in self._steps_of("policy"):
+            if item:
+                with rules.placed_at(item.attr):
+                    access.require(Permission.POLICY_EDIT)
+                    checked(definition_from(item.values))  # compiles its conditions, which the process then keeps
 
-    def _steps_of(self, type: str) -> list[rules.Step]:
-        return [step for step in self.steps if step.change.type == type]
+    def _steps_of(self, *types: str) -> list[rules.Step]:
+        return [step for step in self.steps if step.change.type in types]
 
     def carry_out(self, access: Access, *, may_restart: bool) -> None:
-        writer = _Writer(access, self._present, may_restart)
         model_changes = ModelChanges(access.workspace_id) if self._steps_of("model") else None
         for (type, is_removal), steps in groupby(self.steps, lambda step: (step.change.type, step.new is None)):
             if type == "limit":
                 (self._limits.remove if is_removal else self._limits.save)(access)
+            elif type in ("project", "workflow"):
+                self._projects.remove(access, type) if is_removal else self._projects.save(type)
             else:
                 for step in steps:
-                    writer.take(step)
+                    with rules.naming_refusals(step):
+                        if type == "model":
+                            _write_model(access, step, step.old and self._present.rows[id(step.old.entry)])
+                        else:
+                            _write_policy(access, step, may_restart=may_restart)
         # Warnings are about the document as a whole, since a later step may undo what an earlier one did.
         warnings = model_changes.warnings() if model_changes else {}
         for step in self._steps_of("model"):
             step.change.warnings = warnings.get(step.change.key, [])
 
 
-class _Writer:
-    def __init__(self, access: Access, present: selectors.Export, may_restart: bool) -> None:
-        self.access, self.present, self.may_restart = access, present, may_restart
+def _write_model(access: Access, step: rules.Step, row: Any) -> None:
+    if step.new is None:
+        llm_models.delete_model(access, row)
+    elif row:
+        llm_models.update_model(access, row, **step.new.values)
+    else:
+        llm_models.create_model(access, slug=step.change.key, **step.new.values)
 
-    def take(self, step: rules.Step) -> None:
-        row = self.present.rows[id(step.old.entry)] if step.old else None
-        with rules.naming_refusals(step):
-            if step.new is None:
-                _REMOVE[step.change.type](self.access, row)
-            elif step.change.type == "policy":
-                self._publish(step.new)
-            elif row:
-                _UPDATE[step.change.type](self.access, row, **step.new.values)
-            else:
-                self._create(step.change.type, step.new)
 
-    def _create(self, type: str, item: rules.Item) -> None:
-        access, entry, values = self.access, item.entry, item.values
-        if type == "project":
-            projects.create_project(access, slug=entry.slug, **values)
-        elif type == "workflow":
-            assert item.owner
-            workflows.create_workflow(access, project_by_slug(access, item.owner[1]), slug=entry.slug, **values)
-        else:
-            llm_models.create_model(access, slug=entry.slug, **values)
-
-    def _publish(self, item: rules.Item) -> None:
-        access, slug = self.access, item.entry.slug
-        access.require(Permission.POLICY_EDIT)
-        former = visible_policies(access).filter(slug=slug).first()
-        policies.save_draft(access, slug, definition_from(item.values))
-        try:
-            policies.publish(access, slug, confirm_restart=self.may_restart)
-        except Conflict as refusal:
-            refusal.attr = "counters"
-            raise
-        if former and former.has_unpublished_changes:  # someone's work in progress stays the draft
-            policies.save_draft(access, slug, former.draft_definition)
+def _write_policy(access: Access, step: rules.Step, *, may_restart: bool) -> None:
+    slug = step.change.key
+    if step.new is None:
+        policies.delete_policy(access, slug)
+        return
+    former = visible_policies(access).filter(slug=slug).first()
+    policies.save_draft(access, slug, definition_from(step.new.values))
+    try:
+        policies.publish(access, slug, confirm_restart=may_restart)
+    except Conflict as refusal:
+        refusal.attr = "counters"
+        raise
+    if former and former.has_unpublished_changes:  # someone's work in progress stays the draft
+        policies.save_draft(access, slug, former.draft_definition)

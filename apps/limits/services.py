@@ -1,8 +1,9 @@
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
 from django.db import transaction
+from django.db.models import QuerySet, prefetch_related_objects
 from django.dispatch import receiver
 
 from apps.core.errors import Conflict, Forbidden, UsageUnavailable
@@ -15,7 +16,7 @@ from apps.limits.selectors import editing_project
 from apps.llm_models.models import LlmModel
 from apps.projects.models import Project
 from apps.workflows.models import Workflow
-from apps.workspaces import signals
+from apps.workspaces import bulk, signals
 from apps.workspaces.access import Access
 from apps.workspaces.editing import editing
 from apps.workspaces.locks import held_lock, peek
@@ -43,9 +44,8 @@ def create_limit(access: Access, subject: Subject, *, kind: str, period: str, **
 def new_limit(access: Access, *, name: str = "", **values: Any) -> Limit:
     """Checks what can be checked without the lock. Give it a subject with `apply_to` before saving it."""
     access.require_anywhere(Permission.LIMIT_EDIT)
-    limit = Limit(workspace_id=access.workspace_id, name=name or "Named after its subject", counts_after=0, **values)
-    check(limit)
-    limit.name = name
+    limit = Limit(workspace_id=access.workspace_id, name=name, counts_after=0, **values)
+    check(limit, unchecked=() if name else ["name"])
     return limit
 
 
@@ -77,9 +77,24 @@ def delete_limit(access: Access, limit_id: int) -> None:
     with editing(access) as access:
         limit = fresh(access, Limit(pk=limit_id))
         require_editing(access, limit)
-        for increase in limit.increases.all():  # one by one, so that each is audited
-            increase.delete()
-        limit.delete()
+        delete_limits(access, [limit])
+
+
+def delete_limits(access: Access, limits: Sequence[Limit]) -> None:
+    """Inside an edit, once the permissions have been checked."""
+    referred_to = bulk.ids_referred_to(Limit, access.workspace_id) if limits else set()
+    alone = [limit for limit in limits if limit.pk not in referred_to]
+    for limit in limits:
+        if limit.pk in referred_to:
+            for increase in limit.increases.all():  # one by one, so that each is audited
+                increase.delete()
+            limit.delete()
+    bulk.delete_all(alone)
+
+
+def load_subjects(limits: list[Limit]) -> None:
+    """Together, for the audit entries that name them."""
+    prefetch_related_objects(limits, "project", "workflow__project", "llm_model")
 
 
 def require_editing(access: Access, limit: Limit) -> None:
@@ -88,21 +103,29 @@ def require_editing(access: Access, limit: Limit) -> None:
 
 @receiver(signals.rerouting)
 @receiver(signals.removing)
-def _guard_limits(instance: Project | Workflow | LlmModel, access: Access, **_: Any) -> None:
+def _guard_limits(instances: Sequence[Project | Workflow | LlmModel], access: Access, **_: Any) -> None:
     """Deleting or renaming a subject would otherwise be a way round its limits."""
-    if isinstance(instance, LlmModel):  # names move between models, so any model's limit is affected
+    guarded = [each for each in instances if not access.has(Permission.LIMIT_EDIT, getattr(each, "project_id", None))]
+    if not guarded:
+        return
+    if isinstance(guarded[0], LlmModel):  # names move between models, so any model's limit is affected
         affected = Limit.objects.filter(workspace_id=access.workspace_id, scope=Scope.MODEL)
     else:
-        affected = instance.limits.all()
-    project_id = instance.project_id if isinstance(instance, Workflow) else None
-    if not access.has(Permission.LIMIT_EDIT, project_id) and affected.exists():
+        affected = _limits_on(guarded)
+    if affected.exists():
         raise Forbidden(f"This changes what a limit counts, so it takes {Permission.LIMIT_EDIT.value} as well.")
 
 
 @receiver(signals.removing)
-def _delete_with_subject(instance: Project | Workflow | LlmModel, access: Access, **_: Any) -> None:
-    for limit_id in instance.limits.values_list("pk", flat=True):
-        delete_limit(access, limit_id)
+def _delete_with_subject(instances: Sequence[Project | Workflow | LlmModel], access: Access, **_: Any) -> None:
+    limits = list(_limits_on(instances).order_by("pk"))
+    load_subjects(limits)
+    delete_limits(access, limits)
+
+
+def _limits_on(subjects: Sequence[Project | Workflow | LlmModel]) -> QuerySet[Limit]:
+    field = subjects[0]._meta.get_field("limits").field.name
+    return Limit.objects.filter(**{f"{field}__in": [subject.pk for subject in subjects]})
 
 
 @receiver(signals.configuration_changed)

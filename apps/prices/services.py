@@ -1,5 +1,6 @@
 """A price decides what cost limits count, so each change takes `usageLimit.edit` on the workspace."""
 
+from collections.abc import Sequence
 from datetime import date
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -81,6 +82,6 @@ def _guard_prices(access: Access, **_: Any) -> None:
 
 
 @receiver(signals.removing, sender=LlmModel)
-def _delete_with_model(instance: LlmModel, access: Access, **_: Any) -> None:
-    for price in Price.objects.filter(llm_model=instance):
+def _delete_with_model(instances: Sequence[LlmModel], access: Access, **_: Any) -> None:
+    for price in Price.objects.filter(llm_model__in=instances):
         delete_price(access, price)

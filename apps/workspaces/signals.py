@@ -12,11 +12,13 @@ calendar_changing = Signal()
 # The timezone or week start changed. Arguments: workspace_id.
 calendar_changed = Signal()
 
-# A project, workflow or model is about to be deleted; the sender is its class. Arguments: instance, access.
+# Rows of the sender's class were written by `workspaces.bulk`. Arguments: changes, at.
+changed_in_bulk = Signal()
+
+# Projects, workflows or models are about to be deleted; the sender is their class. Arguments: instances, access.
 removing = Signal()
 
-# The names under which usage reaches a project, workflow or model are about to change; the sender is
-# its class. Arguments: instance, access.
+# The names under which usage reaches them are about to change. The sender and arguments are those of `removing`.
 rerouting = Signal()
 
 # The clock went back, or a wrong one was corrected. Arguments: lock, step.

@@ -1,6 +1,6 @@
 """Giving and taking roles. Nobody hands out what they do not hold, and the last admin stays."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from django.contrib.auth.models import Permission as PermissionRow
@@ -53,12 +53,12 @@ def revoke_grant(access: Access, grant: Grant) -> None:
         store_permissions(access.workspace_id, [grant.user_id])
 
 
-def drop_project_grants(project: "Project") -> None:
-    """Part of deleting the project, so whoever may do that needs nothing more."""
-    Grant.objects.filter(project=project).delete()
-    # Its runners keep this one, to report and finish what is running. No other project will get its id.
+def drop_project_grants(projects: "Sequence[Project]") -> None:
+    """Part of deleting the projects, so whoever may do that needs nothing more."""
+    Grant.objects.filter(project__in=projects).delete()
+    # Their runners keep this one, to report and finish what is running. No other project will get their ids.
     kept = Permission.RUN_EXECUTE.codename
-    ProjectPermission.objects.filter(content_object=project).exclude(permission__codename=kept).delete()
+    ProjectPermission.objects.filter(content_object__in=projects).exclude(permission__codename=kept).delete()
 
 
 def is_last_admin(grant: Grant) -> bool:

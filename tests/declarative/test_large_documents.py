@@ -1,4 +1,6 @@
-"""A document's limits are checked before the lock is taken, and written together."""
+"""A document is checked before the lock is taken, and its many rows are written together."""
+
+from collections import Counter
 
 import pytest
 from django.db import connection
@@ -39,6 +41,26 @@ def test_the_number_of_statements_does_not_grow_with_the_limits(api):
         api.workflow(subject)
     statements(subjects[:1])  # fills the caches
     assert statements(subjects) == statements(subjects[:1])
+
+
+@pytest.mark.parametrize("by_document", [True, False])
+def test_nor_does_it_grow_with_the_workflows_of_a_project_that_comes_and_goes(api, workspace, by_document):
+    def statements(count):
+        paths = [f"many/w{number}" for number in range(count)]
+        project = {"slug": "many", "workflows": [{"slug": path.partition("/")[2]} for path in paths]}
+        with CaptureQueriesContext(connection) as queries:
+            api.expect(200, "PUT", "/config", {"projects": [project], "limits": limits_on(paths, 5)})
+            if by_document:
+                api.expect(200, "PUT", "/config?prune=true", {"projects": [{"slug": "core"}]})
+            else:
+                api.delete("/projects/many")
+        return sum("INSERT" not in query["sql"] for query in queries)
+
+    statements(1)  # fills the caches
+    assert statements(30) == statements(2)
+    entries = AuditEntry.objects.filter(entity_type="workflow", entity_name__startswith="w")
+    assert Counter(entries.values_list("action", flat=True)) == {"created": 33, "removed": 33}
+    assert (api.results("/limits"), chain.verify(workspace.pk).first_break) == ([], None)
 
 
 def test_it_leaves_the_same_history_and_trail_as_single_edits(api, workspace):
@@ -82,3 +104,20 @@ def test_an_edit_between_comparing_and_writing_is_not_overwritten_or_missed(api,
     (change,) = put(api, limits_on(["core/review"], 6)[:1])
     assert change["before"]["name"] == "Last"
     assert (api.standing(limit)["name"], api.standing(limit)["maximum"]) == ("Last", 6)
+
+
+def test_projects_and_workflows_are_renamed_and_pruned_together(api):
+    def statements(count):
+        def named(name):
+            return [{"slug": f"p{n}", "name": name, "workflows": [{"slug": "w", "name": name}]} for n in range(count)]
+
+        with CaptureQueriesContext(connection) as queries:
+            for projects in (named("Old"), named("New"), []):
+                api.expect(200, "PUT", "/config?prune=true", {"projects": projects})
+                assert {project["name"] for project in api.results("/projects")} == {each["name"] for each in projects}
+        return sum("INSERT" not in query["sql"] for query in queries)
+
+    statements(1)  # fills the caches
+    assert statements(30) == statements(2)
+    changed = AuditEntry.objects.filter(action="changed", entity_type__in=["project", "workflow"])
+    assert [(entry.before["name"], entry.after["name"]) for entry in changed] == [("Old", "New")] * 66

@@ -10,13 +10,14 @@ from apps.alerts import channels
 from apps.alerts.models import Notification, Recipient
 from apps.core import clock
 from apps.events import attempts
+from apps.events.models import not_paused
 
 # The timeout holds for each step of an SMTP conversation, from connecting to saying goodbye.
 _SMTP_STEPS = 12
 
 
 def _due() -> QuerySet[Notification]:
-    return Notification.objects.filter(due_at__lte=clock.now(), recipient__deleted_at=None)
+    return Notification.objects.filter(not_paused("recipient__"), due_at__lte=clock.now(), recipient__deleted_at=None)
 
 
 def recipients_with_work() -> list[int]:

@@ -1,6 +1,6 @@
 """When to alert, whom, and the record of doing so."""
 
-from typing import Any
+from typing import Any, cast
 
 from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models
@@ -9,7 +9,7 @@ from django.db.models.functions import Coalesce
 
 from apps.core import clock
 from apps.core.validation import name_field
-from apps.events.models import URL_LENGTH, Outgoing
+from apps.events.models import URL_LENGTH, Outgoing, Receiver
 from apps.limits.models import Limit
 from apps.projects.models import Project
 from apps.workspaces.models import Removable, WorkspaceOwned, hot_reference
@@ -46,14 +46,14 @@ class Threshold(WorkspaceOwned):
         return {"limit": self.limit_id, "percent": self.percent}
 
 
-class Recipient(Removable):
+class Recipient(Removable, Receiver):
     class Channel(models.TextChoices):
         EMAIL = "email", "Email"
         SLACK = "slack", "Slack"
 
     entity_type = "alert_recipient"
     # Whoever has a Slack URL can post to its channel.
-    unaudited_fields = ("address",)
+    unaudited_fields = ("address", "paused_until")
 
     name = name_field()
     channel = models.CharField(max_length=16, choices=Channel, default=Channel.EMAIL)
@@ -133,6 +133,10 @@ class Notification(Outgoing):
 
     def __str__(self) -> str:
         return self.title
+
+    @property
+    def receiver(self) -> Receiver:
+        return cast(Receiver, self.recipient)
 
     @property
     def title(self) -> str:

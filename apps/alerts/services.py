@@ -133,6 +133,7 @@ def send_test(access: Access, recipient: Recipient) -> Notification:
         tests = Notification.objects.filter(workspace_id=access.workspace_id, alert=None)
         if tests.filter(created_at__gt=lock.now - timedelta(hours=1)).count() >= MOST_TESTS_IN_AN_HOUR:
             raise Conflict(f"A workspace sends at most {MOST_TESTS_IN_AN_HOUR} tests in an hour. Try again later.")
+        recipient.pause(None)
         return Notification.objects.create(workspace_id=access.workspace_id, recipient=recipient, due_at=lock.now)
 
 

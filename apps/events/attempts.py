@@ -6,6 +6,7 @@ from datetime import timedelta
 from typing import Any, NamedTuple
 
 from django.db import transaction
+from django.utils.http import parse_http_date_safe
 
 from apps.core import clock
 from apps.core.database import release_connection
@@ -14,6 +15,7 @@ from apps.events.models import Outgoing
 
 # Quick at first, since a released run's lease is running; then thinning out over two days.
 RETRY_AFTER = [timedelta(seconds=s) for s in (1, 5, 15, 60, 300, 1800, 7200, 18_000, 36_000, 86_400)]
+LONGEST_PAUSE = timedelta(days=1)
 _BATCH_SECONDS = 5
 _LOGGED_ATTEMPTS = 20
 
@@ -38,11 +40,25 @@ def send_batch(attempts: Iterable[DeliveryAttempt]) -> None:
 
 def post_json(url: str, body: bytes, headers: Mapping[str, str]) -> int:
     release_connection()
-    status, said = outbound.post(url, body, {"Content-Type": "application/json", "User-Agent": "Runcap", **headers})
-    if not 200 <= status < 300:
-        note = " Redirects are not followed." if 300 <= status < 400 else ""
-        raise outbound.NotSent(f"Answered {status}.{note}", status, said)
-    return status
+    headers = {"Content-Type": "application/json", "User-Agent": "Runcap", **headers}
+    status, said, retry_after = outbound.post(url, body, headers)
+    if 200 <= status < 300:
+        return status
+    if status == 410:
+        raise outbound.Gone("Answered 410: the address is gone.", status, said)
+    note = " Redirects are not followed." if 300 <= status < 400 else ""
+    if pause := _pause_asked(retry_after.strip()):
+        note += f" It asked for a pause, so nothing is sent for {pause.total_seconds():,.0f} s."
+    raise outbound.NotSent(f"Answered {status}.{note}", status, said, clock.now() + pause if pause else None)
+
+
+def _pause_asked(retry_after: str) -> timedelta:
+    """The header holds seconds or a date. Anything else asks for nothing."""
+    if retry_after.isascii() and retry_after.isdecimal():
+        seconds = float(retry_after)
+    else:
+        seconds = (parse_http_date_safe(retry_after) or 0) - clock.now().timestamp()
+    return timedelta(seconds=min(max(seconds, 0), LONGEST_PAUSE.total_seconds()))
 
 
 def _make(attempt: DeliveryAttempt) -> outbound.NotSent | None:
@@ -55,7 +71,7 @@ def _make(attempt: DeliveryAttempt) -> outbound.NotSent | None:
     except outbound.NotSent as error:
         answer, failure = {"status_code": error.status_code, "error": str(error)}, error
     log_entry = {"at": at.isoformat(), **answer, "milliseconds": round(1000 * (time.monotonic() - began))}
-    _record(attempt.outgoing, log_entry, failure.body if failure else outbound.ResponseBody())
+    _record(attempt.outgoing, log_entry, failure)
     return failure
 
 
@@ -69,16 +85,20 @@ def _claim(outgoing: Outgoing, seconds: float) -> bool:
     return bool(claimed)
 
 
-def _record(outgoing: Outgoing, log_entry: dict[str, Any], body: outbound.ResponseBody) -> None:
+def _record(outgoing: Outgoing, log_entry: dict[str, Any], failure: outbound.NotSent | None) -> None:
     row = type(outgoing)._default_manager.filter(pk=outgoing.pk)
     status, due_at = Outgoing.Status.DELIVERED, None
-    if log_entry["error"]:
+    body, not_before = (failure.body, failure.not_before) if failure else (outbound.ResponseBody(), None)
+    if failure:
         # Meanwhile it may have been given up, asked for again, or delivered by a worker that took this one for dead.
         row, status = row.filter(due_at=outgoing.due_at), Outgoing.Status.FAILED
-        if outgoing.attempts < len(RETRY_AFTER):
+        if outgoing.attempts < len(RETRY_AFTER) and not isinstance(failure, outbound.Gone):
             status, due_at = Outgoing.Status.PENDING, clock.now() + RETRY_AFTER[outgoing.attempts]
+            due_at = max(due_at, not_before or due_at)
     log = [*outgoing.log, log_entry][-_LOGGED_ATTEMPTS:]
     with transaction.atomic():
+        if not_before:
+            outgoing.receiver.pause(not_before)
         row.update(
             status=status,
             due_at=due_at,

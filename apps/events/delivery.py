@@ -7,16 +7,19 @@ import msgspec
 import standardwebhooks
 from django.conf import settings
 from django.db import transaction
-from django.db.models import Exists, OuterRef, Q
+from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.db.models.functions import Greatest
 
 from apps.core import clock
-from apps.events import attempts, feed, outbound
-from apps.events.models import Delivery, Event, EventType, Webhook
+from apps.events import attempts, feed, outbound, services
+from apps.events.models import Delivery, Event, EventType, Webhook, not_paused
 from apps.workspaces.locks import first_id
 
 _EVENTS_AT_ONCE = 1000
-_ACTIVE = {"enabled": True, "deleted_at": None}
+
+
+def _active() -> QuerySet[Webhook]:
+    return Webhook.objects.filter(not_paused(), enabled=True, deleted_at=None)
 
 
 def webhooks_with_work() -> list[int]:
@@ -24,7 +27,7 @@ def webhooks_with_work() -> list[int]:
     range_start = OuterRef("workspace_id") * ids_per_workspace
     new = Event.objects.filter(pk__gt=Greatest(OuterRef("cursor"), range_start), pk__lt=range_start + ids_per_workspace)
     due = Delivery.objects.filter(webhook=OuterRef("pk"), due_at__lte=clock.now())
-    return list(Webhook.objects.filter(Q(Exists(new)) | Q(Exists(due)), **_ACTIVE).values_list("pk", flat=True))
+    return list(_active().filter(Q(Exists(new)) | Q(Exists(due))).values_list("pk", flat=True))
 
 
 def deliver_due(webhook_id: int) -> None:
@@ -36,8 +39,8 @@ def _due_attempts(webhook_id: int) -> Iterator[attempts.DeliveryAttempt]:
 
     Events past the webhook's cursor become deliveries only when none is due, so a dead receiver piles up no rows.
     """
-    active = {f"webhook__{name}": value for name, value in _ACTIVE.items()}
-    queue = Delivery.objects.filter(webhook_id=webhook_id, **active).select_related("webhook", "event")
+    is_active = Exists(_active().filter(pk=webhook_id))
+    queue = Delivery.objects.filter(is_active, webhook_id=webhook_id).select_related("webhook", "event")
     while True:
         while delivery := queue.filter(due_at__lte=clock.now()).order_by("due_at", "pk").first():
             send = partial(_send, delivery.webhook, delivery.event)
@@ -47,7 +50,7 @@ def _due_attempts(webhook_id: int) -> Iterator[attempts.DeliveryAttempt]:
 
 
 def _queue_new_events(webhook_id: int) -> bool:
-    if not (webhook := Webhook.objects.filter(pk=webhook_id, **_ACTIVE).first()):
+    if not (webhook := _active().filter(pk=webhook_id).first()):
         return False
     new = feed.events_after(webhook.workspace_id, webhook.cursor).order_by("pk").values_list("pk", "type")
     if not (events := list(new[:_EVENTS_AT_ONCE])):
@@ -75,4 +78,9 @@ def _send(webhook: Webhook, event: Event) -> int:
         "webhook-timestamp": str(int(now.timestamp())),
         "webhook-signature": standardwebhooks.Webhook(webhook.secret).sign(answer.id, now, body.decode()),
     }
-    return attempts.post_json(webhook.url, body, headers)
+    try:
+        return attempts.post_json(webhook.url, body, headers)
+    except outbound.Gone as gone:
+        # The event is not given up: it waits with the others until someone turns the webhook on.
+        note = " The webhook was turned off." if services.turn_off_gone(webhook) else ""
+        raise outbound.NotSent(f"{gone}{note}", gone.status_code, gone.body) from None

@@ -1,7 +1,7 @@
 """Events, the endpoints that they are sent to, and the record of sending them."""
 
 from datetime import datetime
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeVar, cast
 
 from django.db import models
 from django.db.models import OuterRef, Q, Subquery
@@ -47,10 +47,29 @@ class Event(NumberedByLock):
         return f"{self.type} {self.pk}"
 
 
-class Webhook(Removable):
+class Receiver(models.Model):
+    """Where an `Outgoing` is sent."""
+
+    # It asked, with Retry-After, to be sent nothing before this.
+    paused_until = models.DateTimeField(null=True, editable=False)
+
+    class Meta:
+        abstract = True
+
+    def pause(self, until: datetime | None) -> None:
+        """This is no change of configuration, so it is not audited."""
+        type(self)._default_manager.filter(pk=self.pk).update(paused_until=until)
+
+
+def not_paused(path: str = "") -> Q:
+    """`path` leads to the receiver, as in "webhook__"."""
+    return Q((f"{path}paused_until", None)) | Q((f"{path}paused_until__lte", clock.now()))
+
+
+class Webhook(Removable, Receiver):
     entity_type = "webhook"
     # A URL's path or query is often a password in itself.
-    unaudited_fields = ("url", "secret", "cursor")
+    unaudited_fields = ("url", "secret", "cursor", "paused_until")
 
     name = name_field()
     url = models.CharField("URL", max_length=URL_LENGTH)
@@ -115,6 +134,10 @@ class Outgoing(models.Model):
         abstract = True
 
     @property
+    def receiver(self) -> Receiver:
+        raise NotImplementedError
+
+    @property
     def progress(self) -> str:
         return "Retrying" if self.status == self.Status.PENDING and self.attempts else self.get_status_display()
 
@@ -129,6 +152,7 @@ class Outgoing(models.Model):
         """Now, whether it is waiting for a retry, was given up, or has arrived already."""
         self.status, self.due_at = self.Status.PENDING, clock.now()
         self.save(update_fields=["status", "due_at"])
+        self.receiver.pause(None)
 
 
 class Delivery(Outgoing):
@@ -150,6 +174,10 @@ class Delivery(Outgoing):
 
     def __str__(self) -> str:
         return f"Delivery of event {self.event_id}"
+
+    @property
+    def receiver(self) -> Receiver:
+        return cast(Receiver, self.webhook)
 
     @property
     def title(self) -> str:

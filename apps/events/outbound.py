@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Mapping
 from contextlib import closing, suppress
+from datetime import datetime
 from functools import cache
 from http.client import HTTPConnection, HTTPException, HTTPResponse
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
@@ -40,17 +41,33 @@ class ResponseBody(NamedTuple):
         return cls(f"{text}…" if len(content) > _BODY_BYTES else text, is_private)
 
 
+class Answer(NamedTuple):
+    status: int
+    body: ResponseBody  # empty for a 2xx
+    retry_after: str
+
+
 class NotSent(Exception):
     """Says why it did not arrive, in words for the delivery log."""
 
-    def __init__(self, reason: str, status_code: int | None = None, body: ResponseBody | None = None) -> None:
+    def __init__(
+        self,
+        reason: str,
+        status_code: int | None = None,
+        body: ResponseBody | None = None,
+        not_before: datetime | None = None,
+    ) -> None:
         super().__init__(reason)
-        self.status_code, self.body = status_code, body or ResponseBody()
+        self.status_code, self.body, self.not_before = status_code, body or ResponseBody(), not_before
 
     @property
     def receiver_is_down(self) -> bool:
         """There was no answer, or one that is about the receiver and not about what it was sent."""
-        return self.status_code in (None, 429, 502, 503, 504)
+        return self.not_before is not None or self.status_code in (None, 429, 502, 503, 504)
+
+
+class Gone(NotSent):
+    """The receiver answered 410, as Slack does for an archived channel. Trying again would not help."""
 
 
 class Withheld(NotSent):
@@ -98,8 +115,7 @@ def without_secrets(url_text: str) -> str:
     return f"{origin}/… ({salted_hmac('webhook url', url_text, algorithm='sha256').hexdigest()[:8]})"
 
 
-def post(url_text: str, body: bytes, headers: Mapping[str, str]) -> tuple[int, ResponseBody]:
-    """Returns the answer's status and, unless that is a 2xx, the beginning of its body."""
+def post(url_text: str, body: bytes, headers: Mapping[str, str]) -> Answer:
     url = parse_url(url_text)
     host, secure = (url.host or "").strip("[]"), url.scheme == "https"
     headers = {**headers, "Host": url.netloc or "", **make_headers(basic_auth=url.auth and unquote(url.auth))}
@@ -121,7 +137,8 @@ def post(url_text: str, body: bytes, headers: Mapping[str, str]) -> tuple[int, R
                         if time.monotonic() >= deadline:  # being cut off reads as the end of the headers
                             raise TimeoutError
                         content = b"" if 200 <= response.status < 300 else _read_start(response, stream, url)
-                        return response.status, ResponseBody.of(content, is_private=is_private)
+                        said = ResponseBody.of(content, is_private=is_private)
+                        return Answer(response.status, said, response.getheader("Retry-After", ""))
             finally:
                 cut_off.cancel()
     except (OSError, HTTPException, UnicodeError) as error:

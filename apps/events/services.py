@@ -12,7 +12,7 @@ from apps.events import feed, outbound, selectors
 from apps.events.models import SUBSCRIBABLE, Delivery, EventType, Webhook
 from apps.events.outbox import Outbox
 from apps.events.visibility import missing_for_webhook
-from apps.workspaces.access import Access, confirmed
+from apps.workspaces.access import Access, command_access, confirmed
 from apps.workspaces.editing import editing
 from apps.workspaces.locks import locked
 from apps.workspaces.permissions import Permission
@@ -49,11 +49,21 @@ def update_webhook(access: Access, webhook: Webhook, **changes: Any) -> Webhook:
     with editing(access) as access:
         webhook = _managed(access, webhook)
         changed = apply_changes(webhook, changes, {"name", "url", "event_types", "enabled"})
+        if "url" in changed:
+            webhook.paused_until = None
         if changed == {"enabled"} and not webhook.enabled:  # any manager may stop a flow of events
             webhook.save()
         elif changed:
             _save(access, webhook)
         return webhook
+
+
+def turn_off_gone(webhook: Webhook) -> bool:
+    """Its URL answered 410 Gone, by which Standard Webhooks means to stop. Does nothing if it has a new URL by now."""
+    with editing(command_access(webhook.workspace_id, "Runcap, on an answer of 410 Gone")) as access:
+        if current := selectors.webhooks(access).filter(pk=webhook.pk, url=webhook.url).first():
+            update_webhook(access, current, enabled=False)
+        return current is not None
 
 
 def replace_secret(access: Access, webhook: Webhook) -> Webhook:
@@ -79,6 +89,7 @@ def send_test(access: Access, webhook: Webhook) -> Delivery:
         outbox = Outbox(lock)
         outbox.add(EventType.WEBHOOK_TEST, {"webhook": webhook.pk})
         outbox.flush()
+        webhook.pause(None)
         return Delivery.objects.create(
             workspace_id=access.workspace_id, webhook=webhook, event_id=lock.last_id, due_at=lock.now
         )

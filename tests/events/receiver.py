@@ -23,6 +23,8 @@ class Handler(BaseHTTPRequestHandler):
             return
         self.send_response(status)
         self.send_header("Location", "/elsewhere")
+        for name, value in receiver.headers.items():
+            self.send_header(name, value)
         self.end_headers()
         with suppress(OSError):
             self.wfile.write(b"Wait" if receiver.body == "drip" else receiver.body)
@@ -41,7 +43,7 @@ class Receiver(ThreadingHTTPServer):
             self.socket = tls.wrap_socket(self.socket, server_side=True)
         self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}/hook"
         self.requests, self.statuses, self.status, self.body = [], [], 204, b""
-        self.connections, self.closing = 0, False
+        self.headers, self.connections, self.closing = {}, 0, False
 
     def verify_request(self, *_):
         self.connections += 1

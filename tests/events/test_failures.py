@@ -69,5 +69,5 @@ def test_only_the_beginning_of_an_answer_is_read(receiver, authority, monkeypatc
     monkeypatch.setattr(outbound, "_BODY_SECONDS", 0.3)
     with serving(Receiver(authority.server_context())) as secure:
         secure.status, secure.body = 500, body
-        status, said = outbound.post(secure.url, b"{}", {})
+        status, said, _ = outbound.post(secure.url, b"{}", {})
     assert (status, said.text.rstrip(".")) == (500, kept)

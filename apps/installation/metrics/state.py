@@ -11,7 +11,7 @@ from prometheus_client.core import GaugeMetricFamily
 from apps.core import clock
 from apps.core.database import as_outage
 from apps.events import feed
-from apps.events.models import Delivery, Webhook
+from apps.events.models import Delivery, Webhook, not_paused
 from apps.runs.models import LastSweep, Run, RunStatus
 from apps.workspaces.models import Workspace
 
@@ -55,13 +55,14 @@ def _sweep() -> Iterator[GaugeMetricFamily]:
 def _webhooks() -> Iterator[GaugeMetricFamily]:
     webhooks = Webhook.objects.filter(enabled=True, deleted_at=None)
     waiting = Delivery.objects.filter(webhook__in=webhooks, due_at__isnull=False)
-    queued = waiting.aggregate(count=Count("pk"), due=Min("due_at"))
+    queued = waiting.aggregate(count=Count("pk"), due=Min("due_at", filter=not_paused("webhook__")))
     backlog, due = queued["count"], [queued["due"]]
     # Workers make the deliveries, so with none running the backlog is in the events.
-    for workspace_id, cursor, types in webhooks.values_list("workspace_id", "cursor", "event_types"):
+    rows = webhooks.values_list("workspace_id", "cursor", "event_types", "paused_until")
+    for workspace_id, cursor, types, pause in rows:
         new = feed.events_after(workspace_id, cursor).filter(type__in=types).aggregate(count=Count("pk"), due=Min("at"))
         backlog += new["count"]
-        due.append(new["due"])
+        due.append(new["due"] and max(new["due"], pause or new["due"]))
     yield GaugeMetricFamily("runcap_webhook_backlog", "Events still to be delivered, retries included.", backlog)
     yield GaugeMetricFamily(
         "runcap_webhook_lag_seconds", "How late the most overdue delivery is.", max(map(_since, due))

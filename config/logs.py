@@ -1,12 +1,7 @@
-"""Logs that hold nothing a caller sent and no secret.
-
-Nobody can list what a payload may hold, so this lists what is safe instead: the wording of a message, numbers, routes,
-and an exception's type, code and stack. An exception's own text is left out, because it so often quotes a value.
-"""
+"""Logs that say what went wrong, and hold no secret and no value that a caller sent. See also config.redaction."""
 
 import logging
 import logging.config
-import os
 import re
 import sqlite3
 import sys
@@ -16,23 +11,21 @@ from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 from typing import Any
 
+import psycopg
 from django.core.exceptions import ImproperlyConfigured
+from django.db import Error as DjangoDatabaseError
 from django.http import HttpRequest
 from pythonjsonlogger.json import JsonFormatter
 
+from config.redaction import WITHHELD, without_secrets, without_values
 from config.routes import method_of, route_of
 
-_WITHHELD = "[withheld]"
 _OUR_LOGGERS = ("apps.", "config.")
-_TASK_FIELDS = ("name", "id")  # of Celery's; the others are a task's arguments and its exception's text
-# Their text names code or settings.
-_QUOTABLE = (ImportError, NameError, ImproperlyConfigured)
-# For a library that has put a value into its message before it logs it.
-_SECRETS = re.compile(
-    r"\b(?:rc|whsec)_[\w+/=]{20,}|(?<=://)[^/\s]+(?=@)|(?:(?<=/invitations/)|(?<=/welcome/)|(?<=/reset/key/))[\w:.-]+"
-)
-# Granian puts one in its message. This stops at the exception's type, before its text.
-_WRITTEN_TRACEBACK = re.compile(r"Traceback \(most recent call last\):\n(?:  .*\n)+(?P<type>[\w.]+)")
+# What their text quotes is code or a setting.
+_QUOTING_NO_VALUE = (AttributeError, ImportError, NameError, ImproperlyConfigured)
+_TYPE_NAMES = {kind.__name__ for kind in (type(None), bool, int, float, str, bytes, list, tuple, set, dict)}
+# Granian puts one in its message.
+_WRITTEN_TRACEBACK = re.compile(r"(Traceback \(most recent call last\):\n(?:  .*\n)+)([\w.]+)(.*)")
 
 
 def configure(config: dict[str, Any]) -> None:
@@ -61,8 +54,10 @@ class Handler(logging.StreamHandler[Any]):
             safe.status = getattr(record, "status_code", None)
         if record.exc_info and (error := record.exc_info[1]):
             safe.error, safe.traceback = _describe(error), _traceback(error)
-        elif record.name.startswith("_granian") and (written := _WRITTEN_TRACEBACK.search(str(record.msg))):
-            safe.error, safe.traceback = written["type"], written[0]
+        elif written := _WRITTEN_TRACEBACK.search(str(record.msg)):
+            frames, kind, text = written.groups()
+            safe.error = described = kind + without_values(text)
+            safe.traceback = frames + described
         return super().format(safe)
 
     def handleError(self, record: logging.LogRecord) -> None:
@@ -85,33 +80,48 @@ class Text(logging.Formatter):
 
 def _message(record: logging.LogRecord) -> str:
     if isinstance(request := getattr(record, "request", None), HttpRequest):
-        # Django's wording has the path, which may be a one-time link. The logger's name says what kind of fault it is.
-        return f"{method_of(request)} {route_of(request)} answered {getattr(record, 'status_code', 'an error')}"
+        # Django's wording has the path, which may be a one-time link.
+        message = f"{method_of(request)} {route_of(request)} answered {getattr(record, 'status_code', 'an error')}"
+        if record.name == "django.security.csrf" and isinstance(record.args, tuple) and record.args:
+            message += f": {without_values(str(record.args[0]))}"
+        return message
     if not isinstance(record.msg, str):
         return str(_safe(record.msg))
     is_ours = record.name.startswith(_OUR_LOGGERS)
+    template = record.msg.partition("Traceback (most recent call last)")[0]
+    if not record.args:  # a library may have put its values in already
+        return without_secrets(template) if is_ours else without_values(template)
+    if not is_ours:
+        template = re.sub(r"""(['"])%s\1""", "%r", template)  # what it quotes by hand is a value too
     arguments: Any
-    if record.name == "py.warnings":
-        # Keeps the place and the category, as in "file.py:7: RuntimeWarning".
-        return ": ".join(record.getMessage().split(": ")[:2])
-    if isinstance(record.args, Mapping):
-        arguments = {name: _safe(value, keep_text=name in _TASK_FIELDS) for name, value in record.args.items()}
-    else:
-        arguments = tuple(_safe(value, keep_text=is_ours) for value in record.args or ())
+    if isinstance(record.args, Mapping) and "%(" in template:
+        arguments = {name: _safe(value, is_ours) for name, value in record.args.items()}
+    else:  # logging unpacks a lone dict
+        values = record.args if isinstance(record.args, tuple) else [record.args]
+        arguments = tuple(_safe(value, is_ours) for value in values)
     try:
-        message = record.msg % arguments if arguments else record.msg
-    except (TypeError, ValueError, KeyError):  # a number was expected where something was withheld
-        message = record.msg
-    # Granian and Celery append a traceback of their own making.
-    return _SECRETS.sub(_WITHHELD, message if is_ours else message.strip().partition("\n")[0])
+        return without_secrets(template % arguments)
+    except (TypeError, ValueError, KeyError):
+        return without_secrets(template)
 
 
-def _safe(value: object, *, keep_text: bool = False) -> object:
-    if isinstance(value, BaseException):
-        return ", from ".join(map(_describe, _chain(value)))
-    if value is None or isinstance(value, int | float):
-        return value
-    return value if keep_text and isinstance(value, str | os.PathLike) else _WITHHELD
+class _SafeArgument:
+    """Stands for a value, whether the message has %s or %r for it."""
+
+    def __init__(self, value: object, is_ours: bool) -> None:
+        self._value, self._is_ours = value, is_ours
+
+    def __str__(self) -> str:
+        if isinstance(self._value, BaseException):
+            return ", from ".join(map(_describe, _chain(self._value)))
+        return str(self._value) if self._is_ours else without_values(str(self._value))
+
+    def __repr__(self) -> str:
+        return str(self) if isinstance(self._value, BaseException) else without_values(repr(self._value))
+
+
+def _safe(value: object, is_ours: bool = False) -> object:
+    return value if value is None or isinstance(value, int | float) else _SafeArgument(value, is_ours)
 
 
 def _chain(error: BaseException | None) -> Iterator[BaseException]:
@@ -126,26 +136,40 @@ def _chain(error: BaseException | None) -> Iterator[BaseException]:
 def _describe(error: BaseException) -> str:
     kind = type(error)
     name = f"{kind.__module__}.{kind.__qualname__}".removeprefix("builtins.")
-    facts = " ".join(str(fact) for fact in _facts(error) if fact)
-    return f"{name}: {_SECRETS.sub(_WITHHELD, facts)}" if facts else name
+    return f"{name}: {text}" if (text := _text_of(error)) else name
 
 
-def _facts(error: Any) -> list[object]:
-    if isinstance(error, _QUOTABLE):
-        return [error]
+def _text_of(error: Any) -> str:
+    if isinstance(error, DjangoDatabaseError) and error.__cause__:
+        return _text_of(error.__cause__)
+    if isinstance(error, psycopg.Error):
+        return _postgresql_text(error)
     if isinstance(error, sqlite3.Error):
-        return [getattr(error, "sqlite_errorname", "")]
-    if type(error).__module__.startswith("psycopg"):
-        if getattr(error, "pgconn", None):  # it failed to connect, so its text quotes no statement
-            return [error]
-        if getattr(error, "sqlstate", None):
-            return [error.sqlstate, error.diag.table_name, error.diag.column_name, error.diag.constraint_name]
-    if isinstance(error, OSError):
-        # Codes from the system, HTTP, SMTP and TLS.
-        wording = os.strerror(error.errno) if type(error).__module__ == "builtins" and error.errno else ""
-        status = getattr(getattr(error, "response", None), "status_code", "")
-        return [wording, status, getattr(error, "smtp_code", ""), getattr(error, "verify_message", "")]
-    return []
+        return f"{getattr(error, 'sqlite_errorname', '')} {_up_to_a_quote(str(error))}".strip()
+    if isinstance(error, _QUOTING_NO_VALUE) or (isinstance(error, OSError) and error.filename):
+        return without_secrets(str(error))
+    return without_values(str(error), _words_in_the_code(error))
+
+
+def _postgresql_text(error: Any) -> str:
+    if not (message := error.diag.message_primary):  # the server did not word it
+        is_about_connecting = isinstance(error, psycopg.OperationalError)
+        return without_secrets(str(error)) if is_about_connecting else without_values(str(error))
+    # Errors of data, of syntax and of a function's own quote values. The others quote names in the schema.
+    quotes_values = error.sqlstate.startswith(("22", "42601", "P0"))
+    return f"{error.sqlstate} {_up_to_a_quote(message) if quotes_values else without_secrets(message)}"
+
+
+def _up_to_a_quote(text: str) -> str:
+    """Databases do not escape what they quote, so there is no telling where it ends."""
+    return without_secrets(re.sub(r"""(?s)(?<!\w)['"«»„].*""", WITHHELD, text))
+
+
+def _words_in_the_code(error: BaseException) -> set[str]:
+    """Such as the key of a KeyError. What the source spells out is no secret."""
+    codes = [frame.f_code for frame, _ in traceback.walk_tb(error.__traceback__)]
+    words = {word for code in codes for word in (*code.co_consts, *code.co_names) if isinstance(word, str)}
+    return words | _TYPE_NAMES
 
 
 def _traceback(error: BaseException) -> str:

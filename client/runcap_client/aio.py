@@ -1,6 +1,7 @@
 """The client for asyncio. Each class has the methods of its blocking counterpart, and none blocks the loop."""
 
 import math
+import sys
 from collections.abc import Callable
 from functools import partial
 from itertools import islice
@@ -9,7 +10,7 @@ from typing import Any, Literal, Self, Unpack
 
 from runcap_client.calls import Amounts, Call, Reservation
 from runcap_client.client import Runcap, is_long_poll
-from runcap_client.current import MeteredRun, current_run
+from runcap_client.current import Scope
 from runcap_client.decisions import Decision, Outcome
 from runcap_client.runs import LEASE_SECONDS, Run
 from runcap_client.states import DecisionState, Json, RunState
@@ -42,7 +43,6 @@ class AsyncRun:
     def __init__(self, run: Run) -> None:
         self._run = run
         self.id, self.check, self.meter = run.id, run.check, run.meter
-        self._outer: MeteredRun | None = None
 
     @property
     def state(self) -> RunState:
@@ -54,12 +54,11 @@ class AsyncRun:
 
     async def __aenter__(self) -> Self:
         await await_steps(self._run.start())
-        self._outer = current_run.get()
-        current_run.set(self._run)
+        self._scope = Scope(self._run, sys._getframe(1))
         return self
 
     async def __aexit__(self, _: object, error: BaseException | None, __: object) -> None:
-        current_run.set(self._outer)
+        self._scope.close()
         await in_thread(partial(self._run.end, error))
 
     async def call(

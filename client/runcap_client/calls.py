@@ -64,7 +64,7 @@ class _Run(Protocol):
 
 
 class Call:
-    """Left without a report or a release, it is counted at its estimate."""
+    """Left without a report or a release, it is counted at its estimate, or marked as short if it has none."""
 
     def __init__(self, run: _Run, id: str, model: str, reservation: Json, step: str | None) -> None:
         self.id, self.model = id, model
@@ -111,8 +111,7 @@ class Call:
     def report_estimate(self) -> None:
         """A refusal must not hold up the run's heartbeats or its finish. The server counts what stays reserved."""
         try:
-            if report := self.fallback_report():
-                self.send_report(report | {"estimated": True})
+            self.send_report(self.fallback_report() | {"estimated": True})
         except ApiError as error:
             logger.warning("Runcap did not take the estimate of call %s: %s", self.id, error)
         self._close()
@@ -124,7 +123,7 @@ class Call:
     def _as_reserved(self) -> Json:
         if self.input_tokens is not None:
             return {"input_tokens": self.input_tokens, "output_tokens": self.output_tokens}
-        return {"tokens": self.estimate} if self.estimate else {}
+        return {"tokens": self.estimate} if self.estimate else {"tokens": 0, "incomplete": True}
 
 
 _open_calls: set[Call] = set()

@@ -75,7 +75,7 @@ class Runcap:
         from runcap_client.metering.meter import metered
         from runcap_client.metering.settings import Meter
 
-        return metered(client, Meter(lambda: current_run.get() or self._run_of_process, **options))
+        return metered(client, Meter(lambda: current_run() or self._run_of_process, **options))
 
     @cached_property
     def _run_of_process(self) -> Run:

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -16,7 +17,7 @@ from runcap_client import threads
 from runcap_client.api_client import ApiClient
 from runcap_client.batches import Post
 from runcap_client.calls import Amounts, Call, Reservation, as_json
-from runcap_client.current import MeteredRun, current_run
+from runcap_client.current import Scope
 from runcap_client.errors import ApiError, Busy, RuncapError, SetupError, Skipped, Stopped, Unreachable
 from runcap_client.forks import PerProcess
 from runcap_client.ids import new_id, quote_id
@@ -68,7 +69,6 @@ class Run(PerProcess):
         self._lease_seconds = trigger["lease_seconds"] if trigger else LEASE_SECONDS
         self.heartbeat_seconds = min(5, self._lease_seconds / 3)
         self._stop: RunState | None = None
-        self._outer: MeteredRun | None = None
         self._is_finished = False
         self._stopped_in_outage = False
         self._started_by: int | None = None
@@ -199,12 +199,11 @@ class Run(PerProcess):
 
     def __enter__(self) -> Self:
         run_steps(self.start())
-        self._outer = current_run.get()
-        current_run.set(self)
+        self._scope = Scope(self, sys._getframe(1))
         return self
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
-        current_run.set(self._outer)
+        self._scope.close()
         self.end(error)
 
     def start(self) -> Steps[None]:

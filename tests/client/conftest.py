@@ -1,10 +1,8 @@
 import itertools
 import os
-import signal
 import socket
 import subprocess
 import sys
-from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -13,6 +11,7 @@ from runcap_client import Runcap, api_client, runs, transport
 from tests.api import Api
 from tests.client.gateway import Gateway
 from tests.client.provider import Provider
+from tests.client.spawning import spawning
 from tests.events.receiver import serving
 
 _projects = (f"p{number}" for number in itertools.count())
@@ -140,23 +139,8 @@ def only_loopback(provider, monkeypatch):
 
 @pytest.fixture
 def spawn(tmp_path):
-    """Starts a program in a process group of its own, which is ended after the test."""
-    started = []
-
-    def spawn(*command, **options):
-        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-        started.append(subprocess.Popen(command, cwd=tmp_path, start_new_session=True, **pipes | options))
-        return started[-1]
-
-    # Started in the background of a shell, the tests would hand down an ignored SIGINT.
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
-    yield spawn
-    signal.signal(signal.SIGINT, before)
-    for process in started:
-        if process.poll() is None:
-            with suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
-        process.wait()
+    with spawning(tmp_path) as spawn:
+        yield spawn
 
 
 @pytest.fixture
@@ -170,8 +154,9 @@ def ctl(tmp_path):
 
 @pytest.fixture
 def wrap_eagerly(live, spawn):
-    """Starts a script under `runcapctl run`, with heartbeats so frequent that runcapctl learns of a stop at once."""
+    """Starts a script under `runcapctl run`, which learns of a stop or an outage at once."""
     program = (
-        "import sys; from runcap_client.cli import main, run; run._HEARTBEAT_SECONDS = 0.05; sys.exit(main.main())"
+        "import sys; from runcap_client import transport; from runcap_client.cli import main, run; "
+        "run._HEARTBEAT_SECONDS, transport._RECONNECT_PAUSES = 0.05, (0,); sys.exit(main.main())"
     )
     return lambda script, *options: spawn("python", "-c", program, "run", *options, live.path, "--", "sh", "-c", script)

@@ -56,11 +56,11 @@ def test_a_forked_child_leaves_its_parents_work_alone_and_has_runs_of_its_own(li
 
 
 FORKING_IN_AN_OUTAGE = """
-import os, sys, time, openai
-from runcap_client import NoRun, Runcap
+import os, sys
+from runcap_client import Runcap, current, transport
 
-runcap = Runcap(state_dir="/dev/null")
-llm = runcap.meter(openai.OpenAI())
+transport._RECONNECT_PAUSES = ()
+runcap = Runcap(state_dir=sys.executable)  # where no folder can be made
 run = runcap.run(sys.argv[1])
 run.heartbeat_seconds = 0.01
 with run:
@@ -71,9 +71,7 @@ with run:
         os._exit(0)
     print(flush=True)
     input()
-    try:
-        llm.responses.create(model="gpt-5", input="Hi")
-    except NoRun:
+    if not current.current_run():
         own = runcap.run(sys.argv[1], id=sys.argv[2])
         own.heartbeat_seconds = 0.01
         with own:
@@ -81,7 +79,7 @@ with run:
 """
 
 
-def test_a_child_neither_replays_nor_heartbeats_nor_bills_its_parents_run(live, gateway, provider, spawn):
+def test_a_child_neither_replays_nor_heartbeats_nor_bills_its_parents_run(live, gateway, spawn):
     job = spawn(sys.executable, "-c", FORKING_IN_AN_OUTAGE, live.path, live.project)
     job.stdout.readline()
     gateway.fault = "down"

@@ -4,7 +4,9 @@ import asyncio
 import contextvars
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import partial
+from itertools import zip_longest
 
 import openai
 import pytest
@@ -105,3 +107,44 @@ def test_under_runcapctl_every_thread_is_in_the_run_of_the_process(live, runcap,
     with runcap.run(live.path) as inner:
         ask(llm)
     assert (live.ledger(outer["id"]), live.ledger(inner.id)) == ([CALL], [CALL])
+
+
+def test_generators_that_take_turns_in_a_thread_each_stay_in_their_own_run(live, runcap, llm):
+    @contextmanager
+    def through_a_helper():
+        with runcap.run(live.path):
+            yield
+
+    def answers(block, calls):
+        with block:
+            for _ in range(calls):
+                yield
+                ask(llm)
+            with through_a_helper():
+                ask(llm)
+
+    with runcap.run(live.path):
+        for _ in zip_longest(answers(runcap.run(live.path), 2), answers(through_a_helper(), 3)):
+            ask(llm)
+        ask(llm)
+    assert [run["tokens"] // 1300 for run in live.listed()] == [4, 2, 3, 1, 1]
+    with pytest.raises(NoRun):
+        ask(llm)
+
+
+def test_so_do_asynchronous_generators_in_a_task(live, provider):
+    async def answers(runcap, llm, calls):
+        async with runcap.run(live.path):
+            for _ in range(calls):
+                yield
+                await ask(llm)
+
+    async def main():
+        runcap = AsyncRuncap()
+        llm = runcap.meter(openai.AsyncOpenAI())
+        first, second = answers(runcap, llm, 1), answers(runcap, llm, 2)
+        for generator in (first, second, first, second, second):
+            await anext(generator, None)
+
+    asyncio.run(main())
+    assert [run["tokens"] for run in live.listed()] == [1300, 2600]

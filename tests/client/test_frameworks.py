@@ -391,6 +391,9 @@ def test_langchains_cache_hits_and_calls_reported_by_hand_count_nothing_more(run
         for _ in range(2):
             run.report(GPT, tokens=plain.invoke("hi").usage_metadata["total_tokens"])
     assert caplog.text.count("A Plain that is not metered") == 1
+    with counts(0):
+        type("Foreign", (FakeListChatModel,), {})(responses=["No."]).invoke("hi")
+    assert "A Foreign that is not metered" in caplog.text
 
 
 def test_meter_refuses_what_it_cannot_meter_in_langchain(runcap):

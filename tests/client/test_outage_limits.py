@@ -19,7 +19,8 @@ from tests.client.honest import Honest
 HI = [{"role": "user", "content": "hi"}]
 # It reserves 300 tokens at a time until it is stopped, and prints how many it used.
 GREEDY = """
-import sys, runcap_client
+import sys, runcap_client.transport
+runcap_client.transport._RECONNECT_PAUSES = ()
 used = 0
 try:
     with runcap_client.Runcap().run(sys.argv[1]) as run:

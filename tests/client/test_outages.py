@@ -36,7 +36,7 @@ def test_in_an_outage_it_goes_ahead_and_delivers_later_once(live, gateway, seen_
 
 
 def test_a_job_that_ends_just_after_an_outage_leaves_nothing_behind(live, gateway, seen_before, monkeypatch):
-    monkeypatch.setattr(transport, "_RECONNECT_PAUSES", (0.5,))
+    monkeypatch.setattr(transport, "_RECONNECT_PAUSES", (0.2,))
     gateway.fault = "down"
     with Runcap().run(live.path) as run:
         run.report("opus", tokens=7)
@@ -46,7 +46,7 @@ def test_a_job_that_ends_just_after_an_outage_leaves_nothing_behind(live, gatewa
 
 @pytest.mark.parametrize(("fault", "error"), [("busy", Busy), ("error", ApiError)])
 def test_overload_and_bugs_are_no_outage(live, gateway, seen_before, monkeypatch, fault, error):
-    monkeypatch.setattr(api_client, "_RETRY_SECONDS", 0.6)
+    monkeypatch.setattr(api_client, "_RETRY_SECONDS", 0.2)
     gateway.fault = fault
     with pytest.raises(error):
         job(live)
@@ -160,11 +160,11 @@ def answers(url):
         return False
 
 
-def test_runcapctl_says_when_there_is_no_server(ctl, monkeypatch):
+def test_runcapctl_says_when_there_is_no_server(wrap_eagerly, monkeypatch):
     monkeypatch.setenv("RUNCAP_URL", f"http://127.0.0.1:{free_port()}")
     monkeypatch.setenv("RUNCAP_KEY", "k")
-    result = ctl("run", "core/review", "--", "echo", "ran")
-    assert (result.returncode, result.stdout, "cannot be reached" in result.stderr) == (69, "", True)
+    output, errors = (job := wrap_eagerly("echo ran")).communicate(timeout=60)
+    assert (job.returncode, output, "cannot be reached" in errors) == (69, "", True)
 
 
 @pytest.mark.parametrize("faults", [[], ["answer lost"]])

@@ -2,11 +2,16 @@ import json
 import os
 import pty
 import signal
+import sys
 from datetime import datetime
+from pathlib import Path
+from types import SimpleNamespace
 
 import psutil
 import pytest
 
+from tests.api import Api
+from tests.client.spawning import spawning
 from tests.processes import eventually
 
 OVER_THE_CAP = """echo '{"model": "gpt-5", "usage": {"prompt_tokens": 101}}' | runcapctl usage"""
@@ -15,6 +20,30 @@ OVER_THE_CAP = """echo '{"model": "gpt-5", "usage": {"prompt_tokens": 101}}' | r
 @pytest.fixture
 def wrap(live, spawn):
     return lambda script, *options: spawn("runcapctl", "run", *options, live.path, "--", "sh", "-c", script)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def unhurried(cluster, shared_key, new_project, tmp_path_factory):
+    """Jobs that wait for a real heartbeat or lease. They start before this file's first test, and the last two look."""
+    server, folder = cluster.servers[0], tmp_path_factory.mktemp("unhurried")
+    api, capped, single = Api(shared_key, server), new_project(), new_project()
+    api.limit(100, subject=f"{capped}/review", period="run")
+    api.limit(1, "parallel", single)
+    environment = os.environ | {"RUNCAP_URL": server.url, "RUNCAP_KEY": shared_key, "RUNCAP_STATE_DIR": str(folder)}
+    environment |= {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}", "no_proxy": "*"}
+    with spawning(folder) as spawn:
+
+        def wrap(project, script, *options):
+            return spawn("runcapctl", "run", *options, f"{project}/review", "--", "sh", "-c", script, env=environment)
+
+        over_the_cap = wrap(capped, f"sleep 100 & echo $!; {OVER_THE_CAP}; wait")
+        killed = wrap(single, "echo $$; exec sleep 100", "--lease", "5")
+        orphan = killed.stdout.readline()
+        next_in_line = wrap(single, "true")
+        killed.kill()
+        yield SimpleNamespace(
+            capped=capped, over_the_cap=over_the_cap, single=single, orphan=orphan, next_in_line=next_in_line
+        )
 
 
 def endings(live):
@@ -54,14 +83,6 @@ def test_skipped_prints_the_message_and_exits_75(live, ctl):
     result = ctl("run", live.path, "--", "echo", "ran")
     assert (result.returncode, result.stdout) == (75, "")
     assert result.stderr == f"runcapctl: {live.listed()[0]['message']}\n"
-
-
-def test_a_command_that_passes_its_cap_gets_sigterm_and_ends_failed(live, wrap):
-    live.limit(100, subject=live.path, period="run")
-    job = wrap(f"sleep 100 & echo $!; {OVER_THE_CAP}; wait")
-    output, errors = job.communicate(timeout=60)
-    assert (job.returncode, has_ended(output), "101 of 100" in errors) == (128 + signal.SIGTERM, True, True)
-    assert endings(live) == [("failed", "stopped_by_limit")]
 
 
 @pytest.mark.parametrize(
@@ -105,17 +126,6 @@ def test_an_agents_last_figures_after_the_stop_still_count(live, wrap_eagerly):
     )
     job.communicate(timeout=60)
     assert live.listed()[0]["tokens"] == 150
-
-
-def test_sigkill_ends_the_command_too_and_frees_its_slot(live, wrap):
-    live.limit(1, "parallel", live.project)
-    killed = wrap("echo $$; exec sleep 100", "--lease", "5")
-    pid = killed.stdout.readline()
-    waiting = wrap("true")
-    killed.kill()
-    assert waiting.wait(60) == 0
-    assert endings(live) == [("failed", "lease_expired"), ("completed", None)]
-    eventually(lambda: has_ended(pid))
 
 
 def test_the_usual_lease_runs_out_well_within_a_minute(live, ctl):
@@ -185,3 +195,17 @@ def test_the_tables(live, ctl):
     assert json.loads(ctl("limits", "--subject", live.path, "--json").stdout) == [live.standing(limit)]
     _, row = ctl("runs", "--project", live.project).stdout.splitlines()
     assert row.split()[:5] == [live.project, live.path, "running", "-", "1,500"]
+
+
+def test_a_command_that_passes_its_cap_gets_sigterm_and_ends_failed(live, unhurried):
+    live.project, job = unhurried.capped, unhurried.over_the_cap
+    output, errors = job.communicate(timeout=60)
+    assert (job.returncode, has_ended(output), "101 of 100" in errors) == (128 + signal.SIGTERM, True, True)
+    assert endings(live) == [("failed", "stopped_by_limit")]
+
+
+def test_sigkill_ends_the_command_too_and_frees_its_slot(live, unhurried):
+    live.project = unhurried.single
+    assert unhurried.next_in_line.wait(60) == 0
+    assert endings(live) == [("failed", "lease_expired"), ("completed", None)]
+    eventually(lambda: has_ended(unhurried.orphan))

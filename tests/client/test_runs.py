@@ -193,12 +193,18 @@ def test_a_refused_estimate_holds_up_neither_the_next_call_nor_the_finish(live, 
     assert [(run["status"], run["tokens"]) for run in live.listed()] == [("completed", 14)]
 
 
+def test_a_call_with_neither_an_estimate_nor_a_report_is_marked_as_short(live, runcap):
+    with runcap.run(live.path) as run, run.call("gpt-5"):
+        pass
+    assert [entry["cost_estimated"] for entry in live.results(f"/runs/{run.id}/usage")] == ["incomplete"]
+
+
 def test_a_request_that_waits_is_given_the_time(live, runcap, monkeypatch):
     monkeypatch.setattr("runcap_client.transport._READ_SECONDS", 0.2)
     monkeypatch.setattr("runcap_client.api_client._RETRY_SECONDS", 0)
     live.limit(0, "parallel", live.project)
     waiting = live.create("/runs", workflow=live.path)
-    assert runcap.request("GET", f"/runs/{waiting['id']}?wait=1")["status"] == "on_hold"
+    assert runcap.request("GET", f"/runs/{waiting['id']}?wait=0.4")["status"] == "on_hold"
 
 
 def test_the_asyncio_classes_have_their_namesakes_arguments():

@@ -379,9 +379,11 @@ def test_codex_is_reported_while_it_works(tmp_path, monkeypatch):
     assert [len(list(reader.read(line))) for line in agents.codex()] == [0, 0, 1]
 
 
-def test_without_its_session_file_codex_counts_the_threads_total_and_searches(counted, caplog):
+@pytest.mark.parametrize(("tier", "marks"), [(["--service-tier", "default"], HIGH_MARK), ([], HIGH_MARK | SHORT_MARK)])
+def test_without_its_session_file_codex_counts_the_threads_total_and_searches(counted, caplog, tier, marks):
     outputs = agents.codex(agents.codex_completed(1)), agents.codex(agents.CODEX_SEARCH, agents.codex_completed(2))
-    assert counted(*outputs, options=["--model", "gpt-5"]) == (401_000, Decimal("0.511"), HIGH_MARK)
+    assert counted(*outputs, options=["--model", "gpt-5", *tier]) == (401_000, Decimal("0.511"), marks)
+    assert ("Give --service-tier" in caplog.text) == (not tier)
     assert "earlier invocations" in caplog.text
 
 

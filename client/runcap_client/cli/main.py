@@ -13,7 +13,7 @@ from typing import Any, get_args
 from runcap_metering.formats import Format
 
 from runcap_client.cli import tables
-from runcap_client.cli.usage import discard_output
+from runcap_client.cli.output import discard_output
 from runcap_client.client import Runcap
 from runcap_client.errors import ApiError, BadFile, Busy, Conflict, RuncapError, Skipped, Unreachable, WaitTimeout
 from runcap_client.runs import LEASE_SECONDS

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from runcap_client.cli.agents.common import is_missing_usage
 from runcap_client.cli.documents import documents, lines_of
+from runcap_client.cli.output import discard_output
 from runcap_client.cli.reports import Reader
 from runcap_client.client import Runcap
 from runcap_client.errors import ApiError, Conflict
@@ -54,6 +55,9 @@ class _Reporter:
 
     def send(self, number: int, report: Json) -> None:
         model = self.options.model or report.get("model")
+        if report.pop("unknown_tier", False) and not self.options.service_tier:
+            report["incomplete"] = True
+            logger.warning("The input does not show its service tier, so its cost may be short. Give --service-tier.")
         if self.options.session and report.get("id"):
             report["id"] = "response." + sha256(f"{self.options.session} {report['id']}".encode()).hexdigest()[:32]
         if self.options.session and report.get("session"):
@@ -86,10 +90,6 @@ class _Reporter:
                 return  # it was counted before, under other options
             # Its server has given this id to another response too.
             self.run.send_usage(report | {"id": "response." + sha256(repr(report).encode()).hexdigest()[:32]})
-
-
-def discard_output() -> None:
-    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _copied_to_output(lines: Iterable[str]) -> Iterator[str]:

@@ -107,7 +107,7 @@ def _guarded(method: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _check_run() -> None:
-    run = current_run.get()
+    run = current_run()
     for each in [run] if run else [each for each in list(process_runs) if each.id == env_setting("RUN")]:
         if each.stopped:
             raise sdks.for_frameworks(Stopped)(each.stopped)
@@ -121,14 +121,14 @@ def _check_model(model: Any, *, is_async: bool) -> None:
             f"This {kind.__name__} would make its {'asyncio' if is_async else 'blocking'} calls through a client "
             f"that is not metered, so the call was not sent. Meter the whole model: meter({kind.__name__}(...))."
         )
-    run = current_run.get()
+    run = current_run()
     if not run or run.open_calls or kind in _warned_about or langchain_models.has_metered_client(model):
         return
     # It cannot be counted or refused here, since the program may be about to report it.
-    if sdks.packages_of(model) & {"langchain_openai", "langchain_anthropic"}:
-        _warned_about.add(kind)
-        message = "A %s that is not metered was called in run %s. Unless you report its usage, use meter(%s(...))."
-        logger.warning(message, kind.__name__, run.id, kind.__name__)
+    _warned_about.add(kind)
+    can_be_metered = sdks.packages_of(model) & {"langchain_openai", "langchain_anthropic"}
+    advice = f"Unless you report its usage, use meter({kind.__name__}(...))." if can_be_metered else "Report its usage."
+    logger.warning("A %s that is not metered was called in run %s. %s", kind.__name__, run.id, advice)
 
 
 def _starting_step() -> tuple[Runnable[Any, Any] | None, bool]:

@@ -63,7 +63,7 @@ class Codex:
             why_short = "Codex's session file does not add up to its total"
         elif total:
             report = {"format": "openai", "usage": total, "model": self._model, "session": self._thread[-200:]}
-            yield report | {"unknown_history": True}
+            yield report | {"unknown_history": True, "unknown_tier": True}
         yield from self._end_turn(why_short, total)
 
     def _calls_of(self, turn: Turn) -> Iterator[Json]:

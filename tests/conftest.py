@@ -125,6 +125,7 @@ def api(workspace):
 def cluster():
     """Two `runcap serve` on one database, shared by all tests. Each test makes its own workspace in it."""
     with new_installation(long_lived=True) as installation:
+        installation.environment["RUNCAP_WEBHOOK_ALLOWED_NETWORKS"] = "127.0.0.1"
         installation.servers = [installation.serve("--workers", "1") for _ in range(2)]
         yield installation
 

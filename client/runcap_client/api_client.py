@@ -112,7 +112,8 @@ class ApiClient(PerProcess):
     def flush_later(self) -> None:
         if not self._is_flush_planned:
             self._is_flush_planned = True
-            self._flusher.submit(self._flush_in_background)
+            with suppress(RuntimeError):  # no thread can start while Python exits
+                self._flusher.submit(self._flush_in_background)
 
     def _flush_in_background(self) -> None:
         time.sleep(_FLUSH_INTERVAL_SECONDS)
@@ -166,4 +167,5 @@ class ApiClient(PerProcess):
     def _hear(self, request: Json, answer: Json, asked_at: float) -> None:
         if setting := answer.get("on_check_failure"):
             self.spool.save_on_check_failure(setting)
-            self.limits.hear(request, answer, asked_at)
+            if "directive" in answer:  # a run, and not the workspace itself
+                self.limits.hear(request, answer, asked_at)

@@ -95,8 +95,8 @@ def test_a_child_neither_replays_nor_heartbeats_nor_bills_its_parents_run(live, 
 
 
 def test_many_asyncio_runs_take_few_threads_and_share_their_heartbeats(live, monkeypatch):
-    count, most_threads, batches = 150, 0, []
-    slots = live.limit(count // 2, "parallel", live.project)
+    count, most_threads, batches = 100, 0, []
+    live.limit(count // 2, "parallel", live.project)
     others = set(threading.enumerate())
     client = AsyncRuncap()
     request = (transport := client._client._api.transport).request
@@ -115,22 +115,24 @@ def test_many_asyncio_runs_take_few_threads_and_share_their_heartbeats(live, mon
         run._run.heartbeat_seconds = 0.5
         async with run:
             await may_end.wait()
+            async with await run.call("opus", 10) as call:
+                await call.report(tokens=3)
 
     async def jobs():
         may_end = asyncio.Event()
         everything = asyncio.gather(*(job(may_end) for _ in range(count)))
         await asyncio.to_thread(eventually, lambda: count in batches)
-        live.edit(slots, maximum=count)
         may_end.set()
         await everything
+        return await client.runs(project=live.project)
 
-    asyncio.run(jobs())
+    assert [(run["status"], run["tokens"]) for run in asyncio.run(jobs())] == [("completed", 3)] * count
     assert most_threads <= 30
-    assert [run["status"] for run in live.listed("page_size=1000")] == ["completed"] * count
 
 
 @pytest.mark.parametrize("waiters", [1, 12])
-def test_a_waiting_run_learns_of_its_turn_behind_others_that_never_get_theirs(live, new_project, waiters):
+def test_a_run_learns_of_its_turn_behind_others_that_never_get_theirs(live, new_project, waiters, monkeypatch):
+    monkeypatch.setattr(runs, "_FRONT_HEARTBEAT_SECONDS", 0.1 if waiters > 1 else 600)
     stuck = new_project()
     live.limit(0, "parallel", stuck)
     slots = live.limit(0, "parallel", live.project)

@@ -85,6 +85,35 @@ def test_giving_up_on_an_approval_frees_its_hold_unless_the_caller_can_come_back
     assert counted() == (0, 60_000)
 
 
+def test_more_tasks_wait_for_approvals_than_have_a_long_poll(live, approver, refund):
+    ids = [f"{live.project}-{number}" for number in range(7)]
+
+    async def act(id):
+        async with AsyncRuncap().decide(ACTION, refund(60_000) | {"customer": id}, id=None if id == ids[0] else id):
+            return "done"
+
+    def approve_all():
+        for id in ids[1:]:
+            eventually(
+                lambda id=id: approver.request("POST", f"/decisions/{id}/approval", {"approve": True}).is_success
+            )
+
+    def held():
+        attributes = refund(0) | {"customer": ids[0]}
+        counters = live.create("/decisions", action=ACTION, attributes=attributes)["policies"]["refunds"]["counters"]
+        return counters["refunded"]["held"]
+
+    async def main():
+        cancelled, *others = (asyncio.create_task(act(id)) for id in ids)
+        await asyncio.to_thread(eventually, held)
+        cancelled.cancel()
+        await asyncio.to_thread(approve_all)
+        return await asyncio.gather(*others)
+
+    assert asyncio.run(main()) == ["done"] * 6
+    eventually(lambda: not held())
+
+
 def test_one_executor_wins_a_managed_decision(refund, counted):
     async def execute(client, decision_id):
         async with client.execute(decision_id):

@@ -80,10 +80,9 @@ def test_the_guides_feed_example_learns_of_its_release(live, execute):
     assert [(run["status"], run["tokens"]) for run in live.listed()] == [("completed", 500)]
 
 
-def test_the_dispatcher(installation, connect, execute, monkeypatch, capsys):
+def test_the_dispatcher(cluster, cluster_keys, connect, execute, monkeypatch, capsys):
     (_, dispatcher), registration, feed = examples("dispatcher.md")
-    installation.environment["RUNCAP_WEBHOOK_ALLOWED_NETWORKS"] = "127.0.0.1"
-    api = connect(installation.serve("--workers", "1"), installation.new_workspace())
+    api = connect(cluster.servers[0], next(cluster_keys))
     api.workflow()
     slots, port = api.limit(0, "parallel", "core"), free_port()
     monkeypatch.setenv("DISPATCHER_URL", f"http://127.0.0.1:{port}/")
@@ -99,4 +98,3 @@ def test_the_dispatcher(installation, connect, execute, monkeypatch, capsys):
     execute(*feed)
     assert capsys.readouterr().out.splitlines()[:3] == ["run.released a", "run.released bb", "run.released ccc"]
     program["runcap"].close()
-    api._http.close()  # the server's shutdown would wait for open connections

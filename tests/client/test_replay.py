@@ -60,6 +60,22 @@ def test_many_threads_replay_it_once_and_their_heartbeats_go_first(live, gateway
     assert [(run["status"], run["tokens"]) for run in live.listed()[1:]] == [("completed", 25)] * 20
 
 
+def test_heartbeats_go_on_while_it_is_replayed(live, gateway, spooled):
+    run = Runcap().run(live.path)
+    run.heartbeat_seconds = 0.02
+
+    def slowly(_, body):
+        if b'"usage"' in body:
+            before = len(gateway.batches())
+            eventually(lambda: len(gateway.batches()) > before + 2)
+
+    with run:
+        spooled(1)
+        gateway.fault = slowly
+        assert Runcap().flush() == 0
+    assert times_sent(gateway) == {1: 1}
+
+
 def test_processes_that_share_it_replay_it_once(live, gateway, spooled, spawn):
     run, all_are_there = spooled(300), threading.Barrier(3)
     gateway.faults = [lambda *_: all_are_there.wait(60) and None] * 3

@@ -107,21 +107,6 @@ def test_giving_up_or_being_cancelled_leaves_nothing_in_the_queue(live, runcap):
     assert statuses(live) == ["cancelled"] * 3
 
 
-def test_more_async_runs_wait_than_an_executor_has_threads(live):
-    live.limit(4, "parallel", live.project)
-
-    async def job(client):
-        async with client.run(live.path) as run, await run.call("opus", 10) as call:
-            await call.report(tokens=3)
-
-    async def jobs():
-        async with AsyncRuncap() as client:
-            await asyncio.gather(*(job(client) for _ in range(40)))
-            return await client.runs(project=live.project)
-
-    assert [(run["status"], run["tokens"]) for run in asyncio.run(jobs())] == [("completed", 3)] * 40
-
-
 def test_a_call_waits_for_another_reservation(live, runcap):
     live.limit(100, subject=live.path)
     with runcap.run(live.path) as run, ThreadPoolExecutor() as pool:
@@ -149,6 +134,10 @@ def test_a_worker_takes_over_a_run_that_a_dispatcher_triggered(live, runcap):
     with runcap.attach(live.start(live.path)["id"]) as run:
         run.report("opus", tokens=5)
     assert statuses(live) == ["completed"]
+
+
+def test_any_other_request_gets_its_answer(live, runcap):
+    assert runcap.request("GET", "/workspace") == live.get("/workspace")
 
 
 def test_lists_follow_their_pages(live, runcap):

@@ -51,7 +51,7 @@ def _type_of(field: Any) -> Any:
         least = max(each.limit_value for each in field.validators if isinstance(each, MinValueValidator))
         most = min(each.limit_value for each in field.validators if isinstance(each, MaxValueValidator))
         return Annotated[int, msgspec.Meta(ge=least, le=most)]
-    if isinstance(field, models.CharField):
+    if isinstance(field, models.CharField | models.TextField):
         return Annotated[str, msgspec.Meta(max_length=field.max_length)]
     return {"BooleanField": bool}[field.get_internal_type()]
 

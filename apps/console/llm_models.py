@@ -73,9 +73,6 @@ class EditModel(ModelFormPage, EditPage):
     submit_label = "Save model"
     success_message = "Model saved."
 
-    def form_arguments(self) -> dict[str, Any]:
-        return {"instance": self.instance}
-
     def save(self, form: ModelForm) -> None:
         services.update_model(self.access, self.instance, warn=form.confirm, **form.cleaned_data)
 

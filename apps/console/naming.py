@@ -15,15 +15,13 @@ class NamedForm(forms.Form):
     name = forms.CharField(max_length=NAME_LENGTH)
     slug = forms.CharField(max_length=SLUG_LENGTH)
 
-    def __init__(self, *args: Any, instance: Any = None, **kwargs: Any) -> None:
-        if instance:
-            kwargs["initial"] = {name: getattr(instance, name) for name in self.base_fields}
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         slug = self.fields["slug"]
-        slug.required = bool(instance)
+        slug.required = "slug" in self.initial
         slug.help_text = (
             "Programs refer to it by this. If you change it, change them too."
-            if instance
+            if slug.required
             else "Programs refer to it by this. Leave it empty to make one from the name."
         )
 

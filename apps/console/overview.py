@@ -1,6 +1,7 @@
 """Overview, and Plan & usage."""
 
 import json
+from functools import reduce
 from typing import Any
 
 from apps.console.limits.rows import LimitRow
@@ -16,7 +17,8 @@ from apps.ui import paging
 from apps.ui.charts import day_chart
 from apps.ui.views import WorkspacePage
 from apps.usage import selectors as usage
-from apps.usage.sums import current_window, last_days
+from apps.usage.statements import by_project
+from apps.usage.sums import Amounts, current_window, last_days
 from apps.workspaces.models import ApiKey, Plan
 from apps.workspaces.permissions import Permission
 
@@ -27,15 +29,10 @@ _NEEDING_ATTENTION = (Status.AT_LIMIT, Status.REFUSING_CALLS, Status.NEAR_LIMIT,
 
 def _this_month(page: WorkspacePage, reading: Reading) -> dict[str, Any]:
     window = current_window(reading)
-    shares = usage.totals(page.access, reading, window, by=Scope.PROJECT)
-    return {
-        "window": window,
-        "is_whole_workspace": page.access.has(Permission.LIMIT_READ),
-        "shares": shares,
-        "tokens": sum(share.tokens for share in shares),
-        "cost": sum(share.cost for share in shares),
-        "executions": sum(share.executions for share in shares),
-    }
+    shares = sorted(by_project(page.access, reading, window), key=lambda row: (-row[1].tokens, -row[1].executions))
+    total = reduce(Amounts.plus, (used for _, used in shares), Amounts())
+    is_whole = page.access.has(Permission.LIMIT_READ)
+    return {"window": window, "is_whole_workspace": is_whole, "shares": shares, **total._asdict()}
 
 
 def _urgency(row: LimitRow) -> tuple[bool, int, int]:

@@ -76,9 +76,10 @@ class AddProject(FormPage):
 class InProject(WorkspacePage):
     # Needed on this project.
     project_permission: Permission | None = None
+    instance: Any  # the project or, in one of its workflows, that
 
     def load(self, project: str = "", **_: Any) -> None:
-        self.project = project_by_slug(self.access, project)
+        self.instance = self.project = project_by_slug(self.access, project)
         if self.project_permission:
             self.access.require(self.project_permission, self.project.pk)
 
@@ -152,9 +153,6 @@ class ProjectSettings(ProjectTab, SettingsTab):
     form_class = NamedForm
     submit_label = "Save project"
     success_message = "Project saved."
-
-    def form_arguments(self) -> dict[str, Any]:
-        return {"instance": self.project}
 
     def context(self) -> dict[str, Any]:
         may_delete = self.access.has(Permission.WORKSPACE_MANAGE)

@@ -37,12 +37,10 @@ class Settings(EditPage):
     submit_label = "Save settings"
     success_message = "Settings saved."
     workspace_permission = Permission.WORKSPACE_MANAGE
+    service = staticmethod(update_workspace)
 
     def form_arguments(self) -> dict[str, Any]:
         return {"initial": {name: getattr(self.workspace, name) for name in SettingsForm.base_fields}}
 
     def before_saving(self) -> None:
         prepare_update(self.access, self.request.POST)
-
-    def save(self, form: SettingsForm) -> None:
-        update_workspace(self.access, **form.cleaned_data)

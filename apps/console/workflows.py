@@ -38,7 +38,7 @@ class AddWorkflow(InProject, FormPage):
 class InWorkflow(InProject):
     def load(self, project: str = "", workflow: str = "", **_: Any) -> None:
         super().load(project)
-        self.workflow = workflow_by_slug(self.project, workflow)
+        self.instance = self.workflow = workflow_by_slug(self.project, workflow)
         self.title = self.title or self.workflow.name
 
     def url_of(self, name: str, workflow: Workflow) -> str:
@@ -82,9 +82,6 @@ class WorkflowSettings(WorkflowTab, SettingsTab):
     submit_label = "Save workflow"
     success_message = "Workflow saved."
 
-    def form_arguments(self) -> dict[str, Any]:
-        return {"instance": self.workflow}
-
     def context(self) -> dict[str, Any]:
         return {"noun": "workflow", "delete_url": self.url_of("delete_workflow", self.workflow)}
 
@@ -99,6 +96,7 @@ class DeleteWorkflow(InWorkflow, ConfirmPage):
     project_permission = Permission.WORKSPACE_MANAGE
     submit_label = "Delete workflow"
     success_message = "Workflow deleted."
+    service = staticmethod(services.delete_workflow)
 
     def describe(self) -> None:
         self.description = (
@@ -107,6 +105,3 @@ class DeleteWorkflow(InWorkflow, ConfirmPage):
             "Its past runs, usage and audit entries stay readable. "
             f"{dropped_requests(limit__workflow=self.workflow)}"
         ).strip()
-
-    def save(self, form: Any) -> None:
-        services.delete_workflow(self.access, self.workflow)

@@ -4,11 +4,11 @@ from apps.accounts import mail
 from apps.alerts.models import Recipient
 from apps.alerts.services import create_recipient, create_threshold
 from apps.alerts.watching import look_ahead
-from apps.limits.matrix import Kind, Mode, Period, Scope
+from apps.demo.costs import add_limit
+from apps.limits.matrix import Mode, Period, Scope
 from apps.limits.meter import Reading
 from apps.limits.models import Limit
-from apps.limits.selectors import subject_named
-from apps.limits.services import create_limit, update_limit
+from apps.limits.services import update_limit
 from apps.projects.selectors import project_by_slug
 from apps.usage.forecast import forecasts
 from apps.workspaces.access import Access
@@ -33,9 +33,8 @@ def add_recipients(admin: Access) -> None:
 
 def _try_a_tight_limit(admin: Access) -> None:
     """Sized from its own forecast, so that it is heading to fill whichever day of the month this is."""
-    subject = subject_named(Reading(admin.workspace_id).configuration, Scope.PROJECT, "support")
     with editing(admin) as admin:
-        limit = create_limit(admin, subject, kind=Kind.TOKENS, period=Period.MONTH, maximum=10**9, mode=Mode.MONITOR)
+        limit = add_limit(admin, Scope.PROJECT, "support", Period.MONTH, 10**9, mode=Mode.MONITOR)
         reading = Reading(admin.workspace_id)
         expected = forecasts(reading, reading.standings([reading.configuration.caps[limit.pk]]))[limit.pk].expected
         update_limit(admin, limit.pk, maximum=max(round((expected or 0) * 2 // 3, -5), 10**5))

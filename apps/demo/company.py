@@ -8,11 +8,9 @@ from typing import Any
 from apps.core import clock
 from apps.demo import catalogue, costs, mishaps, policies
 from apps.demo.catalogue import ADMIN, AUDITOR, ENGINEER, LEAD, OPERATOR
+from apps.demo.costs import add_limit, limit_id
 from apps.limits.matrix import Kind, Mode, Period, Scope
-from apps.limits.meter import Reading
-from apps.limits.models import Limit
-from apps.limits.selectors import subject_named
-from apps.limits.services import create_limit, delete_limit, update_limit
+from apps.limits.services import delete_limit, update_limit
 from apps.llm_models.services import create_model
 from apps.projects.selectors import project_by_slug
 from apps.projects.services import create_project
@@ -86,34 +84,36 @@ class Company:
         self.add_key("Terraform", ADMINS)
         self.add_key("Growth prototype", "Services", "growth")
 
-        _limit(admin, Scope.WORKSPACE, None, Period.MONTH, 6_000 * MILLION, warning_percent=80)
-        _limit(admin, Scope.WORKSPACE, None, Period.DAY, 500 * MILLION, warning_percent=80)
-        _limit(admin, Scope.PROJECT, "payments", Period.MONTH, 600 * MILLION, warning_percent=75)
-        _limit(admin, Scope.PROJECT, "platform", Period.WEEK, 200 * MILLION, warning_percent=80)
-        _limit(admin, Scope.PROJECT, "support", Period.NONE, 2, Kind.PARALLEL)
-        _limit(admin, Scope.PROJECT, "platform", Period.NONE, 4, Kind.PARALLEL)
-        _limit(admin, Scope.PROJECT, "data", Period.WEEK, 400 * MILLION)
-        _limit(admin, Scope.PROJECT, "growth", Period.WEEK, 200, Kind.EXECUTIONS)
-        _limit(admin, Scope.MODEL, "opus", Period.WEEK, 300 * MILLION, warning_percent=80)
-        _limit(admin, Scope.WORKFLOW, "platform/alerts", Period.RUN, 8_000)
-        _limit(admin, Scope.WORKFLOW, "growth/leads", Period.DAY, 8, Kind.EXECUTIONS, warning_percent=75)
-        _limit(admin, Scope.WORKFLOW, "growth/campaigns", Period.MONTH, 20 * MILLION, warning_percent=80)
-        _limit(admin, Scope.WORKFLOW, "data/backfill", Period.DAY, 30 * MILLION, warning_percent=80)
+        add_limit(admin, Scope.WORKSPACE, None, Period.MONTH, 6_000 * MILLION, warning_percent=80)
+        add_limit(admin, Scope.WORKSPACE, None, Period.DAY, 500 * MILLION, warning_percent=80)
+        add_limit(admin, Scope.PROJECT, "payments", Period.MONTH, 600 * MILLION, warning_percent=75)
+        add_limit(admin, Scope.PROJECT, "platform", Period.WEEK, 200 * MILLION, warning_percent=80)
+        add_limit(admin, Scope.PROJECT, "support", Period.NONE, 2, Kind.PARALLEL)
+        add_limit(admin, Scope.PROJECT, "platform", Period.NONE, 4, Kind.PARALLEL)
+        add_limit(admin, Scope.PROJECT, "data", Period.WEEK, 400 * MILLION)
+        add_limit(admin, Scope.PROJECT, "growth", Period.WEEK, 200, Kind.EXECUTIONS)
+        add_limit(admin, Scope.MODEL, "opus", Period.WEEK, 300 * MILLION, warning_percent=80)
+        add_limit(admin, Scope.WORKFLOW, "platform/alerts", Period.RUN, 8_000)
+        add_limit(admin, Scope.WORKFLOW, "growth/leads", Period.DAY, 8, Kind.EXECUTIONS, warning_percent=75)
+        add_limit(admin, Scope.WORKFLOW, "growth/campaigns", Period.MONTH, 20 * MILLION, warning_percent=80)
+        add_limit(admin, Scope.WORKFLOW, "data/backfill", Period.DAY, 30 * MILLION, warning_percent=80)
         costs.set_up(admin)
 
     def changes(self) -> list[tuple[int, Callable[[], object]]]:
         """Each with how many days ago it was made."""
         admin, lead = self.person(), self.person(LEAD)
         own: dict[int, Callable[[], object]] = {
-            29: lambda: _limit(lead, Scope.WORKFLOW, "payments/disputes", Period.RUN, 4 * MILLION),
+            29: lambda: add_limit(lead, Scope.WORKFLOW, "payments/disputes", Period.RUN, 4 * MILLION),
             26: lambda: _hire(admin, AUDITOR, "Auditors"),
             23: lambda: self._edit(admin, "Platform tokens per week", maximum=400 * MILLION),
             20: lambda: update_plan(self.person(OPERATOR, Via.ADMIN), name="Business", parallel_limit=16),
             17: lambda: self._edit(self.use_key("Terraform"), "Customer support parallel executions", maximum=3),
             15: lambda: revoke_key(admin, self.key("Growth prototype")),
-            13: lambda: _limit(admin, Scope.WORKFLOW, "support/replies", Period.DAY, 25 * MILLION, mode=Mode.MONITOR),
+            13: lambda: add_limit(
+                admin, Scope.WORKFLOW, "support/replies", Period.DAY, 25 * MILLION, mode=Mode.MONITOR
+            ),
             11: self._void_a_report,
-            9: lambda: delete_limit(admin, self._limit_id("Growth executions per week")),
+            9: lambda: delete_limit(admin, limit_id(admin, "Growth executions per week")),
             7: lambda: self.add_key("Payments CI", "Services", "payments", expires_at=clock.now() + timedelta(days=90)),
             5: lambda: self._edit(admin, "Data tokens per week", enabled=False),
             3: lambda: self._edit(admin, "Payments tokens per month", maximum=1_200 * MILLION),
@@ -123,11 +123,8 @@ class Company:
         runner = self.use_key(catalogue.RUNNER_KEY)
         return [*mishaps.changes(runner, admin).items(), *own.items(), *costs.changes(admin, lead).items()]
 
-    def _limit_id(self, name: str) -> int:
-        return Limit.objects.get(workspace=self.workspace, name=name).pk
-
     def _edit(self, access: Access, name: str, **changes: Any) -> None:
-        update_limit(access, self._limit_id(name), **changes)
+        update_limit(access, limit_id(access, name), **changes)
 
     def _void_a_report(self) -> None:
         entry = LedgerEntry.objects.filter(workspace=self.workspace, kind=LedgerEntry.Kind.REPORT).latest("pk")
@@ -138,10 +135,3 @@ class Company:
 def _hire(access: Access, email: str, role: str, project: str | None = None) -> None:
     place = project_by_slug(access, project) if project else None
     grant_role(access, add_member(access, email).user, role_by_name(access, role), place)
-
-
-def _limit(
-    access: Access, scope: Scope, path: str | None, period: Period, maximum: int, kind: Kind = Kind.TOKENS, **more: Any
-) -> None:
-    subject = subject_named(Reading(access.workspace_id).configuration, scope, path)
-    create_limit(access, subject, kind=kind, period=period, maximum=maximum, **more)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from datetime import timedelta
+from typing import Any
 
 from apps.core import clock, money
 from apps.limits.increases.services import add_increase, answer_request, request_increase
@@ -23,12 +24,9 @@ _BUDGETS = (
 
 
 def set_up(admin: Access) -> None:
-    configuration = Reading(admin.workspace_id).configuration
     for scope, path, period, maximum in _BUDGETS:
-        subject, warning = subject_named(configuration, scope, path), None if period == Period.RUN else 80
-        create_limit(
-            admin, subject, kind=Kind.COST, period=period, maximum=money.parse(maximum), warning_percent=warning
-        )
+        warning = None if period == Period.RUN else 80
+        add_limit(admin, scope, path, period, money.parse(maximum), Kind.COST, warning_percent=warning)
     _price_opus(admin, input="13.50", output="67.50", cache_read="1.35", cache_write="16.875")
 
 
@@ -42,7 +40,7 @@ def changes(admin: Access, lead: Access) -> dict[int, Callable[[], object]]:
         ),
         4: lambda: add_increase(
             admin,
-            _limit_id(admin, "Platform cost per week"),
+            limit_id(admin, "Platform cost per week"),
             amount=money.parse("1000"),
             until=clock.now().date() + timedelta(days=12),
             reason="Reviews for the framework upgrade",
@@ -59,11 +57,18 @@ def _price_opus(admin: Access, **rates: str) -> None:
 def _request_increase(
     lead: Access, dollars: str, days: int, reason: str, admin: Access | None = None, refusal: str = ""
 ) -> None:
-    limit_id, until = _limit_id(lead, "Payments cost per month"), clock.now().date() + timedelta(days=days)
-    request = request_increase(lead, limit_id, amount=money.parse(dollars), until=until, reason=reason)
+    monthly, until = limit_id(lead, "Payments cost per month"), clock.now().date() + timedelta(days=days)
+    request = request_increase(lead, monthly, amount=money.parse(dollars), until=until, reason=reason)
     if admin:
         answer_request(admin, request.pk, approve=not refusal, note=refusal)
 
 
-def _limit_id(access: Access, name: str) -> int:
+def limit_id(access: Access, name: str) -> int:
     return Limit.objects.get(workspace_id=access.workspace_id, name=name).pk
+
+
+def add_limit(
+    access: Access, scope: Scope, path: str | None, period: Period, maximum: int, kind: Kind = Kind.TOKENS, **more: Any
+) -> Limit:
+    subject = subject_named(Reading(access.workspace_id).configuration, scope, path)
+    return create_limit(access, subject, kind=kind, period=period, maximum=maximum, **more)

@@ -2,43 +2,17 @@
 
 from collections.abc import Collection
 from datetime import date
-from typing import NamedTuple
 
 from apps.counters.counter import Window
 from apps.limits.matrix import Scope
 from apps.limits.meter import Reading
 from apps.limits.rules import Cap, Subject
 from apps.limits.selectors import may_read, readable_cap
-from apps.usage.models import DIMENSION_OF, PROJECT
+from apps.usage.models import PROJECT
 from apps.usage.names import Name, names_in
 from apps.usage.sums import Amounts, Place, place_of, summed
 from apps.workspaces.access import Access
 from apps.workspaces.permissions import Permission
-
-
-class Share(NamedTuple):
-    """What one project, workflow or model used. Names that resolve to no model have no id or path."""
-
-    id: int | None
-    name: str
-    path: str | None
-    deleted: bool
-    tokens: int
-    executions: int  # 0 for a model
-    cost: int
-
-
-def totals(access: Access, reading: Reading, window: Window, by: Scope, within: Subject | None = None) -> list[Share]:
-    """Most tokens first, from the projects that the actor may read. Deleted subjects keep their share."""
-    place = readable(access, place_of(within))
-    sums = summed(reading, window, lambda summary: summary.sums([DIMENSION_OF[by]], place))
-    used = {pk: amounts for (pk,), amounts in sums.items() if any(amounts)}
-    shares = [
-        Share(pk or None, *name, used[pk].tokens, 0 if by == Scope.MODEL else used[pk].executions, used[pk].cost)
-        for pk, name in names_of(access.workspace_id, by, used).items()
-    ]
-    shown = [share for share in shares if share.tokens or share.executions]
-    return sorted(shown, key=lambda share: (-share.tokens, -share.executions, share.name))
 
 
 def readable(access: Access, place: Place) -> Place:

@@ -6,13 +6,16 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from apps.core.errors import Forbidden
-from apps.limits.matrix import Scope
+from apps.limits.matrix import Kind, Scope
 from apps.limits.meter import Reading
 from apps.runs.models import LedgerEntry
 from apps.runs.services import void_report
 from apps.usage import selectors, services
 from apps.usage.models import Cursor, DailyUsage
-from apps.usage.sums import current_window, last_days
+from apps.usage.names import names_in
+from apps.usage.report import By, usage_report
+from apps.usage.statements import by_project
+from apps.usage.sums import current_window, last_days, place_of
 from apps.workspaces.access import Access
 from apps.workspaces.locks import peek
 from apps.workspaces.permissions import Permission
@@ -22,6 +25,11 @@ from tests.factories import WorkspaceFactory, operator
 ZONES = ["UTC", "Asia/Kathmandu", "Asia/Kolkata", "America/St_Johns", "Pacific/Chatham", "Europe/London"]
 WORKFLOWS = ["core/review", "core/triage", "docs/write"]
 FIELDS = {Scope.PROJECT: "project_id", Scope.WORKFLOW: "workflow_id", Scope.MODEL: "llm_model_id"}
+
+
+def totals(access, reading, window, scope, within=None):
+    by = By.LLM_MODEL if scope == Scope.MODEL else By(scope)
+    return usage_report(access, reading, window, place_of(within), by, Kind.TOKENS).groups
 
 
 def assert_equals_naive_sum(workspace):
@@ -47,7 +55,8 @@ def assert_equals_naive_sum(workspace):
     for scope, field in FIELDS.items():
         tokens, executions = naive(lambda entry, field=field: getattr(entry, field), window)
         expected = tokens, Counter() if scope == Scope.MODEL else executions
-        assert figures({share.id: share for share in selectors.totals(access, reading, window, scope)}) == expected
+        ids = {name: pk or None for pk, name in names_in(configuration, scope).items()}
+        assert figures({ids[group.name]: group.amounts for group in totals(access, reading, window, scope)}) == expected
     for subject in [subject for scope in Scope for subject in configuration.subjects(scope)]:
         assert figures(selectors.daily(access, reading, window, subject)) == naive(
             lambda entry: entry.counted_at.astimezone(zone).date(),
@@ -152,7 +161,7 @@ def test_totals_hold_only_what_may_be_read(api, workspace, rolled):
     lead = Access(workspace.pk, operator(workspace).actor, frozenset(), held)
 
     def shares(access, by, within=None):
-        return [(share.path, share.tokens) for share in selectors.totals(access, reading, window, by, within)]
+        return [(group.name.path, group.amounts.tokens) for group in totals(access, reading, window, by, within)]
 
     assert shares(operator(workspace), Scope.MODEL) == [("gpt", 107)]
     assert shares(operator(workspace), Scope.WORKFLOW, core) == [("core/review", 100)]
@@ -188,7 +197,7 @@ def test_the_number_of_queries_is_fixed(api, workspace, django_assert_num_querie
     reading = Reading(workspace.pk)
     window = last_days(reading, 90)
     with django_assert_num_queries(5):
-        selectors.totals(operator(workspace), reading, window, Scope.WORKFLOW)
+        by_project(operator(workspace), reading, window)
     with django_assert_num_queries(4):
         selectors.daily(operator(workspace), reading, window, reading.configuration.workspace)
     with django_assert_num_queries(1):

@@ -129,9 +129,7 @@ class EditFallbackRate(PriceFormPage, EditPage):
     form_class = FallbackRateForm
     submit_label = "Save rate"
     success_message = "Fallback rate saved."
+    service = staticmethod(services.set_fallback_rate)
 
     def form_arguments(self) -> dict[str, Any]:
         return {"initial": {"rate": selectors.fallback_rate(self.workspace.pk)}}
-
-    def save(self, form: FallbackRateForm) -> None:
-        services.set_fallback_rate(self.access, form.cleaned_data["rate"])

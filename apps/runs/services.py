@@ -18,7 +18,7 @@ from apps.workspaces.editing import editing
 from apps.workspaces.locks import held_lock, locked
 from apps.workspaces.permissions import Permission
 
-_TRANSACTIONS_AT_ONCE = 10
+_TRANSACTIONS_IN_A_SWEEP = 10
 
 # An estimate is taken back as a report would take it back, so that the real figure can still follow.
 _REVERSALS: dict[str, LedgerEntry.Kind] = {
@@ -27,14 +27,20 @@ _REVERSALS: dict[str, LedgerEntry.Kind] = {
 }
 
 
-def release_waiting_runs(workspace_id: int) -> bool:
-    """Works on the backlog for a moment, so that the sweep can call it. Returns whether there is more to do."""
+def release_waiting_runs(workspace_id: int) -> None:
+    """For the sweep, which has other workspaces to see to. What it leaves is for the worker, or for the next sweep."""
+    if all(work_on_backlog(workspace_id) for _ in range(_TRANSACTIONS_IN_A_SWEEP)):
+        consequences.ask_the_worker(workspace_id)
+
+
+def work_on_backlog(workspace_id: int) -> bool:
+    """In one transaction. Returns whether there is more to do."""
 
     def work(ctx: RunContext) -> bool:
         consequences.follow_through(ctx)
         return ctx.has_backlog
 
-    return all(RunContext.transact(workspace_id, work) for _ in range(_TRANSACTIONS_AT_ONCE))
+    return RunContext.transact(workspace_id, work)
 
 
 def rebuild_totals(workspace_id: int) -> None:

@@ -6,7 +6,7 @@ from apps.runs import backfill, services, sweeping
 
 @shared_task(max_running=4)
 def release_waiting_runs(workspace_id: int) -> None:
-    while services.release_waiting_runs(workspace_id):
+    while services.work_on_backlog(workspace_id):
         pass
 
 

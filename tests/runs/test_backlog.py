@@ -52,19 +52,16 @@ def test_an_edit_releases_a_few_at_a_time_in_order_and_up_to_the_limit(api, work
     assert in_order_of_starting() == list(Run.objects.order_by("pk").values_list("pk", flat=True)[:10])
 
 
-@pytest.mark.parametrize("job", [tasks.sweep, None])
-def test_the_sweep_alone_or_one_message_gets_through_it(api, workspace, monkeypatch, job):
-    monkeypatch.setattr(services, "_TRANSACTIONS_AT_ONCE", 2)
-    limit = api.limit(0, "parallel", "core")
+def test_the_sweep_gets_through_it_without_the_worker_but_asks_for_its_help(api, workspace, monkeypatch):
+    limit, asked = api.limit(0, "parallel", "core"), []
     start_many(api, 15)
     api.delete(f"/limits/{limit['id']}")
-    if job:
-        job()
-        assert count("running") == 8  # it has other workspaces to see to
-        job()
-    else:
-        tasks.release_waiting_runs(workspace.pk)
-    assert (count("running"), peek(workspace.pk).release_due) == (15, False)
+    monkeypatch.setattr(services, "_TRANSACTIONS_IN_A_SWEEP", 2)
+    monkeypatch.setattr(consequences, "ask_the_worker", asked.append)
+    tasks.sweep()
+    assert (count("running"), asked) == (8, [workspace.pk])
+    tasks.sweep()
+    assert (count("running"), asked, peek(workspace.pk).release_due) == (15, [workspace.pk], False)
 
 
 def test_a_new_run_waits_behind_the_backlog_of_its_own_project_only(api, workspace):

@@ -53,10 +53,14 @@ def follow_edit(ctx: RunContext) -> None:
 
 
 def mark_release_due(lock: Lock) -> None:
-    """The worker is asked to begin at once. The sweep finds the mark in any case."""
     if not lock.release_due:
         lock.release_due = True
-        send_on_commit("apps.runs.tasks.release_waiting_runs", lock.workspace_id)
+        ask_the_worker(lock.workspace_id)
+
+
+def ask_the_worker(workspace_id: int) -> None:
+    """It only makes a backlog go sooner, since the sweep works on it too."""
+    send_on_commit("apps.runs.tasks.release_waiting_runs", workspace_id)
 
 
 def stop_runs_under(ctx: RunContext, caps: Iterable[Cap]) -> None:

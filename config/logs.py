@@ -113,7 +113,7 @@ class _SafeArgument:
 
     def __str__(self) -> str:
         if isinstance(self._value, BaseException):
-            return ", from ".join(map(_describe, _chain(self._value)))
+            return ", from ".join(_describe(each) for each in _chain(self._value) if not _only_wraps(each))
         return str(self._value) if self._is_ours else without_values(str(self._value))
 
     def __repr__(self) -> str:
@@ -139,8 +139,12 @@ def _describe(error: BaseException) -> str:
     return f"{name}: {text}" if (text := _text_of(error)) else name
 
 
+def _only_wraps(error: BaseException) -> bool:
+    return isinstance(error, DjangoDatabaseError) and error.__cause__ is not None
+
+
 def _text_of(error: Any) -> str:
-    if isinstance(error, DjangoDatabaseError) and error.__cause__:
+    if _only_wraps(error):
         return _text_of(error.__cause__)
     if isinstance(error, psycopg.Error):
         return _postgresql_text(error)

@@ -27,7 +27,7 @@ Outcome = list[Result] | Exception
 
 # Once a transaction holds this many commands, later requests wait for the next.
 _ENOUGH_COMMANDS = 1000
-_STALL_IS_NEWS_SECONDS = 1
+_REMEMBER_STALL_SECONDS = 1
 
 
 @dataclass(eq=False, slots=True)
@@ -83,18 +83,15 @@ class _Queue:
     def __init__(self, workspace_id: int) -> None:
         self.workspace_id = workspace_id
         self.waiting: deque[tuple[Submission, asyncio.Future[Outcome]]] = deque()
-        # Why the last attempt did not get the lock. While this is set, one request at a time keeps trying and the rest
+        # The last attempt did not get the lock in time. Until one does, one request at a time keeps trying and the rest
         # are refused at once, or they would use up the concurrency limit that other workspaces need.
-        self.stall: Exception | None = None
+        self.stalled = _stalls.pop(workspace_id, 0) > time.monotonic()
         self._task = asyncio.create_task(self._drain())
-        since, stall = _stalls.pop(workspace_id, (0, None))
-        if time.monotonic() - since < _STALL_IS_NEWS_SECONDS:
-            self.stall = stall
 
     def add(self, submission: Submission) -> "asyncio.Future[Outcome]":
         future: asyncio.Future[Outcome] = asyncio.get_running_loop().create_future()
-        if self.waiting and (stall := self.stall):
-            future.set_result(copy(stall))
+        if self.waiting and self.stalled:
+            future.set_result(Busy())
         else:
             self.waiting.append((submission, future))
         return future
@@ -111,8 +108,8 @@ class _Queue:
                 if not (future := self.waiting.popleft()[1]).cancelled():
                     future.set_result(outcome)
         del _queues[self.workspace_id]
-        if self.stall:
-            _stalls[self.workspace_id] = time.monotonic(), self.stall
+        if self.stalled:
+            _stalls[self.workspace_id] = time.monotonic() + _REMEMBER_STALL_SECONDS
 
     def _apply_front(self) -> list[Outcome]:
         taken: list[Submission] = []
@@ -120,7 +117,7 @@ class _Queue:
         def take_and_apply(lock: Lock) -> list[Outcome]:
             # Taken only now, so as to include those that came during the wait for the lock.
             taken[:] = taken or self._front()
-            self.stall = None
+            self.stalled = False
             return _apply(lock, taken)
 
         try:
@@ -128,7 +125,8 @@ class _Queue:
         except Exception as error:
             if outage := error if isinstance(error, Busy | Unavailable) else as_outage(error):
                 logger.warning("Workspace %s answers %s: %s", self.workspace_id, outage.code, error)
-                self.stall = None if taken else copy(outage)
+                # Never for `unavailable`: on that answer clients may go unchecked, so it must not be out of date.
+                self.stalled = not taken and isinstance(outage, Busy)
                 raise copy(outage) from None
             # A fault in one request must not fail the others.
             return [_apply_alone(each) for each in taken] if len(taken) > 1 else [error]
@@ -144,8 +142,8 @@ class _Queue:
 
 
 _queues: dict[int, _Queue] = {}
-# For workspaces whose queue ended in a stall: when, and why.
-_stalls: dict[int, tuple[float, Exception]] = {}
+# For workspaces whose queue ended in a stall: until when that is remembered.
+_stalls: dict[int, float] = {}
 
 
 def _queue_of(workspace_id: int) -> _Queue:

@@ -1,6 +1,6 @@
-from functools import cached_property
 from typing import Any, NamedTuple
 
+from django.utils.functional import cached_property
 from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response

@@ -4,10 +4,10 @@ import threading
 from collections import Counter, defaultdict
 from dataclasses import replace
 from datetime import datetime
-from functools import cached_property
 from typing import Any
 
 from cachetools import LRUCache
+from django.utils.functional import cached_property
 
 from apps.limits.matrix import SPENDING_KINDS, Kind, Period, Scope
 from apps.limits.models import Increase, Limit

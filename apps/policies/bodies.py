@@ -1,9 +1,9 @@
 """What callers send. Whatever can be worked out from a body alone is done here, before the lock is taken."""
 
-from functools import cached_property
 from typing import Annotated, Literal
 
 import msgspec
+from django.utils.functional import cached_property
 
 from apps.core.api.json import Body
 from apps.core.api.schema import RawObject

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
 import msgspec
+from django.utils.functional import cached_property
 
 from apps.policies.attributes import Attributes, CannotEvaluate, Path
 from apps.policies.conditions.condition import condition, holds

@@ -6,12 +6,12 @@ Nothing here checks a permission.
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from datetime import date, timedelta
-from functools import cached_property
 from operator import add
 from typing import Any, NamedTuple, TypeVar
 
 from django.db.models import F, Q, QuerySet, Sum, Value
 from django.db.models.lookups import In
+from django.utils.functional import cached_property
 
 from apps.counters.counter import Window
 from apps.limits.matrix import Period, Scope

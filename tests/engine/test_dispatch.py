@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from apps.core.errors import Busy
+from apps.core.errors import Busy, Unavailable
 from apps.engine import dispatch, unit_of_work
 from apps.runs.enforcement import admission
 from apps.runs.models import Run
@@ -149,3 +149,22 @@ def test_a_batch_that_meets_an_outage_partway_says_which_commands_were_applied(a
     monkeypatch.setattr(dispatch, "_stalls", {})
     assert [result["status"] for result in post(*batch_of(api, "abc")).json()["results"]] == [201, 503, 503]
     assert stored_ids(api) == ["a"]
+
+
+@pytest.mark.parametrize(("outage", "status"), [(Busy, 503), (Unavailable, 201)])
+def test_after_a_failed_attempt_only_busy_is_answered_without_trying(api, workspace, monkeypatch, outage, status):
+    def fail(*_):
+        raise outage
+
+    monkeypatch.setattr(dispatch, "_stalls", {})
+    monkeypatch.setattr(dispatch, "_REMEMBER_STALL_SECONDS", 60)
+    with monkeypatch.context() as patch:
+        patch.setattr(dispatch, "transact", fail)
+        assert post(*start(api, "a")).json()["errors"][0]["code"] == outage.code
+    with running_front() as front:
+        with locked(workspace.pk):
+            trying = front.send(api.key, "POST", "/runs", json={"workflow": "core/review"})
+            eventually(lambda: queued(workspace) == 1)
+            behind = front.send(api.key, "POST", "/runs", json={"workflow": "core/review"})
+            eventually(lambda: behind.done() or queued(workspace) == 2)
+        assert (trying.result().status_code, behind.result().status_code) == (201, status)

@@ -1,8 +1,9 @@
 """A limit as the tables show it."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from urllib.parse import urlencode
+
+from django.utils.functional import cached_property
 
 from apps.limits.configuration import Configuration
 from apps.limits.matrix import MATRIX, Kind, Period, Scope

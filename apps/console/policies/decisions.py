@@ -1,10 +1,10 @@
 """The decision log, and one decision."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any
 
 from django import forms
+from django.utils.functional import cached_property
 
 from apps.console import menus
 from apps.console.policies import explaining

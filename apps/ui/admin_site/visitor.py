@@ -1,8 +1,7 @@
 """The person behind a request to the admin, and what they may do in each of their workspaces."""
 
-from functools import cached_property
-
 from django.http import HttpRequest
+from django.utils.functional import cached_property
 
 from apps.core.errors import NotFound
 from apps.ui.people import workspaces_of

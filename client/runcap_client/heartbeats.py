@@ -52,8 +52,8 @@ class Heartbeats(PerProcess):
         with self._changed:
             self._due_at[run] = due_at = time.monotonic() + run.heartbeat_interval
             if self._wakes_at is None:
-                self._wakes_at = due_at
                 self._thread.submit(self._beat_until_idle)
+                self._wakes_at = due_at
             elif due_at < self._wakes_at:
                 self._changed.notify()
 

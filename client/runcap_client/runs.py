@@ -6,7 +6,6 @@ import sys
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import Future
 from contextlib import suppress
 from copy import copy
 from datetime import UTC, datetime, timedelta
@@ -21,9 +20,10 @@ from runcap_client.current import Scope
 from runcap_client.errors import ApiError, Busy, RuncapError, SetupError, Skipped, Stopped, Unreachable
 from runcap_client.forks import PerProcess
 from runcap_client.ids import new_id, quote_id
+from runcap_client.latch import Latch
 from runcap_client.polling import PollTimer
 from runcap_client.states import Json, RunState, run_state
-from runcap_client.steps import Steps, blocking, pause, run_steps, until_done
+from runcap_client.steps import Steps, blocking, pause, run_steps, wait_for
 
 if TYPE_CHECKING:
     from runcap_metering.prompts import History
@@ -78,8 +78,8 @@ class Run(PerProcess):
     def reset(self) -> None:
         self.open_calls: dict[str, Call] = {}
         self._history: History | None = None
-        # While it waits for a slot. Its result is the error that ended the wait, if any.
-        self._turn: Future[RuncapError | None] | None = None
+        self._turn: Latch | None = None  # while it waits for a slot
+        self._wait_error: RuncapError | None = None
         self._turn_lock = threading.Lock()
         self._last_answer_at = time.monotonic()
 
@@ -292,35 +292,33 @@ class Run(PerProcess):
 
     def _wait_for_slot(self) -> Steps[None]:
         timer = PollTimer(self._timeout, longest=3600)
-        turn: Future[RuncapError | None] = Future()
-        self._turn = turn
+        self._turn = turn = Latch()
         self._last_answer_at = time.monotonic()
         try:
             self._api.heartbeats.add(self)
             if self._on_wait:
                 yield blocking(partial(self._on_wait, self.state))
             _long_polls.submit(self._poll_while_waiting)
-            while not turn.done():
-                yield until_done(turn, timer.longest())
+            while not turn.is_set:
+                yield wait_for(turn, timer.longest())
         finally:
             with self._turn_lock:
                 self._turn = None
-        if error := turn.result():
-            raise copy(error)  # all the runs of a batch may be given the same
+        if self._wait_error:
+            raise copy(self._wait_error)  # all the runs of a batch may be given the same
 
     def _poll_while_waiting(self) -> None:
         # Half a lease, so that a run which is released just after a poll learns of it before its lease expires.
         seconds = min(self._lease_seconds / 2, 15)
         path = f"{self.heartbeat.path}?wait={seconds:.3f}"
-        while (turn := self._turn) and not turn.done():
+        while (turn := self._turn) and not turn.is_set:
             result: Json | RuncapError
             try:
                 result, retry_after = self._api.request("POST", path, {}, wait=seconds)
             except RuncapError as error:
                 result, retry_after = error, _OUTAGE_POLL_SECONDS
             self.after_heartbeat(result)
-            with suppress(TimeoutError):
-                turn.result(retry_after)
+            turn.wait(retry_after)
 
     @property
     def heartbeat_interval(self) -> float:
@@ -332,7 +330,9 @@ class Run(PerProcess):
     def after_heartbeat(self, result: Json | RuncapError) -> None:
         with self._turn_lock:
             if self._turn:
-                self._while_waiting(self._turn, result)
+                if not self._turn.is_set and self._ends_the_wait(result):
+                    self._wait_error = result if isinstance(result, RuncapError) else None
+                    self._turn.set()
                 return
         if self._is_finished:
             return
@@ -345,20 +345,14 @@ class Run(PerProcess):
         if any(call.abandoned_at for call in list(self.open_calls.values())):
             threads.requests.submit(self._report_abandoned_calls)
 
-    def _while_waiting(self, turn: Future[RuncapError | None], result: Json | RuncapError) -> None:
-        if turn.done():
-            return
+    def _ends_the_wait(self, result: Json | RuncapError) -> bool:
         if isinstance(result, Unreachable):
-            if time.monotonic() - self._last_answer_at > OUTAGE_GRACE_SECONDS and self._api.fails_open():
-                turn.set_result(result)
-            return
+            return time.monotonic() - self._last_answer_at > OUTAGE_GRACE_SECONDS and self._api.fails_open()
         self._last_answer_at = time.monotonic()
         if isinstance(result, RuncapError):
-            if not isinstance(result, Busy):
-                turn.set_result(result)
+            return not isinstance(result, Busy)
         # The next heartbeat undoes an expiry.
-        elif result["reason"] != "lease_expired" and self._update_state(result).directive != "wait":
-            turn.set_result(None)
+        return result["reason"] != "lease_expired" and self._update_state(result).directive != "wait"
 
     def _report_abandoned_calls(self) -> None:
         with suppress(RuncapError):

@@ -6,14 +6,11 @@ sends its result, or throws its error, back into the generator.
 
 import time
 from collections.abc import Awaitable, Callable, Generator
-from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
+from runcap_client.latch import Latch
 from runcap_client.threads import Pool, in_thread
-
-if TYPE_CHECKING:
-    from concurrent.futures import Future
 
 T = TypeVar("T")
 
@@ -41,19 +38,8 @@ def pause(seconds: float) -> Step:
     return Step(lambda: time.sleep(seconds), sleep)
 
 
-def until_done(future: "Future[Any]", seconds: float) -> Step:
-    """Waits for the future, but no longer than `seconds`. In asyncio that takes no thread."""
-
-    def wait() -> None:
-        with suppress(TimeoutError):
-            future.result(seconds)
-
-    async def await_it() -> None:
-        import asyncio
-
-        await asyncio.wait([asyncio.wrap_future(future)], timeout=seconds)
-
-    return Step(wait, await_it)
+def wait_for(latch: Latch, seconds: float) -> Step:
+    return Step(partial(latch.wait, seconds), partial(latch.wait_async, seconds))
 
 
 def long_poll(poll: Callable[[float], T], seconds: float) -> Step:

@@ -36,8 +36,12 @@ class Pool(PerProcess):
             self._queue.append(work)
             if self.is_full:
                 return
-            threading.Thread(target=self._work_until_idle, name=self._name, daemon=True).start()
-            self._threads += 1
+            self._threads += 1  # first, because Ctrl-C may come once the thread has begun
+            try:
+                threading.Thread(target=self._work_until_idle, name=self._name, daemon=True).start()
+            except RuntimeError:
+                self._threads -= 1
+                raise
 
     def _work_until_idle(self) -> None:
         while True:

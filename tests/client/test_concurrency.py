@@ -1,4 +1,4 @@
-"""Forks, and very many runs in one process."""
+"""Forks, signals, and very many runs in one process."""
 
 import asyncio
 import sys
@@ -53,6 +53,27 @@ def test_a_forked_child_leaves_its_parents_work_alone_and_has_runs_of_its_own(li
     parent, *children = live.listed()
     assert [(run["status"], run["tokens"]) for run in children] == [("completed", 2)] * 2
     assert (parent["status"], live.ledger(parent["id"])) == ("completed", [("report", 10), ("report", 5)])
+
+
+INTERRUPTED = """
+import signal, sys, threading
+from runcap_client import Runcap
+
+def interrupt_another_thread(_):
+    threading.Timer(0.05, signal.raise_signal, [signal.SIGINT]).start()
+
+try:
+    with Runcap().run(sys.argv[1], on_wait=interrupt_another_thread):
+        pass
+except KeyboardInterrupt:
+    print("interrupted")
+"""
+
+
+def test_a_signal_ends_a_wait_whichever_thread_gets_it(live, spawn):
+    live.limit(0, "parallel", live.project)
+    assert spawn(sys.executable, "-c", INTERRUPTED, live.path).communicate(timeout=60) == ("interrupted\n", "")
+    assert [run["status"] for run in live.listed()] == ["cancelled"]
 
 
 FORKING_IN_AN_OUTAGE = """

@@ -13,11 +13,12 @@ django.setup()
 
 from apps.core.tables import Table  # noqa: E402
 from apps.workspaces import locks  # noqa: E402
-from config.sqlite.base import DatabaseWrapper  # noqa: E402
+from config.sqlite import base  # noqa: E402
 
 if sys.argv[1] == "serve":
     locks.LOCKING_READ["postgresql"] = locks.LOCKING_READ["postgresql"].removesuffix(" FOR UPDATE")
-    DatabaseWrapper._start_transaction_under_autocommit = lambda self: None
+    base._acquire_write_lock = lambda path, timeout: None
+    base.DatabaseWrapper._start_transaction_under_autocommit = lambda self: None
 
     # Ids come from the locked row. Were they to collide, the races would end in errors and not in overspending.
     counter = itertools.count()

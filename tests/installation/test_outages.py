@@ -11,10 +11,11 @@ import psycopg
 import pytest
 from django.db import connection
 
-from apps.engine import expiry
+from apps.engine import dispatch, expiry
 from apps.runs.sweeping import sweep
 from apps.workspaces.locks import locked
 from tests.api import Api
+from tests.asgi import running_front
 from tests.environment import POSTGRESQL_URL
 from tests.factories import WorkspaceFactory
 from tests.processes import eventually
@@ -54,15 +55,19 @@ def test_a_lock_that_is_not_given_up_answers_busy(api, workspace):
 
 
 @pytest.mark.django_db(transaction=True)
-def test_once_a_workspace_has_timed_out_one_request_waits_and_the_rest_are_refused(api, workspace):
-    with ThreadPoolExecutor(5) as pool:
+def test_once_a_workspace_has_timed_out_one_request_waits_and_the_rest_are_refused(api, workspace, monkeypatch):
+    def start_five():
+        return [front.send(api.key, "POST", "/runs", json=START) for _ in range(5)]
+
+    monkeypatch.setattr(dispatch, "_stalls", {})
+    monkeypatch.setattr(dispatch, "_REMEMBER_STALL_SECONDS", 60)
+    with running_front() as front:
         with lock_held_elsewhere(workspace):
-            assert api.refused(503, "POST", "/runs", START)["code"] == "busy"
-            futures = [in_thread(pool, api.request, "POST", "/runs", START) for _ in range(5)]
+            assert front.status(api.key, "POST", "/runs", json=START) == 503
+            futures = start_five()
             eventually(lambda: sum(future.done() for future in futures) >= 4)
         assert sorted(future.result().status_code for future in futures) == [201, 503, 503, 503, 503]
-        futures = [in_thread(pool, api.request, "POST", "/runs", START) for _ in range(5)]
-        assert {future.result().status_code for future in futures} == {201}
+        assert {future.result().status_code for future in start_five()} == {201}
 
 
 @pytest.mark.postgresql

@@ -6,6 +6,7 @@ import pytest
 from django.contrib.sessions.models import Session
 
 from apps.core.clock import now
+from apps.events.models import Webhook
 from apps.retention.tasks import prune, tidy
 from apps.runs import redating, rules
 from apps.runs.models import LedgerEntry, PendingClockStep, Run
@@ -131,6 +132,13 @@ def test_a_retry_is_not_left_in_the_future(api, clock, step, receiver):
         clock.shift(seconds)
         deliver()
         assert len(log(api, webhook)[0]["log"]) == attempts
+
+
+def test_a_receivers_pause_keeps_its_length(api, step, receiver):
+    api.create("/webhooks", url=receiver.url)
+    Webhook.objects.get().pause(now() + timedelta(seconds=60))
+    step(-HOUR)
+    assert Webhook.objects.get().paused_until == now() + timedelta(seconds=60)
 
 
 def test_an_alert_about_a_month_that_had_not_begun_does_not_silence_that_months_own(api, step):

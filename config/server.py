@@ -29,12 +29,14 @@ from granian.constants import HTTPModes, Interfaces, Loops
 from granian.log import LogLevels
 from granian.server import Server
 
+from apps.core.garbage import release_memory
 from config import scheduler
 from config.celery import app as celery
 
 logger = logging.getLogger(__name__)
 
 _SECONDS_TO_END = 3
+_RELEASE_MEMORY_SECONDS = 5
 _MOST_CONNECTIONS = 2 * settings.MOST_LONG_POLLS
 
 
@@ -183,6 +185,7 @@ def _run_web(address: Address, workers: int) -> None:
         _end_with(main_process)
         # A request gives up the interpreter at each query, and waits this long to get it back from each busy thread.
         sys.setswitchinterval(0.001)
+        threading.Thread(target=_keep_releasing_memory, daemon=True).start()
         return application
 
     Server(
@@ -202,6 +205,12 @@ def _run_web(address: Address, workers: int) -> None:
         log_level=LogLevels.error,
         log_dictconfig={"handlers": {}, "loggers": {"_granian": {"propagate": True}}},
     ).serve(target_loader=load_application)
+
+
+def _keep_releasing_memory() -> None:
+    while True:
+        time.sleep(_RELEASE_MEMORY_SECONDS)
+        release_memory()
 
 
 def _run_worker() -> None:

@@ -3,6 +3,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from apps.audit.models import AuditEntry
 from apps.projects.models import Project
 from apps.runs.sweeping import sweep
 from tests.api import Api
@@ -148,3 +149,16 @@ def test_every_server_sees_it_come_and_go_and_runs_are_stopped(apis):
     while second.run(run)["status"] != "stopping":
         assert datetime.now(UTC) < until + timedelta(seconds=10)
         time.sleep(0.2)
+
+
+def test_many_lapses_are_recorded_a_few_at_a_time(api, clock, monkeypatch):
+    monkeypatch.setattr("apps.limits.increases.services.MOST_LAPSES_AT_ONCE", 2)
+    limit = api.limit(100, subject="core/review")
+    for _ in range(3):
+        add(api, limit, 1)
+    clock.shift(timedelta(hours=1))
+    for recorded in (2, 3):
+        sweep()
+        entries = AuditEntry.objects.filter(entity_type="limit_increase", action="changed")
+        assert [(each.before["status"], each.after["status"]) for each in entries] == [("granted", "lapsed")] * recorded
+        assert api.standing(limit)["effective_maximum"] == 100

@@ -9,6 +9,8 @@ from apps.limits.meter import Reading
 from apps.limits.models import Increase
 from apps.limits.rules import Cap, figure, largest
 from apps.limits.selectors import cap_by_id, editable_cap
+from apps.limits.services import load_subjects
+from apps.workspaces import bulk
 from apps.workspaces.access import Access, command_access
 from apps.workspaces.editing import editing
 
@@ -16,6 +18,7 @@ Status = Increase.Status
 
 LONGEST = timedelta(days=366)
 MOST_OPEN_REQUESTS = 5  # by one requester, for one limit
+MOST_LAPSES_AT_ONCE = 250
 
 
 def add_increase(access: Access, limit_id: int, *, amount: int, until: date | datetime, reason: str = "") -> Increase:
@@ -83,12 +86,18 @@ def workspaces_with_lapses(until: datetime) -> set[int]:
 
 
 def record_lapses(workspace_id: int, until: datetime) -> None:
-    """They have already stopped counting. This edit audits that and, like any other, stops runs over a limit."""
+    """They have already stopped counting. This edit audits that and, like any other, stops runs over a limit.
+
+    What it leaves is for the next sweep.
+    """
     with editing(command_access(workspace_id, "schedule")):
         due = Increase.objects.filter(workspace_id=workspace_id, status__in=Increase.OPEN, until__lte=until)
-        for increase in due.select_related("limit"):
+        some = due.select_related("limit").order_by("until", "pk")[:MOST_LAPSES_AT_ONCE]
+        load_subjects([increase.limit for increase in some])
+        lapsed = [(increase, increase.audit_values()) for increase in some]
+        for increase in some:
             increase.status = Status.LAPSED
-            increase.save()
+        bulk.save_all(lapsed)
 
 
 def _new(reading: Reading, cap: Cap, amount: int, until: date | datetime, reason: str) -> Increase:

@@ -25,7 +25,7 @@ CHECK_FAILED = "Not started: usage could not be read, and this workspace refuses
 CALL_NOT_CHECKED = "Wait: usage could not be read, and this workspace refuses unchecked calls. Ask again shortly."
 CALL_TOO_LOOSE = "Wait: there is little room for this call. Ask again with a closer bound on its input."
 WITHDRAWN = "Withdrawn by its runner before it started."
-WAITING_ITS_TURN = "Waiting for its turn: the runs that were triggered before it are being started."
+WAITING_IN_QUEUE = "Waiting in the queue: the runs that were triggered before it are being started."
 WORKFLOW_DELETED = "Cancelled: its workflow was deleted."
 REPORTED_FAILURE = "The runner reported a failure."
 

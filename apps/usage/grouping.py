@@ -4,9 +4,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import date, datetime, time
 from typing import Any
 
-from django.db.models import BigIntegerField, Count, F, Func, Q, QuerySet, Sum
+from django.db.models import BigIntegerField, Count, F, Q, QuerySet, Sum
 from django.db.models.functions import Coalesce
 
+from apps.core.expressions import LastPassed
 from apps.counters.counter import Window
 from apps.limits.matrix import Period
 from apps.limits.windows import Calendar
@@ -47,30 +48,6 @@ def windows_in(calendar: Calendar, period: str, span: Window) -> list[Window]:
 def days_of(calendar: Calendar, span: Window) -> dict[date, datetime]:
     """When each day that the span touches begins, as limits know it."""
     return {date.fromisoformat(window.label): window.start for window in windows_in(calendar, Period.DAY, span)}
-
-
-class LastPassed(Func):
-    """The index of the last of the sorted `edges` that the column has reached, by binary search; else 0.
-
-    It writes its own SQL, since the ORM takes longer to compile a year's `Case`s than the database to run them.
-    """
-
-    def __init__(self, column: str, edges: Sequence[Any]) -> None:
-        super().__init__(F(column), output_field=BigIntegerField())
-        self._edges = edges
-
-    def as_sql(self, compiler: Any, connection: Any, *_: Any, **__: Any) -> tuple[str, tuple[Any, ...]]:
-        (source,) = self.get_source_expressions()
-        column, parameters = compiler.compile(source)[0], []
-
-        def search(low: int, high: int) -> str:
-            if high - low == 1:
-                return str(low)
-            middle = (low + high) // 2
-            parameters.append(source.output_field.get_db_prep_value(self._edges[middle], connection))
-            return f"CASE WHEN {column} >= %s THEN {search(middle, high)} ELSE {search(low, middle)} END"
-
-        return f"CAST({search(0, len(self._edges))} AS bigint)", tuple(parameters)
 
 
 def day_number(starts: Mapping[date, datetime]) -> LastPassed:

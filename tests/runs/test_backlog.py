@@ -71,7 +71,7 @@ def test_a_new_run_waits_behind_the_backlog_of_its_own_project_only(api, workspa
     api.delete(f"/limits/{limit['id']}")
     newcomer = api.start()
     assert (newcomer["status"], newcomer["queue_position"]) == ("on_hold", 17)
-    assert newcomer["message"].startswith("Waiting for its turn")
+    assert newcomer["message"].startswith("Waiting in the queue")
     assert api.start("docs/write")["status"] == "running"
     tasks.release_waiting_runs(workspace.pk)
     assert api.run(newcomer)["status"] == "running"

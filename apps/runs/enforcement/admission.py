@@ -30,7 +30,7 @@ class Admission(msgspec.Struct, frozen=True):
 
 
 def consider(ctx: RunContext, run: Run, *, is_next: bool = False) -> Admission:
-    """Changes nothing, so a dry run can stop here. `is_next` is for the run whose turn in the queue has come."""
+    """Changes nothing, so a dry run can stop here. `is_next` is for the run at the front of the queue."""
     if run.supervisor:
         return Admission(RunStatus.RUNNING)
     workflow = ctx.workflow_of(run)
@@ -51,7 +51,7 @@ def consider(ctx: RunContext, run: Run, *, is_next: bool = False) -> Admission:
 
 def on_hold(check: LimitCheck, zone: ZoneInfo) -> Admission:
     if not check.behind:
-        return Admission(RunStatus.ON_HOLD, check, Reason.PARALLEL_LIMIT, messages.WAITING_ITS_TURN)
+        return Admission(RunStatus.ON_HOLD, check, Reason.PARALLEL_LIMIT, messages.WAITING_IN_QUEUE)
     only_the_plan = all(standing.cap.id is None for standing in check.behind)
     reason = Reason.PLAN_LIMIT if only_the_plan else Reason.PARALLEL_LIMIT
     return Admission(RunStatus.ON_HOLD, check, reason, messages.waiting(check.behind, zone))

@@ -7,13 +7,13 @@ from copy import copy
 from itertools import pairwise
 
 from cachetools import TTLCache
-from django.db.models import BigIntegerField, Count, F, OuterRef, Q, QuerySet, Subquery, Sum
-from django.db.models.expressions import RawSQL
+from django.db.models import Count, F, OuterRef, Q, QuerySet, Subquery, Sum
 from django.db.models.functions import Coalesce
 
 from apps.core.clock import TOLERANCE
 from apps.core.database import snapshot
 from apps.core.errors import UsageUnavailable
+from apps.core.expressions import LastPassed
 from apps.counters import recount, totals
 from apps.counters.counter import Counter
 from apps.counters.recount import Recount
@@ -134,28 +134,20 @@ def _recount_usage(meter: Meter, ledger: QuerySet[LedgerEntry]) -> None:
     periods = {cap.period for cap in caps}.intersection(CALENDAR_PERIODS)
     windows = [configuration.calendar.window(period, meter.now) for period in periods]
     edges = sorted({edge for window in windows for edge in (window.start, window.end)})
-    stretch = RawSQL(_first_position_of_stretch(sorted({cap.counts_after for cap in caps})), [], BigIntegerField())
+    firsts = sorted({0, *(cap.counts_after + 1 for cap in caps)})  # the first position of each stretch
 
     for start, end in pairwise(edges):
         entries = ledger.filter(counted_at__gte=start, counted_at__lt=end)
-        groups = entries.annotate(stretch=stretch).values_list("workflow", "llm_model", "stretch")
-        for workflow_id, model_id, position, tokens, cost, executions in groups.annotate(
+        groups = entries.annotate(stretch=LastPassed("position", firsts)).values_list(
+            "workflow", "llm_model", "stretch"
+        )
+        for workflow_id, model_id, stretch, tokens, cost, executions in groups.annotate(
             Sum("tokens"), Sum("cost"), executions=Count("pk", filter=Q(kind=LedgerEntry.Kind.EXECUTION))
         ):
-            workflow = configuration.workflows[workflow_id]
+            workflow, position = configuration.workflows[workflow_id], firsts[stretch]
             count_spend(meter, workflow, model_id, Spend(tokens, cost), at=start, position=position)
             count_executions(meter, workflow, executions, at=start, position=position)
 
     # A day's limit was also counted for the other days of the month, and only in part.
     for counter in meter.counters.settled_changes.keys() - meter.counters_of(caps):
         del meter.counters.settled_changes[counter]
-
-
-def _first_position_of_stretch(creations: list[int], first: int = 0) -> str:
-    """SQL that finds, by binary search, the first position after the last of `creations` before an entry."""
-    if not creations:
-        return str(first)
-    middle = len(creations) // 2
-    before = _first_position_of_stretch(creations[:middle], first)
-    after = _first_position_of_stretch(creations[middle + 1 :], creations[middle] + 1)
-    return f'CASE WHEN "position" <= {creations[middle]} THEN {before} ELSE {after} END'

@@ -2,23 +2,19 @@
 
 from contextlib import nullcontext, suppress
 from itertools import groupby, islice
-from typing import Any
 
 from apps.core.database import snapshot
-from apps.core.errors import Conflict, Invalid, TooLarge
+from apps.core.errors import Invalid, TooLarge
 from apps.declarative import rules, selectors
 from apps.declarative.documents import Config, ConfigDifference
 from apps.declarative.limits import LimitChanges
+from apps.declarative.llm_models import LlmModelChanges
+from apps.declarative.policies import PolicyChanges
 from apps.declarative.projects import ProjectChanges
-from apps.llm_models import services as llm_models
 from apps.llm_models.warnings import ModelChanges
-from apps.policies import services as policies
-from apps.policies.definitions import checked, definition_from
-from apps.policies.selectors import visible_policies
 from apps.workspaces.access import Access, confirmed
 from apps.workspaces.editing import editing
 from apps.workspaces.locks import locked, peek
-from apps.workspaces.permissions import Permission
 
 # Runs wait while a document is applied.
 MOST_CHANGES = 2500
@@ -44,23 +40,26 @@ def apply(
     for comparing in (nullcontext(), nullcontext(), locked(access.workspace_id)):
         with suppress(_Outdated), comparing:
             with snapshot():
-                plan = _Plan(access, wanted, config, prune=prune)
+                plan = _Plan(access, wanted, config, prune=prune, may_restart=confirm_restart or dry_run)
             if plan.steps:
                 with suppress(_Undo), locked(access.workspace_id) as lock:
                     if lock.config_version != plan.config_version:
                         raise _Outdated
                     with editing(access) as editor:
-                        plan.carry_out(editor, may_restart=confirm_restart or dry_run)
+                        plan.carry_out(editor)
                         if dry_run:
                             raise _Undo
             break
+    plan.add_warnings()
     return ConfigDifference(applied=not dry_run, changes=[step.change for step in plan.steps])
 
 
 class _Plan:
     """All the reading, comparing and checking that needs no lock. It holds for one version of the configuration."""
 
-    def __init__(self, access: Access, wanted: dict[rules.Key, rules.Item], config: Config, *, prune: bool) -> None:
+    def __init__(
+        self, access: Access, wanted: dict[rules.Key, rules.Item], config: Config, *, prune: bool, may_restart: bool
+    ) -> None:
         lock = peek(access.workspace_id)
         self.config_version, access = lock.config_version, confirmed(access, lock)
         self._present = selectors.export_with_rows(access)
@@ -70,56 +69,27 @@ class _Plan:
             changes = len(self.steps) + further
             raise TooLarge(f"This makes {changes:,} changes. Apply at most {MOST_CHANGES:,} at a time.")
         self._projects = ProjectChanges(access, self._present, self._steps_of("project", "workflow"))
-        self._limits = LimitChanges(access, self._present, self._steps_of("limit"))
-        for _, _, item in self._steps_of("policy"):
-            if item:
-                with rules.placed_at(item.attr):
-                    access.require(Permission.POLICY_EDIT)
-                    checked(definition_from(item.values))  # compiles its conditions, which the process then keeps
+        self._others: dict[str, LlmModelChanges | LimitChanges | PolicyChanges] = {
+            "model": LlmModelChanges(access, self._present, self._steps_of("model")),
+            "limit": LimitChanges(access, self._present, self._steps_of("limit")),
+            "policy": PolicyChanges(access, self._steps_of("policy"), may_restart=may_restart),
+        }
+        self._model_changes = ModelChanges(access.workspace_id) if self._steps_of("model") else None
 
     def _steps_of(self, *types: str) -> list[rules.Step]:
         return [step for step in self.steps if step.change.type in types]
 
-    def carry_out(self, access: Access, *, may_restart: bool) -> None:
-        model_changes = ModelChanges(access.workspace_id) if self._steps_of("model") else None
-        for (type, is_removal), steps in groupby(self.steps, lambda step: (step.change.type, step.new is None)):
-            if type == "limit":
-                (self._limits.remove if is_removal else self._limits.save)(access)
-            elif type in ("project", "workflow"):
-                self._projects.remove(access, type) if is_removal else self._projects.save(type)
+    def carry_out(self, access: Access) -> None:
+        for (type, is_removal), _ in groupby(self.steps, lambda step: (step.change.type, step.new is None)):
+            if changes := self._others.get(type):
+                (changes.remove if is_removal else changes.save)(access)
             else:
-                for step in steps:
-                    with rules.naming_refusals(step):
-                        if type == "model":
-                            _write_model(access, step, step.old and self._present.rows[id(step.old.entry)])
-                        else:
-                            _write_policy(access, step, may_restart=may_restart)
-        # Warnings are about the document as a whole, since a later step may undo what an earlier one did.
-        warnings = model_changes.warnings() if model_changes else {}
+                self._projects.remove(access, type) if is_removal else self._projects.save(type)
+        if self._model_changes:
+            self._model_changes.read_outcome()
+
+    def add_warnings(self) -> None:
+        """They are about the document as a whole, since a later step may undo what an earlier one did."""
+        warnings = self._model_changes.warnings() if self._model_changes else {}
         for step in self._steps_of("model"):
             step.change.warnings = warnings.get(step.change.key, [])
-
-
-def _write_model(access: Access, step: rules.Step, row: Any) -> None:
-    if step.new is None:
-        llm_models.delete_model(access, row)
-    elif row:
-        llm_models.update_model(access, row, **step.new.values)
-    else:
-        llm_models.create_model(access, slug=step.change.key, **step.new.values)
-
-
-def _write_policy(access: Access, step: rules.Step, *, may_restart: bool) -> None:
-    slug = step.change.key
-    if step.new is None:
-        policies.delete_policy(access, slug)
-        return
-    former = visible_policies(access).filter(slug=slug).first()
-    policies.save_draft(access, slug, definition_from(step.new.values))
-    try:
-        policies.publish(access, slug, confirm_restart=may_restart)
-    except Conflict as refusal:
-        refusal.attr = "counters"
-        raise
-    if former and former.has_unpublished_changes:  # someone's work in progress stays the draft
-        policies.save_draft(access, slug, former.draft_definition)

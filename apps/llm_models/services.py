@@ -1,5 +1,5 @@
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -20,12 +20,15 @@ def create_model(
     access: Access, *, slug: str, name: str = "", matches: Sequence[str] = (), warn: Warn | None = None
 ) -> LlmModel:
     with editing(access, Permission.WORKSPACE_MANAGE) as access, _warning(access, warn):
-        model = LlmModel(
-            workspace_id=access.workspace_id, slug=slug, name=name or slug, matches=patterns.split(matches)
-        )
-        subjects.announce_rerouting(access, model)  # it may take names away from another model
+        model = new_model(access, slug=slug, name=name, matches=matches)
         subjects.save_with_unique_slug(model, workspace_id=access.workspace_id)
         return model
+
+
+def new_model(access: Access, *, slug: str, name: str, matches: Sequence[str]) -> LlmModel:
+    model = LlmModel(workspace_id=access.workspace_id, slug=slug, name=name or slug, matches=patterns.split(matches))
+    subjects.announce_rerouting(access, model)  # it may take names away from another model
+    return model
 
 
 def slug_for(name: str) -> str:
@@ -44,31 +47,42 @@ def create_model_for_name(access: Access, name: str, warn: Warn | None = None) -
 def update_model(access: Access, model: LlmModel, *, warn: Warn | None = None, **changes: Any) -> LlmModel:
     with editing(access) as access, _warning(access, warn):
         model = _own(access, model)
-        if "matches" in changes:
-            changes["matches"] = patterns.split(changes["matches"])
-        changed = apply_changes(model, changes, {"slug", "name", "matches"})
-        if "matches" in changed:
-            access.require(Permission.LIMIT_EDIT)
-        if "slug" in changed or ("name" in changed and not model.matches):
-            subjects.announce_rerouting(access, model)
-        if changed:
+        if change_model(access, model, changes):
             subjects.save_with_unique_slug(model, workspace_id=access.workspace_id)
         return model
 
 
+def change_model(access: Access, model: LlmModel, changes: Mapping[str, Any]) -> bool:
+    """Makes the changes without saving them, and returns whether there were any."""
+    if "matches" in changes:
+        changes = {**changes, "matches": patterns.split(changes["matches"])}
+    changed = apply_changes(model, changes, {"slug", "name", "matches"})
+    if "matches" in changed:
+        access.require(Permission.LIMIT_EDIT)
+    if "slug" in changed or ("name" in changed and not model.matches):
+        subjects.announce_rerouting(access, model)
+    return bool(changed)
+
+
 def delete_model(access: Access, model: LlmModel) -> None:
     with editing(access) as access:
-        model = _own(access, model)
-        subjects.announce_rerouting(access, model)  # its names may fall to another model
-        subjects.remove(access, model)
+        delete_models(access, [_own(access, model)])
+
+
+def delete_models(access: Access, models: Sequence[LlmModel]) -> None:
+    """Inside an edit, once the permission has been checked."""
+    subjects.announce_rerouting(access, *models)  # their names may fall to another model
+    subjects.remove(access, *models)
 
 
 @contextmanager
 def _warning(access: Access, warn: Warn | None) -> Iterator[None]:
     changes = ModelChanges(access.workspace_id) if warn else None
     yield
-    if warn and changes and (found := changes.warnings()):
-        warn([warning for warnings in found.values() for warning in warnings])
+    if warn and changes:
+        changes.read_outcome()
+        if found := changes.warnings():
+            warn([warning for warnings in found.values() for warning in warnings])
 
 
 def _own(access: Access, model: LlmModel) -> LlmModel:

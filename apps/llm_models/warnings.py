@@ -14,15 +14,20 @@ _NAMES_SHOWN = 3
 
 
 class ModelChanges:
-    """Make one inside an edit, before any model is saved, and ask for its `warnings` afterwards."""
+    """Make one before any model is saved, and have it `read_outcome` inside the edit. Its `warnings` need no lock."""
 
     def __init__(self, workspace_id: int) -> None:
         self.workspace_id = workspace_id
         self.before = self.after = Resolver(known_models(workspace_id))
 
+    def read_outcome(self) -> None:
+        self._outcome = list(known_models(self.workspace_id))
+        with_limits = LlmModel.objects.filter(workspace_id=self.workspace_id, limits__isnull=False)
+        self.ids_with_limits = set(with_limits.values_list("pk", flat=True))
+
     def warnings(self) -> dict[str, list[str]]:
         """By the slug of the model that was saved."""
-        self.after = Resolver(known_models(self.workspace_id))
+        self.after = Resolver(self._outcome)
         found = defaultdict(list)
         for check in checks:
             for model, warning in check(self):
@@ -45,8 +50,7 @@ def some_of(names: Sequence[str]) -> str:
 
 def _names_taken_from_limits(changes: ModelChanges) -> Iterator[tuple[KnownModel, str]]:
     before, after = changes.before, changes.after
-    with_limits = LlmModel.objects.filter(workspace_id=changes.workspace_id, limits__isnull=False)
-    limited = [before.models[pk] for pk in sorted({*with_limits.values_list("pk", flat=True)} & before.models.keys())]
+    limited = [before.models[pk] for pk in sorted(changes.ids_with_limits & before.models.keys())]
     for model, added in changes.new_patterns():
         for loser in (each for each in limited if each.id != model.id):
             slug, *others = loser.patterns  # the slug is the least likely to be a reported name

@@ -1,11 +1,13 @@
 """Changes that people make: drafts, versions, approvals and resolved holds."""
 
+from collections.abc import Sequence
+
 import msgspec
 from django.db.models import Max
 
 from apps.core import clock
 from apps.core.errors import Conflict, Invalid, NotFound
-from apps.core.validation import validate_and_save
+from apps.core.validation import check, validate_and_save
 from apps.engine.commands import Command
 from apps.engine.dispatch import submit
 from apps.policies import bodies, definitions, operations, selectors
@@ -13,8 +15,8 @@ from apps.policies.attributes import Attributes
 from apps.policies.enforcement import lifecycle
 from apps.policies.enforcement.context import DecisionContext
 from apps.policies.models import Policy, PolicyVersion, ResolvedHold
-from apps.policies.published import published_at
 from apps.policies.restarts import restarts_between
+from apps.workspaces import bulk
 from apps.workspaces.access import Access
 from apps.workspaces.editing import editing
 from apps.workspaces.locks import held_lock
@@ -36,9 +38,14 @@ def save_draft(
 ) -> tuple[Policy, bool]:
     """Also returns whether the policy is new. `revision` is the one that was edited, or 0 for a new policy."""
     access.require(Permission.POLICY_EDIT)
-    definition = definitions.checked(definition)  # before the lock: it compiles every condition
+    return _store_draft(access, slug, checked_draft(slug, definition), revision)
+
+
+def checked_draft(slug: str, definition: definitions.Definition) -> definitions.Definition:
+    """Call it before taking the lock, since it compiles every condition."""
+    definition = definitions.checked(definition)
     definition.name = definition.name or slug
-    return _store_draft(access, slug, definition, revision)
+    return definition
 
 
 def _store_draft(
@@ -46,24 +53,31 @@ def _store_draft(
 ) -> tuple[Policy, bool]:
     with editing(access, Permission.POLICY_EDIT) as access:
         live = selectors.visible_policies(access)
-        policy = live.filter(slug=slug).first() or Policy(workspace_id=access.workspace_id, slug=slug)
-        _require_revision(policy, revision)
-        created = policy.pk is None
-        if created and live.count() >= MOST_POLICIES:
-            raise Invalid(f"A workspace has at most {MOST_POLICIES} policies.")
-        if created:  # so that nothing meant for a deleted policy's draft is done to this one
-            namesakes = Policy.objects.filter(workspace_id=access.workspace_id, slug=slug)
-            policy.revision = namesakes.aggregate(last=Max("revision"))["last"] or 0
-        _replace_draft(policy, definition)
-        return policy, created
+        found = live.filter(slug=slug).first()
+        _require_revision(found or Policy(), revision)
+        policy = found or new_policy(access, slug, others=live.count())
+        if change_draft(policy, definition):
+            policy.save()
+        return policy, found is None
 
 
-def _replace_draft(policy: Policy, definition: definitions.Definition) -> None:
+def new_policy(access: Access, slug: str, *, others: int) -> Policy:
+    if others >= MOST_POLICIES:
+        raise Invalid(f"A workspace has at most {MOST_POLICIES} policies.")
+    # Revisions go on from a deleted namesake's, so that nothing meant for its draft is done to this one.
+    namesakes = Policy.objects.filter(workspace_id=access.workspace_id, slug=slug)
+    revision = namesakes.aggregate(last=Max("revision"))["last"] or 0
+    return Policy(workspace_id=access.workspace_id, slug=slug, revision=revision)
+
+
+def change_draft(policy: Policy, definition: definitions.Definition) -> bool:
+    """Checks and makes the change without saving it, and returns whether there was any."""
     draft = msgspec.to_builtins(definition)
-    if draft != policy.draft:
+    if changed := bool(draft != policy.draft):
         policy.name, policy.draft = definition.name, draft
         policy.revision += 1
-        validate_and_save(policy)
+        check(policy)
+    return changed
 
 
 def discard_draft(access: Access, slug: str, *, revision: int | None = None) -> Policy:
@@ -73,7 +87,8 @@ def discard_draft(access: Access, slug: str, *, revision: int | None = None) -> 
         _require_revision(policy, revision)
         if (published := policy.published_definition) is None:
             raise Conflict("This policy has never been published, so its draft is all there is. Delete it instead.")
-        _replace_draft(policy, published)
+        if change_draft(policy, published):
+            policy.save()
         return policy
 
 
@@ -91,45 +106,61 @@ def publish(access: Access, slug: str, *, confirm_restart: bool = False, revisio
     with editing(access, Permission.POLICY_EDIT) as access:
         policy = selectors.policy_by_slug(access, slug)
         _require_revision(policy, revision)
-        if not policy.has_unpublished_changes:
-            return policy
-        draft = policy.draft_definition
-        restarts = restarts_between(policy.published_definition, draft)
-        if restarts and not confirm_restart:
-            reasons = " ".join(f"Counter {restart.counter}: {restart.because}" for restart in restarts)
-            raise Conflict(
-                f"Publishing would restart counters at zero, which needs confirming. {reasons}",
-                attr="confirm_restart",
-                code="would_restart",
-            )
-        lock = held_lock(access.workspace_id)
-        if len(published_at(lock).counters) - len(policy.counter_ids) + len(draft.counters) > MOST_COUNTERS_IN_FORCE:
-            raise Invalid(f"A workspace's published policies have at most {MOST_COUNTERS_IN_FORCE} counters in all.")
-        kept = policy.counter_ids.keys() - {restart.counter for restart in restarts}
-        policy.counter_ids = {
-            c.name: policy.counter_ids[c.name] if c.name in kept else lock.next_id() for c in draft.counters
-        }
-        policy.published, policy.version = policy.draft, selectors.next_version(policy)
-        policy.revision += 1
-        policy.save()
-        PolicyVersion.objects.create(
-            workspace_id=access.workspace_id,
-            policy=policy,
-            number=policy.version,
-            document=policy.published,
-            restarts=msgspec.to_builtins(restarts),
-            published_at=lock.now,
-            published_by=access.actor.name,
-        )
+        if policy.has_unpublished_changes:
+            in_force = sum(map(len, selectors.visible_policies(access).values_list("counter_ids", flat=True)))
+            publish_versions(access, [new_version(policy, in_force, confirm_restart=confirm_restart)])
         return policy
+
+
+def new_version(policy: Policy, counters_in_force: int, *, confirm_restart: bool) -> PolicyVersion:
+    """Checks that the draft may be published, and changes nothing."""
+    draft = policy.draft_definition
+    restarts = restarts_between(policy.published_definition, draft)
+    if restarts and not confirm_restart:
+        reasons = " ".join(f"Counter {restart.counter}: {restart.because}" for restart in restarts)
+        raise Conflict(
+            f"Publishing would restart counters at zero, which needs confirming. {reasons}",
+            attr="confirm_restart",
+            code="would_restart",
+        )
+    if counters_in_force - len(policy.counter_ids) + len(draft.counters) > MOST_COUNTERS_IN_FORCE:
+        raise Invalid(f"A workspace's published policies have at most {MOST_COUNTERS_IN_FORCE} counters in all.")
+    return PolicyVersion(
+        workspace_id=policy.workspace_id,
+        policy=policy,
+        number=selectors.next_version(policy),
+        document=policy.draft,
+        restarts=msgspec.to_builtins(restarts),
+    )
+
+
+def publish_versions(access: Access, versions: Sequence[PolicyVersion]) -> None:
+    """Inside an edit, once their policies have been saved."""
+    lock = held_lock(access.workspace_id)
+    policies = [(version.policy, version.policy.audit_values()) for version in versions]
+    for version in versions:
+        policy = version.policy
+        kept = policy.counter_ids.keys() - {restart["counter"] for restart in version.restarts}
+        names = [counter.name for counter in version.definition.counters]
+        policy.counter_ids = {name: policy.counter_ids[name] if name in kept else lock.next_id() for name in names}
+        policy.published, policy.version = version.document, version.number
+        policy.revision += 1
+        version.published_at, version.published_by = lock.now, access.actor.name
+    bulk.save_all(policies)
+    PolicyVersion.objects.bulk_create(versions)
 
 
 def delete_policy(access: Access, slug: str) -> None:
     """Its versions and decisions stay readable."""
     with editing(access, Permission.POLICY_EDIT) as access:
-        policy = selectors.policy_by_slug(access, slug)
+        delete_policies([selectors.policy_by_slug(access, slug)])
+
+
+def delete_policies(policies: Sequence[Policy]) -> None:
+    """Inside an edit, once the permission has been checked."""
+    for policy in policies:
         policy.deleted_at = clock.now()
-        policy.save()
+    bulk.save_all([(policy, policy.audit_values()) for policy in policies])
 
 
 def answer_approval(access: Access, decision_id: str, *, approve: bool, note: str = "") -> None:

@@ -27,7 +27,7 @@ def for_new_price(price: Price) -> list[str]:
 def _names_added_to_a_price(changes: ModelChanges) -> Iterator[tuple[KnownModel, str]]:
     priced = set(Price.objects.filter(workspace_id=changes.workspace_id).values_list("llm_model_id", flat=True))
     for model, _ in changes.new_patterns():
-        if model.id in priced:
+        if model.id in priced and model.id in changes.before.models:
             names = _listed_names_of(model, changes.after)
             earlier = _listed_names_of(changes.before.models[model.id], changes.before)
             if len(names) > 1 and (added := [name for name in names if name not in earlier]):

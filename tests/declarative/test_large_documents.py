@@ -121,3 +121,41 @@ def test_projects_and_workflows_are_renamed_and_pruned_together(api):
     assert statements(30) == statements(2)
     changed = AuditEntry.objects.filter(action="changed", entity_type__in=["project", "workflow"])
     assert [(entry.before["name"], entry.after["name"]) for entry in changed] == [("Old", "New")] * 66
+
+
+def policy(slug, **fields):
+    counters = [{"name": "all", "measure": "count", "window_seconds": 60}]
+    rules = [{"name": "cap", "when": "counters.all.projected > 3", "effect": "block"}]
+    return {"slug": slug, "actions": ["refund.*"], "counters": counters, "rules": rules, **fields}
+
+
+@pytest.mark.parametrize(
+    ("kind", "entry"), [("models", lambda slug, name: {"slug": slug, "name": name}), ("policies", policy)]
+)
+def test_the_statements_under_the_lock_do_not_grow_with_models_or_policies(api, workspace, monkeypatch, kind, entry):
+    def carry_out(plan, access, real=services._Plan.carry_out):
+        with CaptureQueriesContext(connection) as queries:
+            real(plan, access)
+        counts.append(len(queries))
+
+    counts = []
+    monkeypatch.setattr(services._Plan, "carry_out", carry_out)
+    for number in (2, 10):
+        for names in (["Old"] * number, ["New"] * number, []):
+            entries = [entry(f"e{index}", name=name) for index, name in enumerate(names)]
+            api.expect(200, "PUT", "/config?prune=true", {kind: entries})
+            assert [each["name"] for each in api.get("/config")[kind]] == names
+    assert counts[:3] == counts[3:]
+    assert chain.verify(workspace.pk).first_break is None
+
+
+@pytest.mark.parametrize(
+    ("bound", "words"), [("MOST_POLICIES", "2 policies"), ("MOST_COUNTERS_IN_FORCE", "2 counters")]
+)
+def test_the_bounds_on_policies_count_what_the_document_adds_and_prunes(api, monkeypatch, bound, words):
+    monkeypatch.setattr(f"apps.policies.services.{bound}", 2)
+    api.expect(200, "PUT", "/config", {"policies": [policy("a")]})
+    document = {"policies": [policy("b"), policy("c")]}
+    error = api.refused(400, "PUT", "/config", document)
+    assert (error["attr"], words in error["detail"]) == ("policies.1", True)
+    api.expect(200, "PUT", "/config?prune=true", document)

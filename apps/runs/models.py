@@ -59,6 +59,7 @@ class Run(NumberedByLock):
     # Here and below, a cost is in nano-dollars.
     cost = models.BigIntegerField(default=0)
     reserved_cost = models.BigIntegerField(default=0)
+    open_reservations = models.IntegerField(default=0)
     unchecked = models.BooleanField(default=False)
     revived = models.BooleanField(default=False)
     # The id of the ledger entry that counted its execution.

@@ -13,7 +13,6 @@ from apps.runs import rules
 from apps.runs.clock_steps import SWEEP_INTERVAL
 from apps.runs.enforcement import lifecycle
 from apps.runs.enforcement.context import RunContext
-from apps.runs.enforcement.store import CALLS
 from apps.runs.models import LedgerEntry, PendingClockStep, Run, RunStatus
 from apps.workspaces.signals import clock_stepped
 
@@ -33,22 +32,28 @@ def _apply_some(ctx: RunContext) -> None:
     if not (pending := PendingClockStep.objects.filter(workspace_id=workspace_id).order_by("pk").first()):
         return  # another schedule came first
     step = pending.step
-    if runs := ctx.store.with_deadlines(after=pending.last_run_id, at_most=rules.MOST_RUNS_AT_ONCE):
-        for run in runs:
-            if run.due_at and (due_at := _new_deadline(run, run.due_at, step, ctx.now)) != run.due_at:
-                run.due_at = due_at
-                ctx.store.save_run(run)
-        pending.last_run_id = runs[-1].pk
-    if len(runs) == rules.MOST_RUNS_AT_ONCE or (step.undoes and _move_entries(ctx, step, step.undoes)):
+    runs = ctx.store.with_deadlines(after=pending.last_run_id, at_most=rules.MOST_RUNS_AT_ONCE + 1)
+    some = list(lifecycle.within_one_transaction(runs[: rules.MOST_RUNS_AT_ONCE]))
+    for run in some:
+        _move_deadlines(ctx, run, step)
+        pending.last_run_id = run.pk
+    if len(some) < len(runs) or (step.undoes and _move_entries(ctx, step, step.undoes)):
         pending.save()
         return
     if step.is_back or step.undoes:
-        for call in CALLS.where("workspace_id = %s AND due_at IS NOT NULL", workspace_id):
-            call.due_at = call.due_at and step.moved(call.due_at, ctx.now + rules.RESERVATION_LIFE)
-            ctx.store.save_call(call)
         clock_stepped.send(sender=None, lock=ctx.lock, step=step)
         ctx.lock.latest_time = int(ctx.now.timestamp())
     pending.delete()
+
+
+def _move_deadlines(ctx: RunContext, run: Run, step: Step) -> None:
+    if run.due_at and (due_at := _new_deadline(run, run.due_at, step, ctx.now)) != run.due_at:
+        run.due_at = due_at
+        ctx.store.save_run(run)
+    if run.open_reservations and (step.is_back or step.undoes):
+        for call in ctx.store.open_calls(run):
+            call.due_at = call.due_at and step.moved(call.due_at, ctx.now + rules.RESERVATION_LIFE)
+            ctx.store.save_call(call)
 
 
 def _new_deadline(run: Run, due_at: datetime, step: Step, now: datetime) -> datetime:

@@ -13,6 +13,8 @@ from apps.limits.rules import Spend, Standing
 DEFAULT_LEASE_SECONDS = 3600
 TIME_TO_STOP = timedelta(minutes=5)
 RESERVATION_LIFE = timedelta(minutes=15)
+# Of one run, since all are counted in the transaction that ends it.
+MOST_OPEN_RESERVATIONS = 1000
 MOST_WAITING_RUNS = 100_000
 MOST_WAITING_BYTES = 2**30
 # That one transaction stops, cancels or releases, so that it holds the lock only briefly.

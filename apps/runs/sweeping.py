@@ -68,7 +68,7 @@ class _Sweep:
 
 def _expire(ctx: RunContext, ids: list[int], until: datetime) -> None:
     until = min(until, ctx.now)
-    for run in ctx.store.runs_by_id(ids):
+    for run in lifecycle.within_one_transaction(ctx.store.runs_by_id(ids)):
         if run.due_at and run.due_at <= until:
             lifecycle.time_out(ctx, run)
         elif run.reserved:

@@ -59,6 +59,8 @@ def decide(ctx: RunContext, run: Run, call_id: str, body: bodies.CallRequest, te
     if check.outcome == Outcome.WAIT:
         message = messages.call_delayed(check.behind, spend, ctx.zone)
         return {"message": message, "limits": [messages.snapshot(standing) for standing in check.behind]}
+    if tokens and check.outcome != Outcome.REFUSE and run.open_reservations >= rules.MOST_OPEN_RESERVATIONS:
+        return {"message": messages.TOO_MANY_RESERVATIONS.format(rules.MOST_OPEN_RESERVATIONS)}
     if check.outcome == Outcome.UNKNOWN:
         if ctx.configuration.refuses_unchecked:
             return {"message": messages.CALL_NOT_CHECKED}

@@ -48,6 +48,7 @@ def reserve(
         **asked,
     )
     ctx.store.save_call(call)
+    run.open_reservations += bool(call.due_at)
     _change_reserved(ctx, run, call, Spend(estimate or 0, cost.amount))
 
 
@@ -150,6 +151,7 @@ def _spend(ctx: RunContext, run: Run, kind: str, in_place_of: LedgerEntry | None
 def _close(ctx: RunContext, run: Run, call: Call) -> None:
     if call.due_at:
         call.due_at = None
+        run.open_reservations -= 1
         ctx.store.save_call(call)
         _change_reserved(ctx, run, call, Spend(-(call.estimate or 0), -call.cost))
 

@@ -1,6 +1,6 @@
 """Every change of a run's status."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
 from functools import lru_cache
 
@@ -69,6 +69,16 @@ def _set_status(ctx: RunContext, run: Run, status: RunStatus) -> None:
         if run.reserved:
             for call in ctx.store.open_calls(run):
                 ledger.count_at_estimate(ctx, run, call)
+
+
+def within_one_transaction(runs: Iterable[Run]) -> Iterator[Run]:
+    """The first runs, up to the one with which their open reservations are as many as a transaction should change."""
+    reservations = 0
+    for run in runs:
+        reservations += run.open_reservations
+        yield run
+        if reservations >= rules.MOST_OPEN_RESERVATIONS:
+            return
 
 
 def lease_seconds(run: Run) -> int:

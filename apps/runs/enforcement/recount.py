@@ -93,12 +93,13 @@ def differences(lock: LockState, *other_recounts: Recount) -> list[str]:
     entries = LedgerEntry.objects.filter(run=OuterRef("pk"), report_id__isnull=False)
     calls = Call.objects.filter(run=OuterRef("pk"), due_at__isnull=False)
     for figure, rows_of_run, amount in (
-        ("tokens", entries, "tokens"),
-        ("cost", entries, "cost"),
-        ("reserved", calls, "estimate"),
-        ("reserved_cost", calls, "cost"),
+        ("tokens", entries, Sum("tokens")),
+        ("cost", entries, Sum("cost")),
+        ("reserved", calls, Sum("estimate")),
+        ("reserved_cost", calls, Sum("cost")),
+        ("open_reservations", calls, Count("pk")),
     ):
-        total = Coalesce(Subquery(rows_of_run.values("run").annotate(sum=Sum(amount)).values("sum")), 0)
+        total = Coalesce(Subquery(rows_of_run.values("run").annotate(sum=amount).values("sum")), 0)
         runs = Run.objects.filter(workspace_id=lock.workspace_id).annotate(counted=total)
         found += [
             f"run {run_id}: {figure} is {value:,}, but should be {counted:,}"

@@ -99,7 +99,7 @@ class Transport:
             code, detail, attr = problem["code"], problem["detail"], problem["attr"]
         except (LookupError, TypeError):  # a proxy's own page
             code, detail, attr = "", f"{self.url} answered {status}, and not as Runcap does.", None
-        if code == "busy" or status == 429:
+        if code == "busy" or status in (408, 429):
             return Busy(detail)
         if status in (502, 503, 504):
             return Unreachable(detail)

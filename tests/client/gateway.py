@@ -4,6 +4,8 @@ import json
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+STATUSES = {"busy": 503, "unavailable": 503, "error": 500, "request_timeout": 408}
+
 
 class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
@@ -15,9 +17,9 @@ class Handler(BaseHTTPRequestHandler):
         fault = gateway.faults.pop(0) if gateway.faults else gateway.fault
         if callable(fault):
             fault = fault(path, body)
-        if fault in ("busy", "unavailable", "error"):
+        if fault in STATUSES:
             problem = {"code": fault, "detail": fault, "attr": None}
-            self.answer(500 if fault == "error" else 503, json.dumps({"errors": [problem]}).encode())
+            self.answer(STATUSES[fault], json.dumps({"errors": [problem]}).encode())
         elif fault == "bad gateway":
             self.answer(502, b"<html>")
         elif fault != "down":

@@ -17,7 +17,7 @@ def recorded(live):
     return [(run["status"], run["tokens"], run["unchecked"]) for run in live.listed()]
 
 
-@pytest.mark.parametrize("fault", ["answer lost", "busy"])
+@pytest.mark.parametrize("fault", ["answer lost", "busy", "request_timeout"])
 def test_each_request_is_retried_under_its_id(live, gateway, fault):
     gateway.faults = [fault, None] * 5
     job(live)

@@ -1,7 +1,7 @@
 import gc
 import itertools
 from contextlib import ExitStack
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from ipaddress import ip_network
 from urllib.parse import urlsplit
 
@@ -10,6 +10,7 @@ import time_machine
 from django.db import connection
 from hypothesis import settings as hypothesis_settings
 
+from apps.core import clock as runcap_clock
 from apps.core.migrating import migrate
 from apps.events import outbound
 from apps.runs.enforcement.recount import differences
@@ -26,6 +27,7 @@ from tests.processes import new_installation
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("seeded")
+runcap_clock.MOST_DRIFT = timedelta.max  # tests set this process's clock, and cannot set PostgreSQL's
 
 # Markers for every test whose id begins so. pyproject.toml says what each means.
 MARKERS_BY_PATH = {

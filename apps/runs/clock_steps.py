@@ -69,7 +69,7 @@ def _match(step: Step, steps: list[Step]) -> tuple[Step, list[Step]]:
 def _announce(step: Step) -> None:
     seconds = step.size.total_seconds()
     if step.is_back or step.undoes:
-        logger.warning("The clock stepped by %+.0f seconds, or the machines' clocks differ by that.", seconds)
+        logger.warning("The clock stepped by %+.0f seconds.", seconds)
         workspace_ids = set(Workspace.objects.values_list("pk", flat=True))
     else:
         logger.info("No sweep ran for %.0f seconds, which are added to the open leases.", seconds)
@@ -78,7 +78,7 @@ def _announce(step: Step) -> None:
 
 
 def _find_clocks_ahead(now: datetime, steps: list[Step]) -> None:
-    """For a wrong clock that no schedule saw, such as that of a machine which only serves requests."""
+    """For a wrong clock that no schedule saw, because none ran until it had been put right."""
     ahead = WorkspaceLock.objects.filter(latest_time__gt=int((now + TOLERANCE).timestamp()))
     ahead = ahead.exclude(pk__in=PendingClockStep.objects.values("workspace_id"))
     # What is dated before a step back that still stands may well be right.

@@ -17,6 +17,8 @@ from typing import Any, Self
 import psycopg
 from psycopg.errors import ConnectionTimeout, QueryCanceled
 
+from apps.core import clock
+
 LATE_SECONDS = 2
 _PING_SECONDS = 5
 _FINDING_HOLDS_SECONDS = 1
@@ -100,7 +102,7 @@ class Connection(psycopg.Connection[Any]):
     def ping(self) -> None:
         """Comes before each loan from the pool."""
         self._is_lent = False
-        self.execute("")
+        clock.follow(lambda: self.execute("SELECT date_part('epoch', clock_timestamp())").fetchall()[0][0])
         self._is_lent = True
 
     def wait(self, gen: Any, *args: Any, **kwargs: Any) -> Any:

@@ -1,4 +1,4 @@
-"""A PostgreSQL that is read-only, out of connections or frozen, met through the real pool."""
+"""A PostgreSQL that is read-only, out of connections, frozen or on another time, met through the real pool."""
 
 import os
 import signal
@@ -6,13 +6,16 @@ import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from copy import deepcopy
+from datetime import timedelta
 
 import psycopg
 import pytest
 from django.db import Error, connection, connections
 
+from apps.core import clock as runcap_clock
 from apps.core.database import as_outage, release_connection
 from apps.installation import health
+from apps.runs.sweeping import sweep
 from config.postgresql import connection as watching
 from tests.environment import POSTGRESQL_URL
 from tests.people import member, signed_in
@@ -91,6 +94,29 @@ def test_a_connection_limit_is_busy_and_a_refused_role_is_unavailable(api, works
             assert api.start()["status"] == "running"
     finally:
         admin.execute(f"DROP ROLE {role}")
+
+
+@pytest.mark.parametrize("error", [timedelta(days=40), timedelta(days=-40)], ids=["ahead", "behind"])
+@pytest.mark.parametrize("has_schedule", [False, True])
+def test_a_machine_whose_clock_stays_wrong_escapes_no_limit(api, clock, monkeypatch, caplog, error, has_schedule):
+    def on_a_machine(shift):
+        clock.shift(shift)
+        release_connection()
+
+    monkeypatch.setattr(runcap_clock, "_correction", timedelta())
+    monkeypatch.setattr(runcap_clock, "MOST_DRIFT", runcap_clock.TOLERANCE / 3)
+    on_a_machine(0)
+    api.limit(1, "executions", "core", period="month")
+    statuses = []
+    for _ in range(4):
+        sweep()
+        on_a_machine(error)
+        if has_schedule:
+            sweep()
+        statuses.append(api.start()["status"])
+        on_a_machine(-error)
+    assert statuses.count("running") in (1, 2)  # the database's month may end meanwhile
+    assert "from the database's" in caplog.text
 
 
 def test_a_slow_statement_is_waited_for_and_a_frozen_server_is_not(monkeypatch):

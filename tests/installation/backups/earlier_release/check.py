@@ -9,6 +9,7 @@ from django.conf import settings
 from django.core.management import call_command
 from django.utils.module_loading import import_string
 
+from apps.core import clock as runcap_clock
 from tests.api import Api
 from tests.installation.backups.earlier_release.fill import MOMENT
 from tests.policies import calls
@@ -40,6 +41,7 @@ def verify():
 def check(answers_path):
     stored = json.loads(Path(answers_path).read_text())
     settings.ALLOWED_HOSTS.append("testserver")
+    runcap_clock.MOST_DRIFT = timedelta.max  # PostgreSQL's clock cannot be set
     api = Api(stored["key"])
     with time_machine.travel(MOMENT, tick=False) as clock:
 

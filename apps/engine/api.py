@@ -16,6 +16,9 @@ _renderer = JSONRenderer()
 class CommandView(ApiView):
     """Its `post` runs on the server's event loop, so it reads the database only after `defer_to_thread`."""
 
+    # Whether a small body is always quick to decode. If not, `post` runs in a thread.
+    is_quick = True
+
     def send(self, operation: Operation, target: str | None = None) -> DeferredResponse:
         command = Command(operation, read_body(self.request, operation.body), target)
         submission = Submission(self.unconfirmed_access, [command])

@@ -91,11 +91,14 @@ def _merged(parsed: list[Command | Refusal], results: list[Result]) -> BatchResu
 
 
 class BatchView(CommandView):
+    is_quick = False  # two kilobytes can hold a thousand faulty commands
+
     @extend_schema(operation_id="batch", request=_documented_batch(), responses=BatchResults)
     def post(self, request: Request) -> DeferredResponse:
         """Applies commands in order, as if each were sent by itself."""
         parsed = [_parse(text) for text in _command_texts(request)]
-        submission = Submission(self.unconfirmed_access, [each for each in parsed if isinstance(each, Command)])
+        commands = [each for each in parsed if isinstance(each, Command)]
+        submission = Submission(self.unconfirmed_access, commands, resumes_in_thread=True)
         return self.defer(submission, lambda results: Response(_merged(parsed, results)))
 
 

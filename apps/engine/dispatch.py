@@ -36,9 +36,8 @@ class Submission:
 
     access: Access
     commands: Sequence[Command]  # those that are still to be applied
+    resumes_in_thread: bool = False
     _results: list[Result] = field(default_factory=list)
-
-    resumes_in_thread = False
 
     def result(self) -> list[Result]:
         """In transactions of its own, or in the caller's."""
@@ -54,9 +53,10 @@ class Submission:
 
     def _has_more_after(self, outcome: Outcome) -> bool:
         if isinstance(outcome, Exception):
-            if not (self._results and isinstance(outcome, Refusal)):
+            refusal = outcome if isinstance(outcome, Refusal) else as_outage(outcome)
+            if not (self._results and refusal):
                 raise outcome
-            outcome = [outcome] * len(self.commands)  # the caller must learn that the earlier ones were applied
+            outcome = [refusal] * len(self.commands)  # the caller must learn that the earlier ones were applied
         self._results += outcome
         self.commands = self.commands[len(outcome) :]
         return bool(self.commands)

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from datetime import UTC, datetime
 
 import pytest
+from django.db import InterfaceError
 
 from apps.core.errors import Busy, Unavailable
 from apps.engine import dispatch, unit_of_work
@@ -149,6 +150,18 @@ def test_a_batch_that_meets_an_outage_partway_says_which_commands_were_applied(a
     monkeypatch.setattr(dispatch, "_stalls", {})
     assert [result["status"] for result in post(*batch_of(api, "abc")).json()["results"]] == [201, 503, 503]
     assert stored_ids(api) == ["a"]
+
+
+def test_a_batch_that_is_applied_by_itself_also_says_which_commands_came_before_an_outage(api, monkeypatch):
+    def transact(workspace_id, work, real=dispatch.transact):
+        if Run.objects.exists():
+            raise InterfaceError("connection already closed")
+        return real(workspace_id, work)
+
+    monkeypatch.setattr(unit_of_work, "SECONDS_FOR_COMMANDS", -1)
+    monkeypatch.setattr(dispatch, "transact", transact)
+    _, path, body = batch_of(api, "abc")
+    assert [result["status"] for result in api.post(path, **body)["results"]] == [201, 503, 503]
 
 
 @pytest.mark.parametrize(("outage", "status"), [(Busy, 503), (Unavailable, 201)])

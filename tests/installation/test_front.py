@@ -9,6 +9,8 @@ from contextlib import ExitStack
 import httpx
 import pytest
 
+from apps.core.threads import on_event_loop
+from apps.engine import batch
 from apps.projects import api as projects
 from apps.workspaces.models import ApiKey
 from apps.workspaces.services.keys import revoke_key
@@ -106,6 +108,7 @@ def test_a_workspaces_slow_reads_take_few_threads_whatever_its_keys(api, workspa
         finished = as_completed(reads)
         assert {next(finished).result().status_code for _ in range(26)} == {503}
         assert front.status(api.key, "POST", "/runs", json=START) == 201
+        assert front.status(api.key, "POST", "/runs", json=START | {"payload": "x" * 20_000}) == 201
         assert front.status(neighbour.key, "GET", "/workspace") == 200
         assert [front.status("", "GET", path) for path in ("/readyz", "/accounts/login/")] == [200, 200]
         go_on.set()
@@ -119,3 +122,16 @@ def test_a_revoked_key_gets_401_for_a_bad_body_too(api, workspace):
         assert front.status(api.key, "POST", "/runs", json={"typo": 1}) == 400
         revoke_key(operator(workspace), ApiKey.objects.get())
         assert front.status(api.key, "POST", "/runs", json={"typo": 1}) == 401
+
+
+@in_process
+def test_a_batch_is_neither_read_nor_answered_on_the_event_loop(api, monkeypatch):
+    """Two kilobytes hold a thousand faulty commands, and every workspace would wait while each is put into words."""
+    on_loop = []
+    for name in ("_parse", "error_body"):
+        real = getattr(batch, name)
+        monkeypatch.setattr(batch, name, lambda value, real=real: on_loop.append(on_event_loop()) or real(value))
+    with running_front() as front:
+        assert front.status(api.key, "GET", "/workspace") == 200
+        assert front.status(api.key, "POST", "/batch", json={"commands": [1]}) == 200
+    assert on_loop == [False, False]

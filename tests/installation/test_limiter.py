@@ -78,3 +78,23 @@ def test_those_who_gave_up_leave_nothing_behind():
 
     assert {type(outcome) for outcome in asyncio.run(main())} == {type(None), Overloaded}
     assert (limiter._free, limiter._queues, limiter._used) == (3, {}, {})
+
+
+@pytest.mark.parametrize("when", ["while it waits", "as room comes", "once it is admitted"])
+def test_a_request_that_is_cancelled_leaves_nothing_behind(when):
+    limiter = limiter_of(1, 1)
+
+    async def main():
+        served = []
+        async with limiter.hold(FIRST):
+            cancelled, behind = await queue_up(limiter, served, "a1", "b1")
+            if when != "once it is admitted":
+                cancelled.cancel()
+            if when == "while it waits":
+                await asyncio.wait([cancelled])
+        cancelled.cancel()
+        await asyncio.wait_for(behind, 60)
+        return served
+
+    assert asyncio.run(main()) == ["b1"]
+    assert (limiter._free, limiter._queues, limiter._used) == (1, {}, {})

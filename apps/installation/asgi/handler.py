@@ -76,13 +76,13 @@ class Handler(BaseHandler):
 
     async def _answer_api(self, request: HttpRequest, body: IncomingBody, caller: Caller) -> Any:
         async with body:
-            if request.method == "POST" and self._takes_commands(request):
+            if request.method == "POST" and (view := self._command_view(request)):
                 async with self._limiters["commands"].hold(caller):
                     # These views only decode the body and queue it, which is quicker than a move to a thread.
-                    if body.size <= SMALL_BODY and hasattr(request, "key_access"):
+                    if view.is_quick and body.size <= SMALL_BODY and hasattr(request, "key_access"):
                         response = self._call_view(request)
                     else:
-                        response = await self._run("API requests", caller, self._call_view, request)
+                        response = await self._run("commands being read", caller, self._call_view, request)
                     if isinstance(response, DeferredResponse):
                         response = await self._resume(request, caller, response)
             else:
@@ -111,10 +111,11 @@ class Handler(BaseHandler):
             request.resolver_match = resolve(request.path_info)
         return request.resolver_match
 
-    def _takes_commands(self, request: HttpRequest) -> bool:
+    def _command_view(self, request: HttpRequest) -> type[CommandView] | None:
         with suppress(Resolver404):
-            return issubclass(getattr(self._resolve(request).func, "view_class", object), CommandView)
-        return False
+            view: type = getattr(self._resolve(request).func, "view_class", object)
+            return view if issubclass(view, CommandView) else None
+        return None
 
     def _call_view(self, request: HttpRequest) -> Any:
         def call() -> Any:

@@ -60,9 +60,16 @@ class ConcurrencyLimiter:
         queue.append(waiter := _Waiter(amount, now, loop.create_future()))
         timer = self._timeout and loop.call_later(self._timeout, self._give_up, caller, waiter)
         self._admit_waiting()
-        admitted = await waiter.admitted
-        if timer:
-            timer.cancel()
+        try:
+            admitted = await asyncio.shield(waiter.admitted)
+        except asyncio.CancelledError:
+            self._give_up(caller, waiter)
+            if waiter.admitted.result():
+                self.release(caller, amount)
+            raise
+        finally:
+            if timer:
+                timer.cancel()
         if not admitted:
             raise self._refusal(caller)
 

@@ -3,6 +3,7 @@
 Each is forked from this process once the code is loaded, so they start at once and share its memory.
 """
 
+import asyncio
 import gc
 import logging
 import multiprocessing
@@ -18,9 +19,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from multiprocessing.process import BaseProcess
+from types import FrameType
 from typing import Any, NamedTuple
 
-from celery import signals
 from celery.exceptions import SecurityWarning
 from django.conf import settings
 from django.db import connection
@@ -30,6 +31,7 @@ from granian.log import LogLevels
 from granian.server import Server
 
 from apps.core.garbage import release_memory
+from apps.core.waiting import end_all_waits
 from config import scheduler
 from config.celery import app as celery
 
@@ -186,6 +188,7 @@ def _run_web(address: Address, workers: int) -> None:
         # A request gives up the interpreter at each query, and waits this long to get it back from each busy thread.
         sys.setswitchinterval(0.001)
         threading.Thread(target=_keep_releasing_memory, daemon=True).start()
+        asyncio.get_event_loop().call_soon(_end_waits_on_sigterm)  # once Granian has set its own handler
         return application
 
     Server(
@@ -213,12 +216,22 @@ def _keep_releasing_memory() -> None:
         release_memory()
 
 
+def _end_waits_on_sigterm() -> None:
+    """Granian waits for open requests and tells the application nothing, so long polls would be cut off."""
+    loop, granians_handler = asyncio.get_running_loop(), signal.getsignal(signal.SIGTERM)
+
+    def handle(number: int, frame: FrameType | None) -> None:
+        loop.call_soon_threadsafe(end_all_waits)
+        if callable(granians_handler):
+            granians_handler(number, frame)
+
+    signal.signal(signal.SIGTERM, handle)
+
+
 def _run_worker() -> None:
     # Celery's warning about root is meant for pickled messages, which this worker does not accept.
     warnings.filterwarnings("ignore", category=SecurityWarning)
-    # Celery would wait for its tasks, such as a delivery to a slow receiver. Each is safe to cut off.
-    signals.worker_shutting_down.connect(lambda **_: os._exit(0), weak=False)
-    celery.Worker(
+    worker = celery.Worker(
         pool_cls="threads",
         # Threads start as they are needed. The one beyond the tasks' maximum drops the messages that exceed it.
         concurrency=sum(task.max_running for task in celery.tasks.values()) + 1,
@@ -227,4 +240,7 @@ def _run_worker() -> None:
         without_mingle=True,
         without_heartbeat=True,
         redirect_stdouts=False,
-    ).start()
+    )
+    # Celery's signal handlers would print past the log, and wait for its tasks. Each task is safe to cut off.
+    worker.install_platform_tweaks = lambda _: None
+    worker.start()

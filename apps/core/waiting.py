@@ -88,6 +88,14 @@ class LongPoll(Generic[K]):
             _leave(self.workspace_id, waiter)
 
 
+def end_all_waits() -> None:
+    """For a process that is ending. Requests that come later do not wait either."""
+    settings.MOST_LONG_POLLS = 0
+    for waiters in _waiting.values():
+        for waiter in waiters:
+            _wake(waiter, False)
+
+
 def _enter(workspace_id: int, waiter: "asyncio.Future[bool]") -> None:
     """One workspace may have every place, but gives one up whenever a workspace that has fewer needs it."""
     global _number_waiting

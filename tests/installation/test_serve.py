@@ -4,6 +4,8 @@ import stat
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from http.client import HTTPConnection
 from pathlib import Path
 
 import httpx
@@ -33,7 +35,21 @@ def test_ending_it_leaves_no_process(installation, ending):
     assert server.process.wait(20) == (-signal.SIGKILL if ending == "SIGKILL" else 0)
     eventually(lambda: not processes_of(server))
     assert "Traceback" not in server.log
+    assert "worker:" not in server.log
     assert sorted(installation.folder.iterdir()) == [installation.data_dir, server.log_path]
+
+
+@pytest.mark.sqlite
+def test_ending_it_answers_the_requests_that_wait(installation):
+    server = installation.serve("--workers", "1", "--no-jobs")
+    api = Api(installation.new_workspace(), server)
+    with closing(HTTPConnection("127.0.0.1", server.port)) as caller:
+        caller.request("GET", "/api/v1/events?after=0&wait=30", headers={"Authorization": f"Bearer {api.key}"})
+        api.workflow()  # by when the server has read the earlier request
+        server.process.terminate()
+        answer = caller.getresponse()
+        assert (answer.status, answer.headers["Retry-After"]) == (200, "2")
+    assert server.process.wait(20) == 0
 
 
 def test_a_part_that_dies_is_started_again(installation):
@@ -72,6 +88,16 @@ def test_a_chunked_body_is_read_and_bounded(cluster, apis):
     assert http.post("/runs", content=iter([b'{"workflow":', b' "core/review"}'])).status_code == 201
     assert http.post("/runs", content=iter([b" " * 2**20] * 8 + [b"{}"])).status_code == 413
     assert http.post("/runs", content=b" " * (8 * 2**20 + 1)).status_code == 413
+
+
+@pytest.mark.parametrize("chunked", [False, True])
+@pytest.mark.sqlite
+def test_a_caller_that_reads_only_after_sending_is_told_that_its_body_is_too_large(cluster, apis, chunked):
+    parts = [b" " * 2**20] * 40
+    with closing(HTTPConnection("127.0.0.1", cluster.servers[0].port)) as caller:
+        body = parts if chunked else b"".join(parts)
+        caller.request("POST", "/api/v1/runs", body, {"Authorization": f"Bearer {apis[0].key}"})
+        assert caller.getresponse().status == 413
 
 
 @pytest.mark.sqlite

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
 from io import BytesIO
 from typing import Any
 
@@ -37,16 +38,23 @@ class IncomingBody:
         self._meta, self._file, self._receive = request.META, file, receive
         self._limiter, self._caller = limiter, caller
         self._held = self.size = 0
+        self._has_more = True
 
     async def __aenter__(self) -> None:
         largest = settings.DATA_UPLOAD_MAX_MEMORY_SIZE
         chunked = "HTTP_TRANSFER_ENCODING" in self._meta
         # The server has checked the header. Of a body that is too large, the view needs only the length to refuse it.
         expected = largest + 1 if chunked else int(self._meta.get("CONTENT_LENGTH") or 0)
-        if not expected or (expected > largest and not chunked):
+        if not expected:
+            return
+        if expected > largest and not chunked:
+            if "HTTP_EXPECT" not in self._meta:  # else the sender waits to be asked for it
+                await self._discard_rest()
             return
         try:
             await self._read(expected)
+            if self.size > largest:
+                await self._discard_rest()
         except BaseException:
             await self.__aexit__()
             raise
@@ -64,11 +72,8 @@ class IncomingBody:
         began, refusal = loop.time(), None
         try:
             async with asyncio.timeout_at(began + settings.BODY_TIMEOUT_SECONDS) as deadline:
-                while self.size < expected:
-                    message = await self._receive()
-                    if message["type"] != "http.request":
-                        raise RequestAborted
-                    self.size += len(chunk := message.get("body", b""))
+                while self._has_more and self.size < expected:
+                    self.size += len(chunk := await self._next_chunk())
                     if self.size > SMALL_BODY:
                         allowed = settings.BODY_TIMEOUT_SECONDS + self.size / _SLOWEST_BYTES_PER_SECOND
                         deadline.reschedule(began + allowed)
@@ -79,13 +84,25 @@ class IncomingBody:
                     # A refused body is read to its end too, or its sender would get a reset and not the answer.
                     if not refusal:
                         self._file.write(chunk)
-                    if not message.get("more_body"):
-                        break
         except TimeoutError:
             logger.warning("A request's body stalled after %s bytes.", self.size)
             raise BodyTimeout from None
         if refusal:
             raise refusal
+
+    async def _discard_rest(self) -> None:
+        """Many clients read no answer until they have sent all, and would take a reset for an outage."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(settings.BODY_TIMEOUT_SECONDS):
+                while self._has_more:
+                    await self._next_chunk()
+
+    async def _next_chunk(self) -> bytes:
+        message = await self._receive()
+        if message["type"] != "http.request":
+            raise RequestAborted
+        self._has_more = message.get("more_body", False)
+        return bytes(message.get("body", b""))
 
     async def _make_room(self, amount: int) -> Overloaded | None:
         try:

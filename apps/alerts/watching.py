@@ -19,7 +19,7 @@ from apps.counters.totals import touching_totals
 from apps.events.models import EventType
 from apps.events.outbox import Outbox
 from apps.limits.configuration import Configuration
-from apps.limits.matrix import Period
+from apps.limits.matrix import CALENDAR_PERIODS, Period
 from apps.limits.meter import Meter, Reading
 from apps.limits.rules import Cap, Standing
 from apps.limits.signals import calls_refused, usage_rose
@@ -118,7 +118,11 @@ def _overdue(meter: Meter) -> list[Finding]:
 
 
 def _mark_outdated(meter: Meter) -> None:
-    caps = [cap for cap in meter.configuration.caps.values() if cap.has_window]
+    configuration = meter.configuration
+    windows = {configuration.calendar.window(period, meter.now).label for period in CALENDAR_PERIODS}
+    standing = Alert.objects.filter(workspace_id=configuration.workspace_id, window__in=windows, outdated=False)
+    limit_ids = set(standing.values_list("limit_id", flat=True))
+    caps = [cap for cap in configuration.caps.values() if cap.id in limit_ids and cap.has_window]
     meter.load_caps(caps)
     outdated = [
         alert.pk

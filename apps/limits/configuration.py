@@ -108,8 +108,8 @@ class Configuration:
 
         self.caps: dict[int, Cap] = {}
         for pk, row in self._limit_rows.items():
-            increase, lapses = self._increases.amounts[pk], self._increases.lapses[pk].items()
-            self.caps[pk] = cap_of(row, self.subject_of(row), increase, lapses)
+            increase, lapses = self._increases.amounts.get(pk, 0), self._increases.lapses.get(pk)
+            self.caps[pk] = cap_of(row, self.subject_of(row), increase, lapses.items() if lapses else ())
         for cap, name in names_after_renames(self.caps.values()).items():
             self.caps[cap.id or 0] = replace(cap, name_after_rename=name)
         self._caps_of: dict[tuple[str, int], list[Cap]] = defaultdict(list)

@@ -23,7 +23,7 @@ def names_after_renames(caps: Iterable[Cap]) -> dict[Cap, str]:
     """It makes no query unless a name has the form of a default one, and is not today's."""
     doubtful: dict[Scope, list[Cap]] = defaultdict(list)
     for cap in caps:
-        if cap.name.endswith(_default(cap, "")) and cap.name != _default(cap, cap.subject.name):
+        if cap.name != _default(cap, cap.subject.name) and cap.name.endswith(_default(cap, "")):
             doubtful[cap.subject.scope].append(cap)
     names = {}
     for scope, group in doubtful.items():

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cache
 from typing import Any, NamedTuple
 
 import msgspec
@@ -71,7 +72,7 @@ class Cap:
 
 def cap_of(row: Any, subject: Subject, increase: int = 0, lapses: Iterable[tuple[datetime, int]] = ()) -> Cap:
     """From the columns of a limit, or of one of its history records."""
-    increase = min(increase, largest(row.kind) - row.maximum)
+    increase = increase and min(increase, largest(row.kind) - row.maximum)
     return Cap(
         row.id,
         row.name,
@@ -181,5 +182,9 @@ def lapses_of(cap: Cap) -> list[tuple[datetime, str]]:
 
 
 def default_name(kind: Kind, subject_name: str, period: Period) -> str:
-    ending = kind.label if kind == Kind.PARALLEL else f"{kind.label} {period.label}"
-    return f"{subject_name[:150]} {ending.lower()}"
+    return f"{subject_name[:150]} {_ending_of_name(kind, period)}"
+
+
+@cache
+def _ending_of_name(kind: Kind, period: Period) -> str:
+    return (kind.label if kind == Kind.PARALLEL else f"{kind.label} {period.label}").lower()

@@ -2,15 +2,18 @@
 
 import threading
 from datetime import timedelta
+from typing import Any
 
 import msgspec
 from cachetools import LRUCache
+from django.dispatch import receiver
 
 from apps.counters.counter import Counter
 from apps.policies.models import Policy
 from apps.policies.rules import CompiledPolicy, Share
 from apps.workspaces.access import BEING_EDITED
 from apps.workspaces.locks import LockState
+from apps.workspaces.signals import preparing
 
 
 class Published:
@@ -46,3 +49,8 @@ def published_at(lock: LockState) -> Published:
             with _cache_mutex:
                 _cache[lock.workspace_id] = published
     return published
+
+
+@receiver(preparing)
+def _compile(lock: LockState, **_: Any) -> None:
+    published_at(lock)

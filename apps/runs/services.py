@@ -7,6 +7,7 @@ from django.dispatch import receiver
 
 from apps.core.errors import Conflict, NotFound
 from apps.core.validation import validate_and_save
+from apps.limits.configuration import configuration_at
 from apps.limits.windows import Calendar
 from apps.runs.enforcement import consequences, ledger, reports
 from apps.runs.enforcement.context import RunContext
@@ -15,7 +16,7 @@ from apps.runs.models import LedgerEntry, Run, RunStatus, VoidedReport
 from apps.workspaces import signals
 from apps.workspaces.access import Access
 from apps.workspaces.editing import editing
-from apps.workspaces.locks import held_lock, locked
+from apps.workspaces.locks import LockState, held_lock, locked
 from apps.workspaces.permissions import Permission
 
 _TRANSACTIONS_IN_A_SWEEP = 10
@@ -97,6 +98,13 @@ def _apply_edit(workspace_id: int, **_: Any) -> None:
         RunContext.transact(workspace_id, consequences.follow_edit)
     if runs.filter(status=RunStatus.ON_HOLD).exists():
         consequences.mark_release_due(held_lock(workspace_id))
+
+
+@receiver(signals.preparing)
+def _compile_and_sum(lock: LockState, **_: Any) -> None:
+    configuration = configuration_at(lock)
+    if lock.totals_stale:
+        sum_windows_ahead(lock.workspace_id, configuration.calendar)
 
 
 @receiver(signals.calendar_changing)

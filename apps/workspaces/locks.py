@@ -17,6 +17,7 @@ from django.db import DEFAULT_DB_ALIAS, connections, transaction
 from apps.core import clock
 from apps.core.errors import UsageUnavailable
 from apps.core.statements import CombinedStatementsFailed, Statement, one_by_one, send
+from apps.workspaces import signals
 from apps.workspaces.models import WorkspaceLock
 
 T = TypeVar("T")
@@ -102,6 +103,8 @@ class LockValues(NamedTuple):
 LockState = Lock | LockValues
 
 _held: ContextVar[Lock | None] = ContextVar("held_lock", default=None)
+# By workspace, the version of its configuration that this process last prepared for.
+_prepared_versions: dict[int, int] = {}
 _lock_timeout = ContextVar("lock_timeout", default=f"{settings.LOCK_WAIT_SECONDS}s")
 
 
@@ -163,12 +166,26 @@ def locked(workspace_id: int) -> Iterator[Lock]:
 
 def transact(workspace_id: int, work: Callable[[Lock], T]) -> T:
     """Does `work` under the lock. If the running totals fail it, does it again knowing that they are stale."""
+    may_prepare = not connections[DEFAULT_DB_ALIAS].in_atomic_block
     try:
-        with suppress(CombinedStatementsFailed), locked(workspace_id) as lock:
-            return work(lock)
+        with suppress(CombinedStatementsFailed):
+            with locked(workspace_id) as lock:
+                is_prepared = _prepared_versions.get(workspace_id) == lock.config_version and not lock.totals_stale
+                if is_prepared or not may_prepare:
+                    return work(lock)
+            _prepare(workspace_id)
+            with locked(workspace_id) as lock:
+                return work(lock)
         with one_by_one(), locked(workspace_id) as lock:
             return work(lock)
     except UsageUnavailable:
         with one_by_one(), locked(workspace_id) as lock:
             lock.totals_stale = True
             return work(lock)
+
+
+def _prepare(workspace_id: int) -> None:
+    """Compiling a configuration and summing a ledger take long, so the lock is let go meanwhile."""
+    lock = peek(workspace_id)
+    signals.preparing.send_robust(sender=None, lock=lock)  # what fails is done again by any work that needs it
+    _prepared_versions[workspace_id] = lock.config_version

@@ -23,3 +23,6 @@ rerouting = Signal()
 
 # The clock went back, or a wrong one was corrected. Arguments: lock, step.
 clock_stepped = Signal()
+
+# A transaction is about to find a new configuration, or stale totals. Sent without the lock, with its values as `lock`.
+preparing = Signal()

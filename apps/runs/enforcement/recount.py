@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Hashable
 from contextlib import suppress
 from copy import copy
+from functools import partial
 from itertools import pairwise
 
 from cachetools import TTLCache
@@ -34,14 +35,14 @@ def rebuild_counters(lock: Lock, *other_sources: Callable[[LockState], Recount])
     """Returns whether it could. Until it can, the totals stay marked as stale."""
     lock.totals_stale = True
     with suppress(UsageUnavailable), lock.savepoint():
-        recount.rebuild(lock, recount_runs, *other_sources)
+        recount.rebuild(lock, partial(recount_runs, with_sums_made_ahead=True), *other_sources)
         BacklogCursor.objects.filter(pk=lock.workspace_id).delete()  # it was not kept up with limits that filled
         lock.totals_stale, lock.release_due = False, True
     return not lock.totals_stale
 
 
 def sum_windows_ahead(workspace_id: int, calendar: Calendar) -> None:
-    """Reads the ledger without the lock, so that `rebuild_windows` has only the newer entries to add."""
+    """Reads the ledger without the lock, so that a rebuild has only the newer entries to add."""
     with snapshot():
         meter = Meter(lock := peek(workspace_id))
         meter.configuration = copy(meter.configuration)
@@ -64,21 +65,26 @@ def rebuild_windows(lock: Lock) -> None:
     """After a change of calendar. If the totals cannot be used, it marks them as stale."""
     if lock.totals_stale:
         return
-    meter, entries = Meter(lock), LedgerEntry.objects.filter(workspace_id=lock.workspace_id)
-    basis = _basis_of_sums(meter)
-    with _summed_ahead_mutex:
-        summed = _summed_ahead.pop(basis, None)
-    if summed:
-        last_id, sums = summed
-        meter.counters.settled_changes.update(sums)
-        entries = LedgerEntry.objects.filter(pk__gt=last_id, pk__lt=first_id(lock.workspace_id + 1))
-    _recount_usage(meter, entries)
+    meter = Meter(lock)
+    _recount_usage(meter, _not_summed_ahead(meter))
     try:
         with lock.savepoint():
             totals.clear(lock.workspace_id, only_windows=True)
             meter.counters.flush(lock)
     except UsageUnavailable:
         lock.totals_stale = True
+
+
+def _not_summed_ahead(meter: Meter) -> QuerySet[LedgerEntry]:
+    """Gives the meter any sums that were made ahead, and returns the entries that are not in them."""
+    workspace_id, basis = meter.configuration.workspace_id, _basis_of_sums(meter)
+    with _summed_ahead_mutex:
+        summed = _summed_ahead.pop(basis, None)
+    if not summed:
+        return LedgerEntry.objects.filter(workspace_id=workspace_id)
+    last_id, sums = summed
+    meter.counters.settled_changes.update(sums)
+    return LedgerEntry.objects.filter(pk__gt=last_id, pk__lt=first_id(workspace_id + 1))
 
 
 def _basis_of_sums(meter: Meter) -> Hashable:
@@ -108,10 +114,11 @@ def differences(lock: LockState, *other_recounts: Recount) -> list[str]:
     return found
 
 
-def recount_runs(lock: LockState) -> Recount:
+def recount_runs(lock: LockState, *, with_sums_made_ahead: bool = False) -> Recount:
     meter = Meter(lock)
     workflows = meter.configuration.workflows
-    _recount_usage(meter, LedgerEntry.objects.filter(workspace_id=lock.workspace_id))
+    ledger = LedgerEntry.objects.filter(workspace_id=lock.workspace_id)
+    _recount_usage(meter, _not_summed_ahead(meter) if with_sums_made_ahead else ledger)
 
     calls = Call.objects.filter(workspace_id=lock.workspace_id, due_at__isnull=False)
     reserved = calls.values_list("run__workflow", "llm_model").annotate(Sum("estimate"), Sum("cost"))

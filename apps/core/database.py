@@ -18,6 +18,8 @@ _SQLITE_FULL = {sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_SHMSIZE}
 _POSTGRESQL_BUSY = {"55P03", "57014", "40P01", "40001", "53300"}
 # Connection, resources, shutdown, I/O, an idle transaction ended by the server.
 _POSTGRESQL_DOWN = ("08", "53", "57", "58", "25P03")
+# PostgreSQL ends a transaction that holds a lock and says nothing for this long, as when its machine is paused.
+LONGEST_SILENCE = "60s"
 
 
 def as_outage(error: Exception) -> Busy | Unavailable | None:
@@ -55,6 +57,13 @@ def is_writable() -> bool:
             return os.access(connection.settings_dict["NAME"], os.W_OK)
         cursor.execute("SHOW transaction_read_only")
         return bool(cursor.fetchone() == ("off",))
+
+
+def end_transaction_if_silent() -> None:
+    """Call it before locking a row that other machines need."""
+    if connection.vendor == "postgresql":
+        with connection.cursor() as cursor:
+            cursor.execute("SET LOCAL idle_in_transaction_session_timeout = %s", [LONGEST_SILENCE])
 
 
 @contextmanager

@@ -9,6 +9,7 @@ from django.db import transaction
 
 from apps.core import clock
 from apps.core.clock import TOLERANCE, Step
+from apps.core.database import end_transaction_if_silent
 from apps.runs.models import LastSweep, PendingClockStep, Run
 from apps.workspaces.models import Workspace, WorkspaceLock
 
@@ -21,6 +22,7 @@ _STEPS_REMEMBERED = 20
 @transaction.atomic
 def read_clock() -> datetime:
     """Whichever schedule comes first notes a step, for each workspace to apply once under its own lock."""
+    end_transaction_if_silent()
     last, _ = LastSweep.objects.select_for_update().get_or_create(pk=1, defaults={"at": clock.now()})
     step = Step(last.at, clock.now())
     if abs(step.size) > TOLERANCE:

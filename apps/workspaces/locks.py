@@ -15,6 +15,7 @@ from django.conf import settings
 from django.db import DEFAULT_DB_ALIAS, connections, transaction
 
 from apps.core import clock
+from apps.core.database import LONGEST_SILENCE
 from apps.core.errors import UsageUnavailable
 from apps.core.statements import CombinedStatementsFailed, Statement, one_by_one, send
 from apps.workspaces import signals
@@ -33,7 +34,7 @@ _WRITE = f"UPDATE {WorkspaceLock._meta.db_table} SET {' = %s, '.join(_COLUMNS)} 
 LOCKING_READ = {
     "sqlite": _READ,
     "postgresql": "SET LOCAL lock_timeout = %s; "
-    f"SET LOCAL idle_in_transaction_session_timeout = '60s'; {_READ} FOR UPDATE",
+    f"SET LOCAL idle_in_transaction_session_timeout = '{LONGEST_SILENCE}'; {_READ} FOR UPDATE",
 }
 
 

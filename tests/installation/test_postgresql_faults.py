@@ -2,6 +2,7 @@
 
 import os
 import signal
+import threading
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -15,6 +16,7 @@ from django.db import Error, connection, connections
 from apps.core import clock as runcap_clock
 from apps.core.database import as_outage, release_connection
 from apps.installation import health
+from apps.runs import clock_steps
 from apps.runs.sweeping import sweep
 from config.postgresql import connection as watching
 from tests.environment import POSTGRESQL_URL
@@ -117,6 +119,32 @@ def test_a_machine_whose_clock_stays_wrong_escapes_no_limit(api, clock, monkeypa
         on_a_machine(-error)
     assert statuses.count("running") in (1, 2)  # the database's month may end meanwhile
     assert "from the database's" in caplog.text
+
+
+def test_a_schedule_that_freezes_while_it_reads_the_clock_does_not_stop_the_others(api, monkeypatch):
+    frozen, go_on = threading.Event(), threading.Event()
+
+    def freeze(*_):
+        frozen.set()
+        go_on.wait(60)
+        go_on.set()
+
+    def read_clock():
+        with suppress(Error):
+            clock_steps.read_clock()
+        frozen.set()  # a loaded machine may have been cut off before it froze
+        connection.close()
+
+    sweep()
+    with ThreadPoolExecutor(1) as threads:
+        with monkeypatch.context() as patch:
+            patch.setattr("apps.core.database.LONGEST_SILENCE", "1s")
+            patch.setattr(clock_steps, "_find_clocks_ahead", freeze)
+            threads.submit(read_clock)
+            assert frozen.wait(60)
+        sweep()
+        assert not go_on.is_set()
+        go_on.set()
 
 
 def test_a_slow_statement_is_waited_for_and_a_frozen_server_is_not(monkeypatch):

@@ -24,6 +24,8 @@ LOGGING = {
         "django": {"handlers": [], "level": "WARNING"},
         # A 4xx is the caller's to read, and a flood of them must not fill the disk.
         "django.request": {"level": "ERROR"},
+        # It warns of each attempt to connect, dozens a second. The request or job that fails logs the cause.
+        "psycopg.pool": {"level": "ERROR"},
     },
 }
 

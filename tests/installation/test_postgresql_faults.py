@@ -74,7 +74,7 @@ def test_a_read_only_database_is_named_and_writing_resumes_by_itself(api, admin)
     assert api.start().items() >= {"status": "running", "unchecked": False}.items()
 
 
-def test_a_connection_limit_is_busy_and_a_refused_role_is_unavailable(api, workspace, admin, monkeypatch):
+def test_a_connection_limit_is_busy_and_a_refused_role_is_unavailable(api, workspace, admin, monkeypatch, caplog):
     monkeypatch.setattr(watching, "_FINDING_HOLDS_SECONDS", 0)
     person = signed_in(member(workspace))
     role = f"runcap_{uuid.uuid4().hex}"
@@ -85,6 +85,8 @@ def test_a_connection_limit_is_busy_and_a_refused_role_is_unavailable(api, works
             assert api.refused(503, "POST", "/runs", START)["code"] == "busy"
             release_connection()
             assert database.pool.get_stats()["requests_errors"] == 1  # it waited once
+            assert "too many connections for role" in caplog.text
+            assert "psycopg.pool" not in {record.name for record in caplog.records}
             assert readiness() == (200, "busy")
             person.raise_request_exception = False
             assert person.get("/w/acme/").status_code == 503

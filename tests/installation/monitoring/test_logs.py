@@ -18,8 +18,8 @@ WITH_FAULTS = [sys.executable, str(Path(__file__).with_name("with_faults.py"))]
 
 
 def entries_in(server):
-    """Everything but the greeting and Celery's farewell, which go to standard output."""
-    lines = re.sub(r"(Runcap is serving|Data directory|worker: Warm shutdown)[^\n{]+", "", server.log).splitlines()
+    """Everything but the greeting, which goes to standard output."""
+    lines = re.sub(r"(Runcap is serving|Data directory)[^\n{]+", "", server.log).splitlines()
     assert [line for line in lines if line and not line.startswith("{")] == []
     return [json.loads(line) for line in lines if line]
 

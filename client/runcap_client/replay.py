@@ -3,6 +3,7 @@
 The locks only spare the server. Every request carries its id, so one that arrives twice counts once.
 """
 
+import logging
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -13,6 +14,8 @@ from runcap_client.files import file_lock
 from runcap_client.forks import PerProcess
 from runcap_client.spool import Spool
 from runcap_client.states import Json
+
+logger = logging.getLogger(__package__)
 
 # A process that holds the lock and delivers nothing for this long may be suspended, and is no longer waited for.
 _STALLED_SECONDS = 20
@@ -105,5 +108,11 @@ class Replay(PerProcess):
                 return
             elif result.status == 403 or result.status >= 500 or post.subject in blocked:
                 blocked.add(post.subject)
+            elif result.status == 413 and "payload" in post.body:
+                # The run has happened, and its usage counts only if its start does.
+                logger.warning("Run %s is recorded without its payload, which is too large.", post.body["id"])
+                body = {field: value for field, value in post.body.items() if field != "payload"}
+                self._deliver([(name, Post(post.path, body)), *batch[index + 1 :]], blocked, retry_seconds)
+                return
             else:
                 self._spool.mark_refused(name, str(result))

@@ -103,7 +103,7 @@ class Transport:
             return Busy(detail)
         if status in (502, 503, 504):
             return Unreachable(detail)
-        if not code and status < 500:
+        if not code and status < 500 and status != 413:  # a proxy's 413 is about this request alone
             return SetupError(f"{detail} Check RUNCAP_URL.")
         return (Conflict if status == 409 else ApiError)(f"{attr}: {detail}" if attr else detail, status, code, attr)
 

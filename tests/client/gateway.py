@@ -22,6 +22,8 @@ class Handler(BaseHTTPRequestHandler):
             self.answer(STATUSES[fault], json.dumps({"errors": [problem]}).encode())
         elif fault == "bad gateway":
             self.answer(502, b"<html>")
+        elif fault == "too large":
+            self.answer(413, b"<html>")
         elif fault != "down":
             gateway.passed.append((path, json.loads(body or "{}")))
             response = gateway.upstream.request(self.command, path, content=body)

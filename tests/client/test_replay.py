@@ -125,3 +125,13 @@ def test_large_requests_and_odd_ids_arrive_in_batches_that_a_proxy_takes(live, g
     assert Runcap().flush() == 0
     assert [(run["id"], run["tokens"]) for run in live.listed()[1:]] == [(id, 1) for id in ids]
     assert max(len(json.dumps(batch)) for batch in gateway.batches()) < 2**20
+
+
+@pytest.mark.parametrize(("mebibytes", "proxy"), [(2, None), (9, None), (2, "too large")])
+def test_a_run_whose_payload_is_too_large_still_counts(live, gateway, spooled, caplog, mebibytes, proxy):
+    run = spooled(3, payload="x" * mebibytes * 2**20)
+    gateway.fault = lambda _, body: proxy if len(body) > 2**20 else None
+    Runcap().flush()
+    recorded = Runcap().request("GET", f"/runs/{run.id}")
+    assert (recorded["status"], recorded["tokens"], recorded["payload"]) == ("completed", 3, None)
+    assert "without its payload" in caplog.text

@@ -27,9 +27,11 @@ CONCURRENCY_LIMITS = {
     # The rest of a request that has waited or is streaming. It may have changed something, so it is never refused.
     "resumed": (12, 2, None),
     "large bodies": (64 * 2**20, 16 * 2**20, 4),
+    # These are in memory already, so they hardly wait.
+    "large answers": (128 * 2**20, 32 * 2**20, 0.2),
 }
 MOST_LONG_POLLS = 10_000
-# A body has this long to arrive, and a second more for each 64 KiB that does.
+# A body has this long to arrive or to be read, and a second more for each 64 KiB that does or is.
 BODY_TIMEOUT_SECONDS = 10
 
 # Empty unless the operator sets it; `runcap serve` then fills in the address that it binds.

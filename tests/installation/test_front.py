@@ -11,6 +11,7 @@ import pytest
 
 from apps.core.threads import on_event_loop
 from apps.engine import batch
+from apps.installation.asgi.handler import Handler
 from apps.projects import api as projects
 from apps.workspaces.models import ApiKey
 from apps.workspaces.services.keys import revoke_key
@@ -135,3 +136,35 @@ def test_a_batch_is_neither_read_nor_answered_on_the_event_loop(api, monkeypatch
         assert front.status(api.key, "GET", "/workspace") == 200
         assert front.status(api.key, "POST", "/batch", json={"commands": [1]}) == 200
     assert on_loop == [False, False]
+
+
+@in_process
+def test_answers_that_are_not_read_use_up_only_their_workspaces_share_and_are_dropped(api, neighbour, settings, caplog):
+    settings.CONCURRENCY_LIMITS = settings.CONCURRENCY_LIMITS | {"large answers": (3 * MIB, MIB, 0.01)}
+    for each in (api, neighbour):
+        each.start(id="large", payload="x" * 900_000)
+    handler, stalled = Handler(), asyncio.Event()
+
+    async def get(key, *, reads=True):
+        messages = []
+
+        async def send(message):
+            messages.append(message)
+            if "body" in message and not reads:
+                stalled.set()
+                await asyncio.Event().wait()
+
+        headers = [(b"authorization", f"Bearer {key}".encode())]
+        await handler({"method": "GET", "path": "/api/v1/runs/large", "headers": headers}, None, send)
+        return messages[0]["status"], sum(len(message["body"]) for message in messages[1:]) > 900_000
+
+    async def main():
+        unread = asyncio.create_task(get(api.key, reads=False))
+        await stalled.wait()
+        assert [await get(api.key), await get(neighbour.key)] == [(503, False), (200, True)]
+        unread.cancel()
+        settings.BODY_TIMEOUT_SECONDS = 0.01
+        assert [await get(api.key, reads=False), await get(api.key)] == [(200, False), (200, True)]
+
+    asyncio.run(main())
+    assert "was not read in time" in caplog.text

@@ -28,7 +28,7 @@ from apps.core.threads import in_thread
 from apps.engine.api import CommandView
 from apps.installation.asgi.limiter import Caller, ConcurrencyLimiter, Overloaded
 from apps.installation.asgi.receiving import SMALL_BODY, BodyTimeout, IncomingBody, Receive
-from apps.installation.asgi.sending import Send, send_response, stream_response
+from apps.installation.asgi.sending import SMALL_ANSWER, Send, send_large_response, send_response, stream_response
 from apps.installation.metrics.counting import request_recorder
 from apps.workspaces.authentication import recognise_key
 
@@ -71,8 +71,22 @@ class Handler(BaseHandler):
         self._record(request, response, perf_counter() - began)
         if response.streaming:
             await stream_response(response, receive, send, partial(self._run, "resumed", caller))
-        else:
+        elif len(response.content) <= SMALL_ANSWER:
             await send_response(response, send)
+        else:
+            await self._send_large(request, caller, response, send)
+
+    async def _send_large(self, request: HttpRequest, caller: Caller, response: Any, send: Send) -> None:
+        try:
+            # Counting a larger one as the largest body leaves it room within a workspace's share.
+            size = min(len(response.content), settings.DATA_UPLOAD_MAX_MEMORY_SIZE)
+            async with self._limiters["large answers"].hold(caller, size):
+                await send_large_response(response, send)
+        except Overloaded:
+            if request.method == "GET":
+                await send_response(_refused(Overloaded, as_json=request.path_info.startswith("/api/")), send)
+            else:  # it may have changed something
+                await send_large_response(response, send)
 
     async def _answer_api(self, request: HttpRequest, body: IncomingBody, caller: Caller) -> Any:
         async with body:

@@ -23,6 +23,10 @@ SMALL_BODY = 16 * 2**10
 _SLOWEST_BYTES_PER_SECOND = 64 * 2**10
 
 
+def seconds_allowed_for(size: int) -> float:
+    return settings.BODY_TIMEOUT_SECONDS + size / _SLOWEST_BYTES_PER_SECOND
+
+
 class BodyTimeout(Refusal):
     status = 408
     code = "request_timeout"
@@ -75,7 +79,7 @@ class IncomingBody:
                 while self._has_more and self.size < expected:
                     self.size += len(chunk := await self._next_chunk())
                     if self.size > SMALL_BODY:
-                        allowed = settings.BODY_TIMEOUT_SECONDS + self.size / _SLOWEST_BYTES_PER_SECOND
+                        allowed = seconds_allowed_for(self.size)
                         deadline.reschedule(began + allowed)
                         if not (self._held or refusal):
                             deadline.reschedule(None)  # the wait for room is not the sender's doing

@@ -1,20 +1,40 @@
 """Sends a response. A slow reader holds no thread."""
 
 import asyncio
+import logging
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from typing import Any
 
-from apps.installation.asgi.receiving import Receive
+from apps.installation.asgi.receiving import Receive, seconds_allowed_for
+
+logger = logging.getLogger(__name__)
 
 Send = Callable[[Mapping[str, Any]], Awaitable[None]]
 Run = Callable[[Callable[[], Any]], Awaitable[Any]]
 
-_CHUNK_BYTES = 128 * 2**10
+# An answer up to this size is handed to the server whole, and is not counted.
+SMALL_ANSWER = 256 * 2**10
+_CHUNK_BYTES = 64 * 2**10
 
 
 async def send_response(response: Any, send: Send) -> None:
     await send(_start(response))
     await send({"type": "http.response.body", "body": response.content})
+
+
+async def send_large_response(response: Any, send: Send) -> None:
+    """Returns once the reader has taken nearly all of it, or has been too slow. Then the connection is cut."""
+    content, response.content = response.content, b""
+    response["Content-Length"] = len(content)
+    began = asyncio.get_running_loop().time()
+    await send(_start(response))
+    try:
+        for start in range(0, len(content), _CHUNK_BYTES):
+            end = start + _CHUNK_BYTES
+            async with asyncio.timeout_at(began + seconds_allowed_for(start)):
+                await send({"type": "http.response.body", "body": content[start:end], "more_body": end < len(content)})
+    except TimeoutError:
+        logger.warning("An answer of %s bytes was not read in time.", len(content))
 
 
 async def stream_response(response: Any, receive: Receive, send: Send, run: Run) -> None:

@@ -21,6 +21,7 @@ Receive = Callable[[], Awaitable[Mapping[str, Any]]]
 # A body up to this size costs less than its connection does, and is not counted.
 SMALL_BODY = 16 * 2**10
 _SLOWEST_BYTES_PER_SECOND = 64 * 2**10
+_MOST_DISCARDED = 48 * 2**20
 
 
 def seconds_allowed_for(size: int) -> float:
@@ -96,10 +97,11 @@ class IncomingBody:
 
     async def _discard_rest(self) -> None:
         """Many clients read no answer until they have sent all, and would take a reset for an outage."""
+        discarded = 0
         with suppress(TimeoutError):
             async with asyncio.timeout(settings.BODY_TIMEOUT_SECONDS):
-                while self._has_more:
-                    await self._next_chunk()
+                while self._has_more and discarded < _MOST_DISCARDED:
+                    discarded += len(await self._next_chunk())
 
     async def _next_chunk(self) -> bytes:
         message = await self._receive()

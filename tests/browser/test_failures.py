@@ -3,6 +3,7 @@
 from playwright.sync_api import expect
 
 from apps.workspaces.models import User
+from tests.api import Api
 from tests.people import signed_in
 from tests.policies.calls import publish, refund, refunds
 
@@ -124,7 +125,7 @@ def test_the_admins_form_outlives_a_cut_network(page, api):
     assert api.standing(limit)["maximum"] == 2000
 
 
-def test_a_card_does_not_change_under_the_pointer(page, update, api):
+def test_a_card_does_not_change_under_the_pointer(page, update, api, workspace):
     publish(api, refunds())
     for name in ("first", "second"):
         refund(api, 60_000, name, id=name)
@@ -132,7 +133,8 @@ def test_a_card_does_not_change_under_the_pointer(page, update, api):
     button = page.get_by_role("link", name="Approve").first
     button.hover()
     aimed_at = button.get_attribute("href")
-    api.post(f"/decisions/{'first' if 'first' in aimed_at else 'second'}/outcome", outcome="cancelled")
+    colleague = Api.of(workspace, name="colleague")
+    colleague.post(f"/decisions/{'first' if 'first' in aimed_at else 'second'}/approval", approve=False)
     update()
     expect(page.get_by_role("link", name="Approvals")).to_contain_text("1")
     assert page.evaluate("document.querySelector('a.button:hover')?.getAttribute('href')") in (aimed_at, None)

@@ -57,5 +57,5 @@ def test_the_first_admin_link_is_printed_only_while_nobody_has_an_account(instal
     assert httpx.get(link, trust_env=False).status_code == 200
     server.stop()
 
-    installation.output("createsuperuser", "--no-input", "--email", "operator@example.com")
+    installation.manage("createsuperuser", "--no-input", "--email", "operator@example.com").check_returncode()
     assert "first admin" not in installation.serve("--workers", "1", "--no-jobs").log

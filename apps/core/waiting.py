@@ -42,12 +42,12 @@ class Watch(Generic[K]):
         spent = 0.0
         while self.keys:
             await asyncio.sleep(max(_POLL_SECONDS, _PAUSE_FACTOR * spent))
-            happened, spent = await in_thread(self._ask, set(self.keys.values()))
+            happened, spent = await in_thread(self._query, set(self.keys.values()))
             if happened:
                 for waiter in [waiter for waiter, key in self.keys.items() if key in happened]:
                     _wake(waiter, True)
 
-    def _ask(self, keys: set[K]) -> tuple[set[K], float]:
+    def _query(self, keys: set[K]) -> tuple[set[K], float]:
         began = time.thread_time()
         try:
             happened = set(self.which_happened(keys))

@@ -54,7 +54,7 @@ class _Sweep:
             self._attempt(workspace_id, partial(job, workspace_id))
 
     def _attempt(self, workspace_id: int, job: Callable[[], object]) -> None:
-        """A failure ends that workspace's turn, so it holds up no other, and loses no lease that was to be extended."""
+        """A failure skips the rest for that workspace, so that it loses no lease that was to be extended."""
         if workspace_id in self._failed:
             return
         self._failed.add(workspace_id)

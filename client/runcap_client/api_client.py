@@ -31,6 +31,7 @@ _SPOOLABLE_RETRY_SECONDS = 5
 # A job that ends waits longer for a delivery that is under way, so as to leave nothing behind.
 _FINAL_WAIT_SECONDS = 30
 _FLUSH_INTERVAL_SECONDS = 2
+_SHORTEST_PAUSE_SECONDS = 0.05
 
 _shared: "WeakValueDictionary[tuple[Path, str], ApiClient]" = WeakValueDictionary()
 
@@ -142,7 +143,7 @@ class ApiClient(PerProcess):
         results: list[Json | RuncapError] = []
         for post, result in zip(posts, batch.body["results"], strict=True):
             if result["status"] < 300:
-                self._hear(post.body, result["body"], asked_at)
+                self._record_answer(post.body, result["body"], asked_at)
                 results.append(result["body"])
             else:
                 results.append(self.transport.error_for(result["status"], result["body"]))
@@ -150,22 +151,25 @@ class ApiClient(PerProcess):
         return results
 
     def _send(self, method: str, path: str, body: Json | None, retry_seconds: float, wait: float = 0) -> "ApiResponse":
-        began, asked_at = time.monotonic(), time.time()
+        began, asked_at, is_up = time.monotonic(), time.time(), self._outage is None
         try:
-            response = self.transport.request(method, path, body, retry_seconds=retry_seconds, wait=wait)
+            response = self.transport.request(
+                method, path, body, retry_seconds=retry_seconds, wait=wait, reconnect=is_up
+            )
         except Unreachable as outage:
             if self._outage is None and self.spool.on_check_failure():
                 logger.warning("%s", outage)
-            # A job spends at most a quarter of its time finding out that the server is still down.
-            took = 0 if wait else time.monotonic() - began
-            self._outage, self._next_try = outage, max(self._next_try, time.monotonic() + min(3 * took, 15))
+            # A job spends at most a quarter of its time finding out that the server is still down. A refused
+            # connection takes no time, so a server that has restarted is asked again at once.
+            pause = 0 if wait or is_up else min(max(3 * (time.monotonic() - began), _SHORTEST_PAUSE_SECONDS), 15)
+            self._outage, self._next_try = outage, max(self._next_try, time.monotonic() + pause)
             raise
         self._outage = None
-        self._hear(body or {}, response.body, asked_at)
+        self._record_answer(body or {}, response.body, asked_at)
         return response
 
-    def _hear(self, request: Json, answer: Json, asked_at: float) -> None:
+    def _record_answer(self, request: Json, answer: Json, asked_at: float) -> None:
         if setting := answer.get("on_check_failure"):
             self.spool.save_on_check_failure(setting)
             if "directive" in answer:  # a run, and not the workspace itself
-                self.limits.hear(request, answer, asked_at)
+                self.limits.update_from(request, answer, asked_at)

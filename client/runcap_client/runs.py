@@ -40,7 +40,7 @@ OUTAGE_GRACE_SECONDS = 60.0
 _OUTAGE_POLL_SECONDS = 1
 _TIME_TO_STOP = timedelta(minutes=5)  # as the server gives
 
-# The runs that have waited longest have a long poll each. The others learn of their turn from the batched heartbeats,
+# The runs that have waited longest have a long poll each. The others learn of a release from the batched heartbeats,
 # which are more frequent near the front of a queue, or at once when a long poll passes to them.
 _long_polls = threads.Pool("runcap-queue", 8)
 _FRONT_POSITIONS = 16
@@ -78,7 +78,7 @@ class Run(PerProcess):
     def reset(self) -> None:
         self.open_calls: dict[str, Call] = {}
         self._history: History | None = None
-        self._turn: Latch | None = None  # while it waits for a slot
+        self._released: Latch | None = None  # while it waits for a slot
         self._wait_error: RuncapError | None = None
         self._turn_lock = threading.Lock()
         self._last_answer_at = time.monotonic()
@@ -190,7 +190,7 @@ class Run(PerProcess):
             self.stop_in_outage(verdict.message)
 
     def stop_in_outage(self, message: str) -> None:
-        if not (self._stop or self._turn):
+        if not (self._stop or self._released):
             deadline = (datetime.now(UTC) + _TIME_TO_STOP).isoformat()
             self._stopped_in_outage = True
             self._stop = self.state._replace(
@@ -292,18 +292,18 @@ class Run(PerProcess):
 
     def _wait_for_slot(self) -> Steps[None]:
         timer = PollTimer(self._timeout, longest=3600)
-        self._turn = turn = Latch()
+        self._released = released = Latch()
         self._last_answer_at = time.monotonic()
         try:
             self._api.heartbeats.add(self)
             if self._on_wait:
                 yield blocking(partial(self._on_wait, self.state))
             _long_polls.submit(self._poll_while_waiting)
-            while not turn.is_set:
-                yield wait_for(turn, timer.longest())
+            while not released.is_set:
+                yield wait_for(released, timer.longest())
         finally:
             with self._turn_lock:
-                self._turn = None
+                self._released = None
         if self._wait_error:
             raise copy(self._wait_error)  # all the runs of a batch may be given the same
 
@@ -311,28 +311,28 @@ class Run(PerProcess):
         # Half a lease, so that a run which is released just after a poll learns of it before its lease expires.
         seconds = min(self._lease_seconds / 2, 15)
         path = f"{self.heartbeat.path}?wait={seconds:.3f}"
-        while (turn := self._turn) and not turn.is_set:
+        while (released := self._released) and not released.is_set:
             result: Json | RuncapError
             try:
                 result, retry_after = self._api.request("POST", path, {}, wait=seconds)
             except RuncapError as error:
                 result, retry_after = error, _OUTAGE_POLL_SECONDS
             self.after_heartbeat(result)
-            turn.wait(retry_after)
+            released.wait(retry_after)
 
     @property
     def heartbeat_interval(self) -> float:
-        if not self._turn:
+        if not self._released:
             return self.heartbeat_seconds
         is_near_the_front = (self.state.queue_position or 1) <= _FRONT_POSITIONS
         return _FRONT_HEARTBEAT_SECONDS if is_near_the_front else self.heartbeat_seconds
 
     def after_heartbeat(self, result: Json | RuncapError) -> None:
         with self._turn_lock:
-            if self._turn:
-                if not self._turn.is_set and self._ends_the_wait(result):
+            if self._released:
+                if not self._released.is_set and self._ends_the_wait(result):
                     self._wait_error = result if isinstance(result, RuncapError) else None
-                    self._turn.set()
+                    self._released.set()
                 return
         if self._is_finished:
             return

@@ -43,12 +43,19 @@ class Transport:
         self._pools: dict[int, urllib3.PoolManager] = {}
 
     def request(
-        self, method: str, path: str, body: Json | None, *, retry_seconds: float, wait: float = 0
+        self,
+        method: str,
+        path: str,
+        body: Json | None,
+        *,
+        retry_seconds: float,
+        wait: float = 0,
+        reconnect: bool = True,
     ) -> ApiResponse:
         """Retries a busy server for `retry_seconds`. `wait` is how long a long poll may take."""
         content = None if body is None else json.dumps(body, allow_nan=False, separators=(",", ":")).encode()
         deadline = time.monotonic() + retry_seconds
-        reconnect_pauses, busy_pause = iter(_RECONNECT_PAUSES), _FIRST_BUSY_PAUSE
+        reconnect_pauses, busy_pause = iter(_RECONNECT_PAUSES if reconnect else ()), _FIRST_BUSY_PAUSE
         while True:
             try:
                 return self._attempt(method, path, content, wait)

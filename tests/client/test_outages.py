@@ -1,6 +1,6 @@
 import httpx
 import pytest
-from runcap_client import ApiError, Busy, Runcap, Unreachable, api_client, runs, transport
+from runcap_client import ApiError, Busy, Runcap, Skipped, Unreachable, api_client, runs, transport
 
 from tests.harness import free_port
 from tests.processes import eventually
@@ -36,12 +36,23 @@ def test_in_an_outage_it_goes_ahead_and_delivers_later_once(live, gateway, seen_
 
 
 def test_a_job_that_ends_just_after_an_outage_leaves_nothing_behind(live, gateway, seen_before, monkeypatch):
-    monkeypatch.setattr(transport, "_RECONNECT_PAUSES", (0.2,))
+    monkeypatch.setattr(api_client, "_SHORTEST_PAUSE_SECONDS", 15)
     gateway.fault = "down"
     with Runcap().run(live.path) as run:
         run.report("opus", tokens=7)
         gateway.fault = None
     assert recorded(live)[1] == ("completed", 7, True)
+
+
+def test_a_start_just_after_a_restart_is_checked(live, gateway, seen_before, monkeypatch):
+    monkeypatch.setattr(transport, "_RECONNECT_PAUSES", (0.2,))
+    live.limit(0, "executions", live.project)
+    runcap, gateway.fault = Runcap(), "down"
+    with pytest.raises(Unreachable):
+        runcap.request("GET", "/workspace")
+    gateway.fault = None
+    with pytest.raises(Skipped):
+        job(live, runcap)
 
 
 @pytest.mark.parametrize(("fault", "error"), [("busy", Busy), ("error", ApiError)])

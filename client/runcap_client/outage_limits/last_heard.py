@@ -21,7 +21,7 @@ class LastHeard:
     def __init__(self, records: Records) -> None:
         self._records = records
 
-    def hear(self, request: Json, answer: Json, asked_at: float) -> None:
+    def update_from(self, request: Json, answer: Json, asked_at: float) -> None:
         """Takes any answer about a run."""
         run, room = f"run {answer['id']}", answer.get("room")
 

@@ -54,7 +54,7 @@ class OutageLimits(PerProcess):
         self._spool = spool
         self._records = Records(spool.folder)
         self._heard = LastHeard(self._records)
-        self.hear, self.save = self._heard.hear, self._records.save
+        self.update_from, self.save = self._heard.update_from, self._records.save
         super().__init__()
 
     def reset(self) -> None:

@@ -64,7 +64,19 @@ MODELS = [
 ]
 
 
+def rename_indexes(_apps: Any, editor: Any) -> None:
+    """PostgreSQL keeps the names that it gave them, which would differ from a new installation's."""
+    if editor.connection.vendor == "postgresql":
+        for old, new in {
+            "limits_total_pkey": "counters_total_pkey",
+            "limits_total_key_68fa8760_like": "counters_total_key_532defae_like",
+            "policies_tally_pkey": "counters_rollingtotal_pkey",
+            "policies_settlement_pkey": "counters_settlement_pkey",
+        }.items():
+            editor.execute(f"ALTER INDEX IF EXISTS {old} RENAME TO {new}")
+
+
 class Migration(migrations.Migration):
     dependencies = [("limits", "0005_move_totals_to_counters"), ("policies", "0005_move_tallies_to_counters")]
 
-    operations = [migrations.RunSQL(RENAMES, state_operations=MODELS)]
+    operations = [migrations.RunSQL(RENAMES, state_operations=MODELS), migrations.RunPython(rename_indexes)]

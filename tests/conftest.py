@@ -31,7 +31,7 @@ runcap_clock.MOST_DRIFT = timedelta.max  # tests set this process's clock, and c
 
 # Markers for every test whose id begins so. pyproject.toml says what each means.
 MARKERS_BY_PATH = {
-    "tests/alerts/test_worker.py": ["slow"],
+    "tests/alerts/test_worker.py": ["slow", "postgresql"],  # with Redis; the webhooks' worker covers the other broker
     "tests/browser/": ["slow", "sqlite"],
     "tests/client/": ["sqlite"],
     "tests/client/test_outages.py::test_runcap_is_killed": ["slow"],

@@ -86,6 +86,7 @@ def test_another_workspaces_ids_name_nothing_even_for_an_admin_of_both(workspace
     assert rows_of(other) == before
 
 
+@pytest.mark.sqlite
 def test_no_page_shows_another_workspace_and_markup_stays_text(admin, ours, theirs):
     pointing_at_theirs = {"entity_id": theirs["limit_id"], "entity_type": "usage_limit", "before": 2**62}
     for url in addresses(ours):
@@ -185,7 +186,17 @@ def test_every_form_needs_its_csrf_token(admin, workspace, ours):
         assert strict.post(url).status_code == 403, url
 
 
-@pytest.mark.parametrize("text", ["\0", "9" * 5000, "-1", "9999-12-31"], ids=lambda text: repr(text[:9]))
+# Each goes to the database that is the stricter about it.
+@pytest.mark.parametrize(
+    "text",
+    [
+        pytest.param("\0", marks=pytest.mark.postgresql),
+        pytest.param("-1", marks=pytest.mark.postgresql),
+        pytest.param("9" * 5000, marks=pytest.mark.sqlite),
+        pytest.param("9999-12-31", marks=pytest.mark.sqlite),
+    ],
+    ids=lambda text: repr(text[:9]),
+)
 def test_nothing_typed_or_put_in_a_url_breaks_a_page(admin, ours, text):
     names = ("page", "before", "after", "search", "run", "status", "entity", "entity_id", "actor", "since", "until")
     for url in addresses(ours):

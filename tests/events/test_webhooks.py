@@ -159,6 +159,7 @@ def test_a_dripping_answer_is_cut_off_and_is_no_success(api, receiver, settings)
 
 
 @pytest.mark.slow
+@pytest.mark.sqlite
 def test_a_real_worker_is_not_held_up_by_a_receiver_and_loses_nothing_to_a_crash(installation, receiver):
     installation.environment["RUNCAP_WEBHOOK_ALLOWED_NETWORKS"] = "127.0.0.1"
     server = installation.serve("--workers", "1")

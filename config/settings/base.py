@@ -21,7 +21,7 @@ CONCURRENCY_LIMITS = {
     # These have threads, which share the interpreter, so a workspace's heavy reads must be few.
     "API requests": (24, 4, 4),
     # Batches, large commands and those whose key must be looked up. They never wait behind reads.
-    "commands being read": (24, 4, 4),
+    "commands being read": (24, 2, 4),
     "pages": (8, 8, 10),
     "monitoring": (12, 4, 10),
     # The rest of a request that has waited or is streaming. It may have changed something, so it is never refused.

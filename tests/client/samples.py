@@ -2,21 +2,13 @@
 
 import json
 
+from tests.runs.samples import agent, claude
+
 GEMINI = {"promptTokenCount": 20, "candidatesTokenCount": 100, "thoughtsTokenCount": 400}
 
 
 def lines(*documents):
     return "".join(f"{json.dumps(document, ensure_ascii=False)}\n" for document in documents)
-
-
-def claude(fresh, output, read=0, written=0, **more):
-    cache = {"cache_read_input_tokens": read, "cache_creation_input_tokens": written}
-    return {"input_tokens": fresh, "output_tokens": output, **cache, **more}
-
-
-def agent(fresh, output, read=0, written=0):
-    cache = {"cacheReadInputTokens": read, "cacheCreationInputTokens": written}
-    return {"inputTokens": fresh, "outputTokens": output, **cache, "costUSD": 0.25, "contextWindow": 200_000}
 
 
 def assistant(id, *figures):

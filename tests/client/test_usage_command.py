@@ -12,7 +12,8 @@ from runcap_client.cli.reports import Reader
 from runcap_client.cli.usage import report_usage
 
 from tests.client import agents, provider
-from tests.client.samples import CLAUDE_CODE, GEMINI, agent, assistant, claude, lines, result
+from tests.client.samples import CLAUDE_CODE, GEMINI, assistant, lines, result
+from tests.runs.samples import agent, claude
 
 STREAM = {"stream": True, "stream_options": {"include_usage": True}}
 

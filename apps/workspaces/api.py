@@ -16,7 +16,7 @@ from apps.core.deferred import DeferredResponse, MoveToThread, Pending
 from apps.core.errors import Invalid, NotAuthenticated, Refusal
 from apps.core.threads import on_event_loop
 from apps.workspaces.access import Access, confirmed
-from apps.workspaces.locks import LockState, peek
+from apps.workspaces.locks import peek
 from apps.workspaces.models import Workspace
 from apps.workspaces.services import workspaces
 
@@ -39,9 +39,9 @@ class ApiView(APIView):
     def access(self) -> Access:
         return confirmed(self.unconfirmed_access, peek(self.unconfirmed_access.workspace_id))
 
-    def confirm_access_again(self, lock: LockState | None = None) -> None:
+    def confirm_access_again(self) -> None:
         """After a wait, during which the key may have been revoked, have expired or have lost a role."""
-        self.access = confirmed(self.access, lock or peek(self.access.workspace_id))
+        self.access = confirmed(self.access, peek(self.access.workspace_id))
 
     @property
     def handler_name(self) -> str:
